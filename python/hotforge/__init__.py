@@ -1,0 +1,43 @@
+"""hotforge: a tiered JIT compiler for tensor graphs. Run a JAX program with JAX_PLATFORMS=hotforge."""
+
+import ctypes
+import dataclasses
+
+from hotforge import _library
+
+__all__ = ["CacheStats", "cache_stats", "clear_cache", "plugin_path"]
+
+
+@dataclasses.dataclass(frozen=True)
+class CacheStats:
+    """The caches of this process. docs/caching.md explains each field."""
+
+    entries: int
+    capacity: int
+    bytes: int
+    hits: int
+    misses: int
+    kernels: int
+    native_kernels: int
+    compiles: int
+    disk_hits: int
+    pending: int
+
+    def __getitem__(self, name: str) -> int:
+        return int(dataclasses.asdict(self)[name])
+
+
+def plugin_path() -> str:
+    """The PJRT plugin library, for clients other than JAX."""
+    return str(_library.PATH)
+
+
+def cache_stats() -> CacheStats:
+    values = (ctypes.c_int64 * len(dataclasses.fields(CacheStats)))()
+    _library.call("cache_stats", values)
+    return CacheStats(*values)
+
+
+def clear_cache(*, disk: bool = False) -> None:
+    """Empty the memory cache and, with `disk`, the disk cache too. Compiled functions go on working."""
+    _library.call("clear_cache", ctypes.c_bool(disk))

@@ -1,0 +1,222 @@
+"""Every use of JAX's private names: what it takes to give hotforge all that JAX gives its own CPU platform."""
+
+import ctypes
+import functools
+import os
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+import numpy as np
+from jax._src import array, callback, compilation_cache, core, dlpack, xla_bridge
+from jax._src.interpreters import mlir
+from jax._src.lib import _jax, xla_client
+from jax._src.lib.mlir import ir
+from jax._src.lib.mlir.dialects import hlo
+
+from hotforge import _library
+
+PLATFORM = "hotforge"
+
+# JAX's generic rules for these are slow, missing, or calls to targets that only other platforms have.
+_LAPACK_PRIMITIVES = frozenset({"geqrf", "householder_product", "ormqr", "svd", "tridiagonal_solve"})
+# The values are hotforge's combiners.
+_CUMULATIVE = {"cumsum": "add", "cumprod": "multiply", "cummax": "maximum", "cummin": "minimum"}
+_PROGRAMS_PER_CONTEXT = 10
+
+
+def install(*, stand_in_for_cpu: bool) -> None:
+    if PLATFORM in xla_bridge._backend_factories:
+        return
+    xla_bridge._nonexperimental_plugins.add(PLATFORM)
+    # JAX asks for the optimised program three times in every compile, and takes milliseconds to parse it.
+    options = {"optimized_program": bool(os.environ.get("HOTFORGE_DUMP_DIR"))}
+    xla_bridge.register_plugin(PLATFORM, priority=-10, library_path=str(_library.PATH), options=options)
+    mlir._platforms_with_donation.append(PLATFORM)
+    mlir._platform_specific_lowerings[PLATFORM] = _Rules(mlir._platform_specific_lowerings[PLATFORM])
+    _allow_callbacks()
+    _allow_persistent_cache()
+    _allow_dlpack()
+    _receive_ffi_targets()
+    _reuse_ir_contexts()
+    if stand_in_for_cpu:
+        _stand_in_for_cpu()
+
+
+def _wraps(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
+    """Replace `owner.name` by a function that takes the original as its first argument."""
+
+    def replace(wrapper: Callable[..., Any]) -> None:
+        original = getattr(owner, name)
+        setattr(owner, name, functools.wraps(original)(lambda *args, **kwargs: wrapper(original, *args, **kwargs)))
+
+    return replace
+
+
+def _own_op(name: str, ctx: Any, operands: Any, **attributes: Any) -> Any:
+    types = [ir.RankedTensorType.get(aval.shape, mlir.dtype_to_ir_type(aval.dtype)) for aval in ctx.avals_out]
+    call = hlo.CustomCallOp(types, operands, ir.StringAttr.get(f"hotforge.{name}"))
+    for key, value in attributes.items():
+        call.attributes[key] = ir.StringAttr.get(value) if isinstance(value, str) else mlir.i64_attr(value)
+    return call.results
+
+
+def _elementwise(name: str, ctx: Any, *operands: Any, **_: Any) -> Any:
+    out = ctx.avals_out[0]
+    broadcast = [
+        x if aval.shape == out.shape else mlir.broadcast_in_dim(
+            ctx, x, out.update(dtype=aval.dtype), broadcast_dimensions=range(out.ndim - aval.ndim, out.ndim))
+        for x, aval in zip(operands, ctx.avals_in, strict=True)
+    ]
+    return _own_op(name, ctx, broadcast)
+
+
+def _cumulative(combiner: str, ctx: Any, x: Any, *, axis: int, reverse: bool) -> Any:
+    return _own_op("scan", ctx, [x], dimension=axis, combiner=combiner, reverse=int(reverse))
+
+
+def _whole_op_rule(name: str) -> Callable[..., Any] | None:
+    """Ops that hotforge holds whole. That saves JAX lowering hundreds of ops, and hotforge reading them."""
+    if name in ("threefry2x32", "erf", "erfc", "erf_inv", "logistic"):
+        return functools.partial(_elementwise, name)
+    if name in _CUMULATIVE:
+        return functools.partial(_cumulative, _CUMULATIVE[name])
+    return (lambda ctx, x: _own_op("lu", ctx, [x])) if name == "lu" else None
+
+
+def _is_plain(ctx: Any, name: str) -> bool:
+    """Whether a program may name hotforge's own ops: an exported one has to run elsewhere too."""
+    avals = [*ctx.avals_in, *ctx.avals_out]
+    return (
+        not ctx.module_context.lowering_parameters.for_export
+        and all(core.is_constant_shape(aval.shape) for aval in avals)
+        and (name == "lu" or avals[0].dtype.kind != "c")
+    )
+
+
+class _Rules(dict[Any, Any]):
+    """The lowering rules of the platform, made on demand so that primitives defined later get theirs too."""
+
+    def __contains__(self, primitive: Any) -> bool:
+        if not super().__contains__(primitive) and (entry := self._derive(primitive)):
+            self[primitive] = entry
+        return super().__contains__(primitive)
+
+    @staticmethod
+    def _derive(primitive: Any) -> Any:
+        generic, cpu = mlir._lowerings.get(primitive), mlir._platform_specific_lowerings["cpu"].get(primitive)
+        if generic is None or primitive.name in _LAPACK_PRIMITIVES:
+            return cpu
+        # Other libraries may have primitives of the same names.
+        own = primitive in (getattr(jax.lax, f"{primitive.name}_p", None), jax.lax.linalg.lu_p, _threefry_primitive())
+        if not own or (whole := _whole_op_rule(primitive.name)) is None:
+            return None
+
+        def rule(ctx: Any, *args: Any, **params: Any) -> Any:
+            return (whole if _is_plain(ctx, primitive.name) else generic.rule)(ctx, *args, **params)
+
+        return mlir.LoweringRuleEntry(rule, True)
+
+
+def _threefry_primitive() -> Any:
+    from jax._src.random import threefry2x32
+
+    return threefry2x32.threefry2x32_p
+
+
+def _allow_callbacks() -> None:
+    def emit(original: Callable[..., Any], ctx: Any, *args: Any, **kwargs: Any) -> Any:
+        # The form for TPUs uses only PJRT's send and recv.
+        if list(ctx.module_context.platforms) == [PLATFORM]:
+            ctx = ctx.replace(module_context=ctx.module_context.replace(platforms=("tpu",), backend=ctx.module_context.get_backend()))
+        return original(ctx, *args, **kwargs)
+
+    _wraps(callback, "emit_python_callback")(emit)
+    if "emit_python_callback" in vars(jax.interpreters.mlir):
+        _wraps(jax.interpreters.mlir, "emit_python_callback")(emit)
+
+
+def _allow_persistent_cache() -> None:
+    class Cpu:
+        platform = "cpu"
+
+    @_wraps(compilation_cache, "is_cache_used")
+    def _(original: Callable[..., bool], backend: Any) -> bool:
+        return original(Cpu if backend.platform == PLATFORM else backend)
+
+
+@functools.cache
+def _dlpack_device() -> Any:
+    """jaxlib makes capsules only of its own CPU's arrays. This device is lent our memory for that, and runs nothing."""
+    return xla_bridge.make_cpu_client().local_devices()[0]
+
+
+def _is_ours(x: Any) -> bool:
+    return all(device.platform == PLATFORM for device in x.devices())
+
+
+def _allow_dlpack() -> None:
+    @_wraps(array.ArrayImpl, "__dlpack_device__")
+    def _(original: Callable[..., Any], x: Any) -> Any:
+        return (dlpack.DLDeviceType.kDLCPU, 0) if _is_ours(x) else original(x)
+
+    @_wraps(array.ArrayImpl, "__dlpack__")
+    def _(original: Callable[..., Any], x: Any, *, dl_device: Any = None, **kwargs: Any) -> Any:
+        if not _is_ours(x):
+            return original(x, dl_device=dl_device, **kwargs)
+        if dl_device not in (None, x.__dlpack_device__()):
+            raise BufferError(f"hotforge cannot export an array to DLPack device {dl_device}")
+        host = np.array(x, copy=True if kwargs.pop("copy", None) else None)
+        with jax.enable_x64(True):
+            return original(jax.device_put(host, _dlpack_device()), **kwargs)
+
+
+def _address(capsule: Any) -> ctypes.c_void_p:
+    name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+    pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(("PyCapsule_GetPointer", ctypes.pythonapi))
+    return ctypes.c_void_p(None if capsule is None else pointer(capsule, name(capsule)))
+
+
+def _receive_ffi_targets() -> None:
+    """Targets for "cpu" run here too, jaxlib's bindings to SciPy's LAPACK among them."""
+
+    def register_target(name: str, target: Any, platform: str, api_version: int = 0, *traits: Any) -> None:
+        if platform != PLATFORM:
+            _jax.register_custom_call_target(name, target, platform, api_version, *traits)
+        if api_version == 1:
+            stages = target if isinstance(target, Mapping) else {"execute": target}
+            handlers = [_address(stages.get(stage)) for stage in ("instantiate", "prepare", "initialize", "execute")]
+            _library.call("register_target", name.encode(), (ctypes.c_void_p * 4)(*handlers))
+
+    def register_type(platform: str, name: str, registration: Any) -> None:
+        if platform != PLATFORM:
+            _jax.register_custom_type(name, registration)
+        parts = registration if isinstance(registration, Mapping) else {"type_id": registration}
+        _library.call("register_type", _address(parts["type_id"]), _address(parts.get("type_info")))
+
+    for platform in ("cpu", PLATFORM):
+        xla_client.register_custom_type_handler(platform, functools.partial(register_type, platform))
+        xla_client.register_custom_call_handler(platform, register_target)
+
+
+def _reuse_ir_contexts() -> None:
+    """A new MLIR context costs more than compiling a small program. One never frees its constants, so it is retired."""
+    if jax.__version_info__ > (0, 11, 0):
+        return  # JAX does this itself.
+    recent = threading.local()
+
+    @_wraps(mlir, "make_ir_context")
+    def _(original: Callable[[], Any]) -> Any:
+        recent.uses = getattr(recent, "uses", -1) + 1
+        if recent.uses % _PROGRAMS_PER_CONTEXT == 0:
+            recent.context = original()
+        return recent.context
+
+
+def _stand_in_for_cpu() -> None:
+    """Callbacks, DLPack and many programs ask for the platform "cpu". They get hotforge, so nothing moves to XLA."""
+
+    @_wraps(xla_bridge, "canonicalize_platform")
+    def _(original: Callable[[str], str], platform: str) -> str:
+        return PLATFORM if platform == "cpu" else original(platform)

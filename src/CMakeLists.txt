@@ -1,0 +1,44 @@
+# One library for each folder. Each sees only the headers of those it names, which enforces the order of the layers.
+function(hotforge_layer name folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  add_library(hotforge_${name} STATIC ${sources})
+  set(view ${CMAKE_CURRENT_BINARY_DIR}/include/${name})
+  cmake_path(GET folder PARENT_PATH parent)
+  file(MAKE_DIRECTORY ${view}/${parent})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${folder} ${view}/${folder} SYMBOLIC)
+  target_include_directories(hotforge_${name} PUBLIC ${view})
+  list(TRANSFORM ARGN PREPEND hotforge_)
+  target_link_libraries(hotforge_${name} PUBLIC ${ARGN})
+endfunction()
+
+hotforge_layer(support support)
+hotforge_layer(ir ir support)
+hotforge_layer(import import ir)
+hotforge_layer(passes passes ir)
+hotforge_layer(kernel kernel ir)
+hotforge_layer(library library kernel)
+hotforge_layer(schedule schedule library)
+hotforge_layer(interpreter backends/interpreter kernel)
+hotforge_layer(llvm backends/llvm kernel)
+hotforge_layer(runtime runtime import passes schedule interpreter llvm)
+hotforge_layer(pjrt pjrt runtime)
+
+target_link_libraries(hotforge_support PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+# Not every loop has a vector form on every ISA.
+target_compile_options(hotforge_interpreter PRIVATE -Wno-pass-failed)
+target_compile_options(hotforge_library PRIVATE -Wno-pass-failed)
+target_include_directories(hotforge_llvm SYSTEM PRIVATE ${LLVM_INCLUDE})
+target_link_libraries(hotforge_llvm PRIVATE ${LLVM_LIBRARIES})
+target_compile_definitions(hotforge_pjrt PRIVATE HOTFORGE_VERSION="${PROJECT_VERSION}")
+
+# Static destructors never run (see runtime/exit.cpp), so the process may exit while LLVM compiles.
+target_link_options(hotforge_runtime INTERFACE
+                    LINKER:--wrap=__cxa_atexit,--undefined=__wrap___cxa_atexit,--build-id,--gc-sections)
+
+add_library(hotforge_plugin MODULE pjrt/entry/exports.cpp)
+target_link_libraries(hotforge_plugin PRIVATE hotforge_pjrt)
+target_link_options(hotforge_plugin PRIVATE
+                    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/pjrt/entry/exports.map
+                    LINKER:--exclude-libs,ALL,-z,defs,-z,nodelete)
+set_target_properties(hotforge_plugin PROPERTIES OUTPUT_NAME hotforge_pjrt LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+install(TARGETS hotforge_plugin LIBRARY DESTINATION hotforge)

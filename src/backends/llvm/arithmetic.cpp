@@ -1,0 +1,204 @@
+#include "backends/llvm/arithmetic.h"
+
+#include <llvm/IR/MDBuilder.h>
+#include <llvm/IR/Module.h>
+
+#include "backends/llvm/native.h"
+#include "kernel/math.h"
+
+namespace hotforge::native {
+namespace {
+
+using ir::DType;
+using ir::Op;
+namespace intrinsic = llvm::Intrinsic;
+
+Value* from_handle(kernel::Emitter::Handle handle) { return std::bit_cast<Value*>(handle); }
+
+/// Whether LLVM could drop an operation with this constant, and with it the flushing of a subnormal.
+bool is_neutral(const Value* x) {
+  const auto* constant = llvm::dyn_cast_or_null<llvm::Constant>(x);
+  if (constant != nullptr && width_of(x) > 0) constant = constant->getSplatValue();
+  const auto* number = llvm::dyn_cast_or_null<llvm::ConstantFP>(constant);
+  return number != nullptr && (number->isZero() || number->isExactlyValue(1) || number->isExactlyValue(-1));
+}
+
+}  // namespace
+
+llvm::Type* Arithmetic::type_of(DType type) const {
+  return type == DType::F32 ? b_.getFloatTy() : type == DType::F64 ? b_.getDoubleTy() : b_.getIntNTy(ir::info(type).bits);
+}
+
+Value* Arithmetic::constant(DType type, uint64_t bits) const { return b_.CreateBitCast(b_.getIntN(ir::info(type).bits, ir::truncate_bits(type, bits)), type_of(type)); }
+
+Value* Arithmetic::spread(Value* x, unsigned width) { return x == nullptr || width == 0 || width_of(x) > 0 ? x : b_.CreateVectorSplat(width, x); }
+
+Value* Arithmetic::stack_memory(int64_t bytes) {
+  llvm::BasicBlock& entry = b_.GetInsertBlock()->getParent()->getEntryBlock();
+  llvm::AllocaInst* memory = llvm::IRBuilder<>(&entry, entry.begin()).CreateAlloca(llvm::ArrayType::get(b_.getInt8Ty(), bytes));
+  memory->setAlignment(llvm::Align(std::min<uint64_t>(64, std::bit_ceil<uint64_t>(bytes))));
+  return memory;
+}
+
+llvm::BasicBlock* Arithmetic::new_block() const { return llvm::BasicBlock::Create(b_.getContext(), "", b_.GetInsertBlock()->getParent()); }
+
+kernel::Emitter::Handle Arithmetic::emit(Op op, DType result, DType type, Handle a, Handle b, Handle c) {
+  return reinterpret_cast<Handle>(compute(op, result, type, from_handle(a), from_handle(b), from_handle(c)));
+}
+
+/// Hides a float from LLVM's algebra, at no cost in the machine code.
+Value* Arithmetic::opaque(Value* x) { return b_.CreateArithmeticFence(x, x->getType()); }
+
+Value* Arithmetic::compute(Op op, DType result, DType type, Value* a, Value* b, Value* c) {
+  unsigned width = width_of(a);
+  for (const Value* other : {b, c}) width = std::max(width, other != nullptr ? width_of(other) : 0);
+  if (op == Op::Select) return select(a, spread(b, width), spread(c, width));
+  a = spread(a, width);
+  b = spread(b, width);
+  c = spread(c, width);
+  if (op == Op::Bitcast) return b_.CreateBitCast(a, a->getType()->getWithNewType(type_of(result)));
+  if (ir::is_float(type)) {
+    // LLVM folds constants without flushing subnormals.
+    const auto is_constant = [](const Value* x) { return x == nullptr || llvm::isa<llvm::Constant>(x); };
+    if (is_constant(a) && is_constant(b)) a = opaque(a);
+    if (op == Op::Add || op == Op::Sub || op == Op::Mul || op == Op::Div || op == Op::Fma) {
+      for (Value** operand : {&a, &b}) *operand = is_neutral(*operand) ? opaque(*operand) : *operand;
+    }
+  }
+  if (op == Op::Convert) return convert(a, type, result);
+  if (ir::is_comparison(op)) return compare(op, type, a, b);
+  if (!ir::is_float(type)) return on_integers(op, ir::is_signed(type), a, b);
+  return kernel::math::is_function(op) ? function(op, type, a, b != nullptr ? b : a) : on_floats(op, a, b, c);
+}
+
+/// A select between the operands of its own comparison would become a min or max instruction, which flushes.
+Value* Arithmetic::select(Value* test, Value* a, Value* b) {
+  if (const auto* known = llvm::dyn_cast<llvm::Constant>(test); known != nullptr && (known->isAllOnesValue() || known->isNullValue())) return known->isNullValue() ? b : a;
+  if (const auto* comparison = llvm::dyn_cast<llvm::FCmpInst>(test)) {
+    const auto is_compared = [&](const Value* x) { return comparison->getOperand(0) == x || comparison->getOperand(1) == x || llvm::isa<llvm::Constant>(x); };
+    if (a->getType()->isFPOrFPVectorTy() && is_compared(a) && is_compared(b)) (llvm::isa<llvm::Constant>(a) ? b : a) = opaque(llvm::isa<llvm::Constant>(a) ? b : a);
+  }
+  return b_.CreateSelect(test, a, b);
+}
+
+Value* Arithmetic::extremum(Op op, Value* a, Value* b) {
+  llvm::Type* word = a->getType()->getWithNewType(b_.getIntNTy(a->getType()->getScalarSizeInBits()));
+  Value* beats = op == Op::Max ? b_.CreateFCmpOGT(a, b) : b_.CreateFCmpOLT(a, b);
+  Value* winner = b_.CreateSelect(b_.CreateOr(beats, b_.CreateFCmpUNO(a, a)), opaque(a), b);
+  Value* tie = b_.CreateBinOp(op == Op::Max ? llvm::Instruction::And : llvm::Instruction::Or, b_.CreateBitCast(a, word), b_.CreateBitCast(b, word));
+  return b_.CreateSelect(b_.CreateFCmpOEQ(a, b), b_.CreateBitCast(tie, a->getType()), winner);
+}
+
+Value* Arithmetic::on_floats(Op op, Value* a, Value* b, Value* c) {
+  switch (op) {
+    case Op::Add: return b_.CreateFAdd(a, b);
+    case Op::Sub: return b_.CreateFSub(a, b);
+    case Op::Mul: return b_.CreateFMul(a, b);
+    case Op::Div: return b_.CreateFDiv(a, b);
+    case Op::Neg: return b_.CreateFNeg(a);
+    case Op::Abs: return b_.CreateUnaryIntrinsic(intrinsic::fabs, a);
+    case Op::Sqrt: return b_.CreateUnaryIntrinsic(intrinsic::sqrt, a);
+    case Op::Floor: return b_.CreateUnaryIntrinsic(intrinsic::floor, a);
+    case Op::Ceil: return b_.CreateUnaryIntrinsic(intrinsic::ceil, a);
+    case Op::RoundEven: return b_.CreateUnaryIntrinsic(intrinsic::rint, a);
+    case Op::Fma: return b_.CreateIntrinsic(intrinsic::fma, {a->getType()}, {a, b, c});
+    case Op::Max:
+    case Op::Min: return extremum(op, a, b);
+    default: bug("no native {} of floats", ir::info(op).name);
+  }
+}
+
+Value* Arithmetic::on_integers(Op op, bool is_signed, Value* a, Value* b) {
+  llvm::Type* type = a->getType();
+  const auto number = [&](int64_t value) { return llvm::ConstantInt::get(type, value, value < 0); };
+  const unsigned bits = type->getScalarSizeInBits();
+  const auto least = [&](Value* x, Value* y, bool with_sign) {
+    if (llvm::isa<llvm::Constant>(x) && llvm::isa<llvm::Constant>(y)) return b_.CreateSelect(with_sign ? b_.CreateICmpSLT(x, y) : b_.CreateICmpULT(x, y), x, y);
+    return b_.CreateBinaryIntrinsic(with_sign ? intrinsic::smin : intrinsic::umin, x, y);
+  };
+  switch (op) {
+    case Op::Add: return b_.CreateAdd(a, b);
+    case Op::Sub: return b_.CreateSub(a, b);
+    case Op::Mul: return b_.CreateMul(a, b);
+    case Op::Div:
+    case Op::Rem: {
+      Value* by_zero = b_.CreateICmpEQ(b, number(0));
+      Value* by_minus_one = is_signed ? b_.CreateICmpEQ(b, number(-1)) : llvm::Constant::getNullValue(by_zero->getType());
+      Value* safe = select(b_.CreateOr(by_zero, by_minus_one), number(1), b);
+      if (op == Op::Rem) return select(by_zero, a, is_signed ? b_.CreateSRem(a, safe) : b_.CreateURem(a, safe));
+      return select(by_zero, number(-1), is_signed ? select(by_minus_one, b_.CreateNeg(a), b_.CreateSDiv(a, safe)) : b_.CreateUDiv(a, safe));
+    }
+    case Op::Max:
+      if (llvm::isa<llvm::Constant>(a) && llvm::isa<llvm::Constant>(b)) return b_.CreateXor(b_.CreateXor(a, b), least(a, b, is_signed));
+      return b_.CreateBinaryIntrinsic(is_signed ? intrinsic::smax : intrinsic::umax, a, b);
+    case Op::Min: return least(a, b, is_signed);
+    case Op::And: return b_.CreateAnd(a, b);
+    case Op::Or: return b_.CreateOr(a, b);
+    case Op::Xor: return b_.CreateXor(a, b);
+    case Op::Shl: return select(b_.CreateICmpULT(b, number(bits)), b_.CreateShl(a, b), number(0));
+    case Op::ShrLogical: return select(b_.CreateICmpULT(b, number(bits)), b_.CreateLShr(a, b), number(0));
+    case Op::ShrArithmetic: return b_.CreateAShr(a, least(b, number(bits - 1), false));
+    case Op::Rotl: return b_.CreateIntrinsic(intrinsic::fshl, {type}, {a, a, b});
+    case Op::Neg: return b_.CreateNeg(a);
+    case Op::Abs: return is_signed ? b_.CreateBinaryIntrinsic(intrinsic::abs, a, b_.getFalse()) : a;
+    case Op::Not: return b_.CreateNot(a);
+    case Op::Popcount: return b_.CreateUnaryIntrinsic(intrinsic::ctpop, a);
+    case Op::Clz: return b_.CreateBinaryIntrinsic(intrinsic::ctlz, a, b_.getFalse());
+    default: bug("no native {} of integers", ir::info(op).name);
+  }
+}
+
+Value* Arithmetic::compare(Op op, DType type, Value* a, Value* b) {
+  using Is = llvm::CmpInst;
+  static constexpr std::array kFloat = {Is::FCMP_OEQ, Is::FCMP_UNE, Is::FCMP_OLT, Is::FCMP_OLE};
+  static constexpr std::array kSigned = {Is::ICMP_EQ, Is::ICMP_NE, Is::ICMP_SLT, Is::ICMP_SLE};
+  static constexpr std::array kUnsigned = {Is::ICMP_EQ, Is::ICMP_NE, Is::ICMP_ULT, Is::ICMP_ULE};
+  const auto& predicates = ir::is_float(type) ? kFloat : ir::is_signed(type) ? kSigned : kUnsigned;
+  return b_.CreateCmp(predicates[static_cast<int>(op) - static_cast<int>(Op::Eq)], a, b);
+}
+
+Value* Arithmetic::convert(Value* x, DType from, DType to) {
+  llvm::Type* type = x->getType()->getWithNewType(type_of(to));
+  if (to == DType::Bool) return compare(Op::Ne, from, x, llvm::Constant::getNullValue(x->getType()));
+  if (!ir::is_float(from)) {
+    if (ir::is_float(to)) return ir::is_signed(from) ? b_.CreateSIToFP(x, type) : b_.CreateUIToFP(x, type);
+    return b_.CreateIntCast(x, type, ir::is_signed(from));
+  }
+  if (ir::is_float(to)) return b_.CreateFPCast(opaque(x), type);
+  // The saturating intrinsics would be done a lane at a time.
+  const auto real = [&](double value) { return llvm::ConstantFP::get(x->getType(), value); };
+  const auto whole = [&](uint64_t bits) { return spread(constant(to, bits), width_of(x)); };
+  const double above = std::ldexp(1, ir::info(to).bits - static_cast<int>(ir::is_signed(to)));
+  Value* exact = ir::is_signed(to) ? b_.CreateFPToSI(x, type) : b_.CreateFPToUI(x, type);
+  Value* low = b_.CreateSelect(b_.CreateFCmpUNO(x, x), whole(0), whole(ir::lowest_bits(to)));
+  Value* bounded = b_.CreateSelect(b_.CreateFCmpOGT(x, real(ir::is_signed(to) ? -above : 0)), exact, low);
+  return b_.CreateSelect(b_.CreateFCmpOGE(x, real(above)), whole(ir::highest_bits(to)), bounded);
+}
+
+Value* Arithmetic::function(Op op, DType type, Value* x, Value* y) {
+  const auto expansion = kernel::math::expand(*this, op, type, reinterpret_cast<Handle>(x), reinterpret_cast<Handle>(y));
+  Value* usual = from_handle(expansion.value);
+  if (!kernel::math::has_rare_path(op)) return usual;
+  const unsigned lanes = std::max(1U, width_of(x));
+  Value* any = b_.CreateIsNotNull(b_.CreateBitCast(from_handle(expansion.is_rare), b_.getIntNTy(lanes)));
+  llvm::BasicBlock* before = b_.GetInsertBlock();
+  llvm::BasicBlock* slow = new_block();
+  llvm::BasicBlock* after = new_block();
+  b_.CreateCondBr(any, slow, after, llvm::MDBuilder(b_.getContext()).createUnlikelyBranchWeights());
+  b_.SetInsertPoint(slow);
+  const int64_t bytes = lanes * ir::byte_size(type);
+  Value* memory = stack_memory(3 * bytes);
+  const std::array spilled = {usual, x, y};
+  for (int64_t i = 0; i < 3; ++i) b_.CreateAlignedStore(spilled[i], b_.CreateConstGEP1_64(b_.getInt8Ty(), memory, i * bytes), llvm::Align(4));
+  const llvm::FunctionCallee patch = before->getModule()->getOrInsertFunction(kRareSymbol, b_.getVoidTy(), b_.getInt32Ty(), b_.getInt32Ty(), b_.getPtrTy(), b_.getInt32Ty());
+  b_.CreateCall(patch, {b_.getInt32(static_cast<int>(op)), b_.getInt32(ir::byte_size(type)), memory, b_.getInt32(lanes)})->setOnlyAccessesArgMemory();
+  Value* patched = b_.CreateAlignedLoad(usual->getType(), memory, llvm::Align(4));
+  b_.CreateBr(after);
+  b_.SetInsertPoint(after);
+  llvm::PHINode* result = b_.CreatePHI(usual->getType(), 2);
+  result->addIncoming(usual, before);
+  result->addIncoming(patched, slow);
+  return result;
+}
+
+}  // namespace hotforge::native

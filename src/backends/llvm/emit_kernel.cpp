@@ -1,0 +1,266 @@
+#include "backends/llvm/emit.h"
+#include "kernel/math.h"
+
+namespace hotforge::native {
+namespace {
+
+using ir::DType;
+using ir::Op;
+using kernel::Instruction;
+using kernel::Kernel;
+using kernel::Kind;
+using kernel::kNoReg;
+using kernel::Loop;
+using kernel::Reg;
+
+/// The most instructions that a fully unrolled loop may take.
+constexpr int64_t kUnrollBudget = 200;
+
+std::optional<int64_t> constant_of(const Value* x) {
+  const auto* constant = llvm::dyn_cast<llvm::ConstantInt>(x);
+  return constant != nullptr ? std::optional(constant->getSExtValue()) : std::nullopt;
+}
+
+class KernelEmitter {
+ public:
+  KernelEmitter(Function& function, const Kernel& kernel, std::span<const Pointer> buffers, Value* begin, Value* end)
+      : b_(function.builder), arithmetic_(function.arithmetic), memory_(function.memory), isa_(function.isa), kernel_(kernel),
+        buffers_(buffers.begin(), buffers.end()), bounds_{begin, end}, values_(kernel.instructions.size()) {}
+
+  void emit_body(const Loop& loop) {
+    for (const Reg reg : loop.body) values_[reg] = emit(reg);
+  }
+
+ private:
+  Value* integer(int64_t value) const { return b_.getInt64(value); }
+  Value* arg(const Instruction& in, int index) const { return in.args[index] == kNoReg ? nullptr : values_[in.args[index]]; }
+  Lanes lanes_of(const Instruction& in) const { return in.varying ? lanes_ : Lanes{}; }
+
+  Address address_of(const Instruction& in) {
+    Address address{integer(in.address.constant), 0, arg(in, 0)};
+    for (const auto [reg, scale] : in.address.terms) {
+      Value* term = scale == 1 ? values_[reg] : b_.CreateMul(values_[reg], integer(scale));
+      address.first = constant_of(address.first) == 0 ? term : b_.CreateAdd(address.first, term);
+      if (kernel_[reg].varying) address.stride = scale;
+    }
+    if (in.guarded && !(proven_inside_ && is_checked_ahead(in))) address.limit = elements_of(in);
+    return address;
+  }
+
+  int64_t elements_of(const Instruction& in) const { return kernel_.buffers[in.buffer].bytes / ir::byte_size(in.type); }
+
+  /// Whether one test before a vector loop covers all of a guarded load's addresses.
+  bool is_checked_ahead(const Instruction& in) const { return in.guarded && in.args[0] == kNoReg && kernel_.loops[in.scope].vector; }
+
+  Value* emit(Reg reg) {
+    const Instruction& in = kernel_[reg];
+    switch (in.kind) {
+      case Kind::Constant: return arithmetic_.constant(in.type, in.immediate);
+      case Kind::Bound: return bounds_[in.immediate];
+      case Kind::Index: {
+        const Address address = address_of(in);
+        Value* first = b_.CreateTrunc(address.first, arithmetic_.type_of(in.type));
+        return in.varying ? memory_.ramp(first, address.stride, lanes_.width) : first;
+      }
+      case Kind::Quotient:
+      case Kind::Remainder:
+        return b_.CreateBinOp(in.kind == Kind::Quotient ? llvm::Instruction::UDiv : llvm::Instruction::URem, arg(in, 0), llvm::ConstantInt::get(arg(in, 0)->getType(), in.immediate));
+      case Kind::Compute: {
+        const Reg last = in.args[ir::info(in.op).arity - 1];
+        return arithmetic_.spread(arithmetic_.compute(in.op, in.type, kernel_[last].type, arg(in, 0), arg(in, 1), arg(in, 2)), lanes_of(in).width);
+      }
+      case Kind::Load: return memory_.load(buffers_[in.buffer], in.type, address_of(in), lanes_of(in));
+      case Kind::Store: memory_.store(buffers_[in.buffer], in.type, address_of(in), lanes_of(in), arg(in, 1)); break;
+      case Kind::Update: memory_.update(buffers_[in.buffer], in.type, address_of(in), lanes_of(in), in.op, arg(in, 1), arg(in, 2)); break;
+      case Kind::Loop: kernel_.loops[in.immediate].vector ? vector_loop(kernel_.loops[in.immediate]) : serial_loop(kernel_.loops[in.immediate]); break;
+      case Kind::Fold: return fold(in, values_[reg]);
+      case Kind::Exit: return kernel_[in.args[0]].kind == Kind::Fold ? merge_lanes(kernel_[in.args[0]], arg(in, 0)) : arg(in, 0);
+      case Kind::Counter:
+      case Kind::Carry: break;
+    }
+    return nullptr;
+  }
+
+  Value* fold(const Instruction& in, Value* totals) {
+    Value* next = in.op == Op::Fma ? arithmetic_.compute(in.op, in.type, in.type, arg(in, 0), arg(in, 1), totals) : arithmetic_.compute(in.op, in.type, in.type, totals, arg(in, 0));
+    return lanes_.mask == nullptr && lanes_.count == lanes_.width ? next : b_.CreateSelect(memory_.active_lanes(lanes_), next, totals);
+  }
+
+  Value* merge_lanes(const Instruction& in, Value* totals) {
+    for (unsigned half = width_of(totals) / 2; half > 0; half /= 2) {
+      const auto part = [&](unsigned first) -> Value* {
+        if (half == 1) return b_.CreateExtractElement(totals, first);
+        llvm::SmallVector<int, 32> order;
+        for (unsigned lane = 0; lane < half; ++lane) order.push_back(static_cast<int>(first + lane));
+        return b_.CreateShuffleVector(totals, order);
+      };
+      Value* low = part(0);
+      totals = arithmetic_.compute(kernel::merging_op(in.op), in.type, in.type, low, part(half));
+    }
+    return width_of(totals) == 1 ? b_.CreateExtractElement(totals, uint64_t{0}) : totals;
+  }
+
+  /// The instructions in one iteration, if its inner loops are unrolled.
+  int64_t body_size(const Loop& loop) const {
+    int64_t size = 0;
+    for (const Reg reg : loop.body) {
+      const Instruction& in = kernel_[reg];
+      if (in.kind == Kind::Loop) {
+        const Loop& inner = kernel_.loops[in.immediate];
+        size += body_size(inner) * std::min<int64_t>(kUnrollBudget, inner.vector ? ceil_div(inner.most_trips, natural_width(inner)) : inner.most_trips);
+      } else {
+        size += in.kind == Kind::Compute && ir::is_float(in.type) && kernel::math::is_function(in.op) ? ir::info(in.op).cost : 1;
+      }
+    }
+    return std::min(size, 100 * kUnrollBudget);
+  }
+
+  /// Runs `body` for counter = begin, begin + step, ... below end. `carried` holds the registers that it replaces.
+  void repeat(const Loop& loop, Value* begin, Value* end, int64_t step, const std::vector<Reg>& carried, bool unroll, llvm::function_ref<void()> body) {
+    const std::optional<int64_t> first = constant_of(begin);
+    const std::optional<int64_t> limit = constant_of(end);
+    if (first && limit && (unroll || *limit - *first <= step)) {
+      for (int64_t i = *first; i < *limit; i += step) {
+        values_[loop.counter] = integer(i);
+        body();
+      }
+      return;
+    }
+    forget_written();
+    llvm::BasicBlock* before = b_.GetInsertBlock();
+    llvm::BasicBlock* head = arithmetic_.new_block();
+    llvm::BasicBlock* after = arithmetic_.new_block();
+    b_.CreateCondBr(b_.CreateICmpSLT(begin, end), head, after);
+    std::vector<Reg> changing = carried;
+    changing.push_back(loop.counter);
+    values_[loop.counter] = begin;
+    b_.SetInsertPoint(head);
+    llvm::SmallVector<llvm::PHINode*, 8> phis;
+    for (const Reg reg : changing) {
+      phis.push_back(b_.CreatePHI(values_[reg]->getType(), 2));
+      phis.back()->addIncoming(std::exchange(values_[reg], phis.back()), before);
+    }
+    body();
+    values_[loop.counter] = b_.CreateNSWAdd(phis.back(), integer(step));
+    llvm::BasicBlock* tail = b_.GetInsertBlock();
+    b_.CreateCondBr(b_.CreateICmpSLT(values_[loop.counter], end), head, after);
+    b_.SetInsertPoint(after);
+    for (size_t i = 0; i < changing.size(); ++i) {
+      phis[i]->addIncoming(values_[changing[i]], tail);
+      llvm::PHINode* last = b_.CreatePHI(phis[i]->getType(), 2);
+      last->addIncoming(phis[i]->getIncomingValue(0), before);
+      last->addIncoming(std::exchange(values_[changing[i]], last), tail);
+    }
+    forget_written();
+  }
+
+  void forget_written() {
+    for (size_t i = 0; i < buffers_.size(); ++i) {
+      if (kernel_.buffers[i].writes) memory_.known.erase(buffers_[i].storage);
+    }
+  }
+
+  void serial_loop(const Loop& loop) {
+    for (const Reg reg : loop.carries) values_[reg] = arithmetic_.spread(arg(kernel_[reg], 0), lanes_of(kernel_[reg]).width);
+    repeat(loop, values_[loop.begin], values_[loop.end], 1, loop.carries, loop.most_trips <= kUnrollBudget / std::max<int64_t>(1, body_size(loop)), [&] {
+      emit_body(loop);
+      llvm::SmallVector<Value*, 8> next;
+      for (const Reg reg : loop.carries) next.push_back(arithmetic_.spread(arg(kernel_[reg], 1), lanes_of(kernel_[reg]).width));
+      for (size_t i = 0; i < next.size(); ++i) values_[loop.carries[i]] = next[i];
+    });
+  }
+
+  /// One register of the widest float type in the kernel.
+  int64_t natural_width(const Loop& loop) const {
+    if (loop.lanes > 0) return loop.lanes;
+    const bool doubles = std::ranges::any_of(kernel_.instructions, [](const Instruction& in) { return in.varying && in.type == DType::F64; });
+    return vector_bytes(isa_) / (doubles ? 8 : 4);
+  }
+
+  /// Several registers at a time give the processor independent chains to overlap.
+  int64_t registers_per_iteration(const Loop& loop) const {
+    int64_t carries = 0;
+    int64_t size = 0;
+    for (const Instruction& in : kernel_.instructions) {
+      if (!in.varying) continue;
+      if (in.kind == Kind::Update || (in.buffer >= 0 && in.args[0] != kNoReg)) return 1;
+      carries += static_cast<int>(in.kind == Kind::Carry);
+      size += in.kind == Kind::Compute ? ir::info(in.op).cost : 1;
+    }
+    if (loop.lanes > 0) return 1;
+    return carries > 0 ? (carries <= 2 && size < 40 ? 4 : 2) : size < 400 ? 2 : 1;
+  }
+
+  Value* all_inside(const Loop& loop, Value* begin, Value* end) {
+    Value* inside = nullptr;
+    for (const Reg reg : loop.body) {
+      if (!is_checked_ahead(kernel_[reg])) continue;
+      for (Value* counter : {begin, b_.CreateSub(end, integer(1))}) {
+        values_[loop.counter] = counter;
+        Value* test = b_.CreateICmpULT(address_of(kernel_[reg]).first, integer(elements_of(kernel_[reg])));
+        inside = inside == nullptr ? test : b_.CreateAnd(inside, test);
+      }
+    }
+    return inside;
+  }
+
+  void vector_loop(const Loop& loop) {
+    Value* begin = values_[loop.begin];
+    Value* end = values_[loop.end];
+    const int64_t natural = natural_width(loop);
+    std::vector<Reg> folds;
+    for (const Reg reg : loop.body) {
+      const Instruction& in = kernel_[reg];
+      if (in.kind != Kind::Fold) continue;
+      folds.push_back(reg);
+      values_[reg] = arithmetic_.spread(arithmetic_.constant(in.type, ir::identity_bits(kernel::merging_op(in.op), in.type)), natural);
+    }
+    const auto with_lanes = [&](int64_t width, int64_t count, Value* mask) {
+      lanes_ = {static_cast<unsigned>(width), static_cast<unsigned>(count), mask};
+      emit_body(loop);
+    };
+    const std::optional<int64_t> trips = constant_of(b_.CreateSub(end, begin));
+    const bool unroll = trips && ceil_div(*trips, natural) <= std::max<int64_t>(1, kUnrollBudget / std::max<int64_t>(1, body_size(loop)));
+    int64_t width = natural * (unroll ? 1 : registers_per_iteration(loop));
+    while (width > natural && width > loop.most_trips) width /= 2;
+
+    // Whole vectors, unless a guarded load leaves its buffer somewhere in this range.
+    Value* middle = b_.CreateAdd(begin, b_.CreateAnd(b_.CreateSub(end, begin), integer(-width)));
+    Value* inside = unroll ? nullptr : all_inside(loop, begin, end);
+    if (inside != nullptr) middle = b_.CreateSelect(inside, middle, begin);
+    proven_inside_ = inside != nullptr;
+    if (width <= loop.most_trips) repeat(loop, begin, middle, width, folds, unroll, [&] { with_lanes(width, width, nullptr); });
+    proven_inside_ = false;
+
+    if (trips && inside == nullptr) {
+      const int64_t rest = *trips % width;
+      values_[loop.counter] = middle;
+      if (rest > 0) with_lanes(folds.empty() ? static_cast<int64_t>(std::bit_ceil<uint64_t>(rest)) : width, rest, nullptr);
+    } else {
+      repeat(loop, middle, end, natural, folds, false, [&] {
+        Value* left = arithmetic_.compute(Op::Min, DType::I64, DType::I64, b_.CreateSub(end, values_[loop.counter]), integer(natural));
+        with_lanes(natural, natural, b_.CreateICmpSLT(memory_.ramp(b_.getInt32(0), 1, natural), arithmetic_.spread(b_.CreateTrunc(left, b_.getInt32Ty()), natural)));
+      });
+    }
+    lanes_ = {};
+  }
+
+  llvm::IRBuilder<>& b_;
+  Arithmetic& arithmetic_;
+  MemoryAccess& memory_;
+  Isa isa_;
+  const Kernel& kernel_;
+  std::vector<Pointer> buffers_;
+  std::array<Value*, 2> bounds_;
+  std::vector<Value*> values_;  ///< A vector loop's counter holds that of its first lane.
+  Lanes lanes_;
+  bool proven_inside_ = false;
+};
+
+}  // namespace
+
+void emit_kernel(Function& function, const Kernel& kernel, std::span<const Pointer> buffers, Value* begin, Value* end) {
+  KernelEmitter(function, kernel, buffers, begin, end).emit_body(kernel.loops[0]);
+}
+
+}  // namespace hotforge::native

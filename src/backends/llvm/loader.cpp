@@ -1,0 +1,116 @@
+#include <llvm/ExecutionEngine/Orc/AbsoluteSymbols.h>
+#include <llvm/ExecutionEngine/Orc/MapperJITLinkMemoryManager.h>
+#include <llvm/ExecutionEngine/Orc/ObjectLinkingLayer.h>
+#include <llvm/ExecutionEngine/Orc/SelfExecutorProcessControl.h>
+
+#include <cmath>
+#include <cstring>
+
+#include "backends/llvm/native.h"
+#include "kernel/math.h"
+#include "support/fork_safe_mutex.h"
+
+namespace hotforge::native {
+namespace {
+
+namespace orc = llvm::orc;
+
+constexpr size_t kSlabBytes = 16 << 20;
+
+template <class T>
+void patch_lanes(ir::Op op, void* lanes, int32_t count) {
+  T* values = static_cast<T*>(lanes);
+  for (int32_t i = 0; i < count; ++i) {
+    const kernel::Direct<T> x{values[count + i]};
+    const kernel::Direct<T> y{values[2 * count + i]};
+    const auto rare = op == ir::Op::Rem ? kernel::math::is_rare<ir::Op::Rem>(x, y) : kernel::math::is_rare<ir::Op::Sin>(x, y);
+    if (rare.value) values[i] = static_cast<T>(kernel::math::rare_result(op, x.value, y.value));
+  }
+}
+
+/// `lanes` holds the results, then the first arguments, then the second.
+void patch_rare_lanes(int32_t op, int32_t element_bytes, void* lanes, int32_t count) {
+  (element_bytes == 4 ? patch_lanes<float> : patch_lanes<double>)(static_cast<ir::Op>(op), lanes, count);
+}
+
+void check(llvm::Error error) {
+  if (error) bug("cannot load native code: {}", llvm::toString(std::move(error)));
+}
+
+template <class T>
+T checked(llvm::Expected<T> value) {
+  check(value.takeError());
+  return std::move(*value);
+}
+
+/// With one protection for code and constants, neighbouring objects merge into one memory mapping.
+class SingleSegment : public orc::LinkGraphLinkingLayer::Plugin {
+ public:
+  void modifyPassConfig(orc::MaterializationResponsibility&, llvm::jitlink::LinkGraph&, llvm::jitlink::PassConfiguration& passes) override {
+    passes.PostPrunePasses.emplace_back([](llvm::jitlink::LinkGraph& graph) {
+      for (auto& section : graph.sections()) section.setMemProt(llvm::BitmaskEnumDetail::operator|(orc::MemProt::Read, orc::MemProt::Exec));
+      return llvm::Error::success();
+    });
+  }
+  llvm::Error notifyFailed(orc::MaterializationResponsibility&) override { return llvm::Error::success(); }
+  llvm::Error notifyRemovingResources(orc::JITDylib&, orc::ResourceKey) override { return llvm::Error::success(); }
+  void notifyTransferringResources(orc::JITDylib&, orc::ResourceKey, orc::ResourceKey) override {}
+};
+
+struct Linker {
+  Linker() {
+    layer.addPlugin(std::make_shared<SingleSegment>());
+    orc::SymbolMap symbols;
+    const auto add = [&](const char* name, auto* function) { symbols[session.intern(name)] = {orc::ExecutorAddr::fromPtr(function), llvm::JITSymbolFlags::Exported}; };
+    add(kRareSymbol, patch_rare_lanes);
+    add("memcpy", memcpy);
+    add("memmove", memmove);
+    add("memset", memset);
+    // A processor without these as instructions calls them. They are exact, so the bits stay the same.
+    add("fmaf", fmaf);
+    add("floorf", floorf);
+    add("ceilf", ceilf);
+    add("rintf", rintf);
+    add("fma", static_cast<double (*)(double, double, double)>(fma));
+    add("floor", static_cast<double (*)(double)>(floor));
+    add("ceil", static_cast<double (*)(double)>(ceil));
+    add("rint", static_cast<double (*)(double)>(rint));
+    check(helpers.define(orc::absoluteSymbols(std::move(symbols))));
+  }
+
+  orc::ExecutionSession session{checked(orc::SelfExecutorProcessControl::Create())};
+  orc::ObjectLinkingLayer layer{session, checked(orc::MapperJITLinkMemoryManager::CreateWithMapper<orc::InProcessMemoryMapper>(kSlabBytes))};
+  orc::JITDylib& helpers = session.createBareJITDylib("helpers");
+  uint64_t loaded = 0;
+  ForkSafeMutex mutex;
+};
+
+Linker& linker() {
+  static auto* instance = new Linker;
+  return *instance;
+}
+
+}  // namespace
+
+LoadedCode::LoadedCode(const std::string& object) {
+  Linker& shared = linker();
+  const std::lock_guard lock(shared.mutex);
+  orc::JITDylib& library = shared.session.createBareJITDylib(std::to_string(shared.loaded++));
+  try {
+    library.addToLinkOrder(shared.helpers);
+    check(shared.layer.add(library, llvm::MemoryBuffer::getMemBufferCopy(object)));
+    entry_ = checked(shared.session.lookup({&library}, kEntrySymbol)).getAddress().toPtr<void*>();
+  } catch (...) {
+    llvm::consumeError(shared.session.removeJITDylib(library));
+    throw;
+  }
+  library_ = &library;
+}
+
+LoadedCode::~LoadedCode() {
+  Linker& shared = linker();
+  const std::lock_guard lock(shared.mutex);
+  llvm::consumeError(shared.session.removeJITDylib(*static_cast<orc::JITDylib*>(library_)));
+}
+
+}  // namespace hotforge::native

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "kernel/native_loop.h"
+#include "support/cpu.h"
+
+/// The LLVM back end. Everything here may be called from any thread.
+namespace hotforge::native {
+
+using KernelFunction = void (*)(void* const* buffers, int64_t begin, int64_t end);
+using LoopFunction = bool (*)(kernel::LoopContext*);
+
+enum class Format : uint8_t { Object, Assembly, LlvmIr };
+
+std::string compile(const kernel::Kernel& kernel, Isa isa, Format format = Format::Object);
+std::string compile(const kernel::NativeLoop& loop, Isa isa, Format format = Format::Object);
+
+/// The processor that `compile` tunes for.
+std::string host_description();
+
+/// An object file in executable memory, until this is destroyed.
+class LoadedCode {
+ public:
+  explicit LoadedCode(const std::string& object);
+  ~LoadedCode();
+  LoadedCode(const LoadedCode&) = delete;
+  LoadedCode& operator=(const LoadedCode&) = delete;
+
+  void* entry() const { return entry_; }
+
+ private:
+  void* library_ = nullptr;
+  void* entry_ = nullptr;
+};
+
+// The symbols that generated code defines and uses.
+constexpr const char* kEntrySymbol = "hotforge_entry";
+constexpr const char* kRareSymbol = "hotforge_rare";
+
+}  // namespace hotforge::native

@@ -1,0 +1,246 @@
+#include "import/import.h"
+
+#include <unordered_map>
+#include <unordered_set>
+
+#include "import/bytecode_reader.h"
+#include "import/custom_calls.h"
+#include "import/operations.h"
+#include "import/text_reader.h"
+#include "support/cpu.h"
+
+namespace hotforge::import {
+namespace {
+
+using ir::Builder;
+using ir::Op;
+using ir::Value;
+using ir::Values;
+
+/// Finds the functions, inlines their calls, and closes regions over the values that they use.
+class Translator {
+ public:
+  explicit Translator(const Module& module) : bindings_(module.value_count) { collect(module.top); }
+
+  ir::Program translate() {
+    const Operation& main = entry_point();
+    try {
+      const Block& body = main.regions[0];
+      const Attribute* argument_attributes = main.find("arg_attrs");
+      std::vector<ir::Type> parameters;
+      for (size_t i = 0; i < body.arguments.size(); ++i) {
+        flatten(*body.arguments[i], parameters);
+        const Attribute* attributes = argument_attributes && i < argument_attributes->elements.size() ? argument_attributes->elements[i] : nullptr;
+        program_.donated.resize(parameters.size(), attributes && (attributes->find("tf.aliasing_output") || attributes->find("jax.buffer_donor")));
+      }
+      Builder builder(parameters, nullptr, Builder::Duplicates::Keep);
+      program_.graph = builder.finish(run_block(builder, body, builder.parameters()));
+    } catch (const Error& error) {
+      throw error.at(main.location, "main");
+    }
+    program_.memory_kinds.resize(program_.graph.results.size());
+    if (const Attribute* results = main.find("res_attrs"); results && results->elements.size() == program_.memory_kinds.size()) {
+      for (size_t i = 0; i < results->elements.size(); ++i) {
+        if (const Attribute* kind = results->elements[i]->find("mhlo.memory_kind")) program_.memory_kinds[i] = kind->bytes;
+      }
+    }
+    return std::move(program_);
+  }
+
+ private:
+  struct Binding {
+    Values values;
+    const MlirType* type = nullptr;
+  };
+
+  void collect(const Block& block) {
+    for (const Operation& op : block.operations) {
+      const Attribute* name = op.find("sym_name");
+      if (op.regions.size() != 1) continue;
+      if (op.name == "module") {
+        if (name != nullptr) program_.name = name->bytes;
+        collect(op.regions[0]);
+      } else if (op.name == "func" && name != nullptr) {
+        functions_[name->bytes] = &op;
+      }
+    }
+  }
+
+  const Operation& entry_point() const {
+    if (const auto main = functions_.find("main"); main != functions_.end()) return *main->second;
+    require(functions_.size() == 1, "the program has {} functions and none is named main", functions_.size());
+    return *functions_.begin()->second;
+  }
+
+  const Block& function(const Attribute& name) const {
+    const auto found = functions_.find(name.bytes);
+    require(found != functions_.end(), "there is no function {}", name.bytes);
+    return found->second->regions[0];
+  }
+
+  void bind(const Builder& builder, int32_t first, std::span<const MlirType* const> types, const Values& values) {
+    size_t next = 0;
+    for (const MlirType* type : types) {
+      Binding& binding = bindings_[first++];
+      binding = {{}, type};
+      scratch_types_.clear();
+      flatten(*type, scratch_types_);
+      for (const ir::Type& expected : scratch_types_) {
+        require(next < values.size(), "has {} values, and declares more", values.size());
+        require(builder.type(values[next]) == expected, "{} is declared as {}", builder.type(values[next]), expected);
+        binding.values.push_back(values[next++]);
+      }
+    }
+    require(next == values.size(), "has {} values, and declares {}", values.size(), next);
+  }
+
+  Values run_block(Builder& builder, const Block& block, const Values& arguments) {
+    const NestingGuard guard(depth_);
+    require(active_.insert(&block).second, "recursion is not allowed");
+    bind(builder, block.first_argument, block.arguments, arguments);
+    const Location caller = builder.location;
+    for (const Operation& op : block.operations) {
+      builder.location = op.location.known() ? op.location : caller;
+      const Location location = builder.location;
+      try {
+        require(++op_count_ <= kMaxOps, "the program is past the limit of {} ops", kMaxOps);
+        Values operands;
+        for (const int32_t operand : op.operands) {
+          require(bindings_[operand].type != nullptr, "uses a value from outside its function");
+          append(operands, bindings_[operand].values);
+        }
+        if (op.name == "return") {
+          active_.erase(&block);
+          builder.location = caller;
+          return operands;
+        }
+        bind(builder, op.first_result, {op.results.data(), op.results.size()}, run_operation(builder, op, operands));
+      } catch (const Error& error) {
+        throw error.at(location, fmt::format("{}.{}", op.dialect, op.name));
+      }
+    }
+    fail("a region does not end in a return");
+  }
+
+  Values run_operation(Builder& builder, const Operation& op, const Values& operands) {
+    if (op.name == "call") return run_block(builder, function(op.get("callee")), operands);
+    if (op.name == "get_tuple_element") return tuple_element(op, operands);
+    if (op.name == "while" || op.name == "case" || op.name == "if") return control_flow(builder, op, operands);
+    if ((op.name == "manual_computation" || op.name == "named_computation") && op.regions.size() == 1) {
+      return run_block(builder, op.regions[0], operands);
+    }
+    Site site{builder, op, operands};
+    for (const MlirType* type : op.results) flatten(*type, site.results);
+    if (op.name == "composite") {
+      if (std::optional<Values> whole = translate_composite(site)) return *whole;
+      return run_block(builder, function(op.get("decomposition")), operands);
+    }
+    for (const Block& block : op.regions) site.regions.push_back(scalar_region(builder, block));
+    if (const Attribute* called = op.find("called_computations")) {
+      for (const Attribute* name : called->elements) site.regions.push_back(scalar_region(builder, function(*name)));
+    }
+    return translate_operation(site);
+  }
+
+  Values tuple_element(const Operation& op, const Values& operands) const {
+    require(op.operands.size() == 1, "takes one operand");
+    const auto& members = bindings_[op.operands[0]].type->members;
+    const int64_t index = op.get("index").integer();
+    require(index >= 0 && index < length(members), "the operand has no element {}", index);
+    std::vector<ir::Type> leaves;
+    for (int64_t i = 0; i < index; ++i) flatten(*members[i], leaves);
+    const int64_t begin = length(leaves);
+    flatten(*members[index], leaves);
+    return sublist(operands, begin, length(leaves));
+  }
+
+  /// Values defined before a block have lower numbers than those defined in it.
+  void find_outer_values(const Block& block, int32_t first_inner, std::vector<int32_t>& found) const {
+    for (const Operation& op : block.operations) {
+      for (const int32_t operand : op.operands) {
+        if (operand < first_inner) found.push_back(operand);
+      }
+      for (const Block& inner : op.regions) find_outer_values(inner, first_inner, found);
+    }
+  }
+
+  /// The outer values of some regions. Splat constants are copied into a region; the rest become its last parameters.
+  struct Closure {
+    std::vector<int32_t> names;
+    Values captured;
+    std::unordered_map<Value, int32_t> positions;
+  };
+
+  Closure close_over(const Builder& builder, std::span<const Block> blocks) const {
+    std::vector<int32_t> uses;
+    for (const Block& block : blocks) find_outer_values(block, block.first_argument, uses);
+    Closure closure;
+    std::unordered_set<int32_t> seen;
+    for (const int32_t name : uses) {
+      if (!seen.insert(name).second) continue;
+      closure.names.push_back(name);
+      for (const Value value : bindings_[name].values) {
+        if (ir::splat_bits(builder.graph(), value)) continue;
+        if (closure.positions.try_emplace(value, closure.captured.size()).second) closure.captured.push_back(value);
+      }
+    }
+    return closure;
+  }
+
+  ir::Region closed_region(const Builder& outer, const Block& block, const Closure& closure) {
+    std::vector<ir::Type> types;
+    for (const MlirType* type : block.arguments) flatten(*type, types);
+    const int64_t own = length(types);
+    append(types, outer.graph().types(closure.captured));
+    return outer.region(types, [&](Builder& inner, const Values& parameters) {
+      std::vector<Values> saved;
+      for (const int32_t name : closure.names) {
+        saved.push_back(bindings_[name].values);
+        for (Value& value : bindings_[name].values) {
+          const std::optional<uint64_t> bits = ir::splat_bits(outer.graph(), value);
+          value = bits ? inner.splat_bits(outer.type(value), *bits) : parameters[own + closure.positions.at(value)];
+        }
+      }
+      Values results = run_block(inner, block, sublist(parameters, 0, own));
+      for (size_t i = 0; i < saved.size(); ++i) bindings_[closure.names[i]].values = saved[i];
+      return results;
+    });
+  }
+
+  ir::Region scalar_region(const Builder& builder, const Block& block) {
+    const Closure closure = close_over(builder, {&block, 1});
+    if (!closure.captured.empty()) unsupported("a region on scalars that reads {} from outside", builder.type(closure.captured[0]));
+    return closed_region(builder, block, closure);
+  }
+
+  Values control_flow(Builder& builder, const Operation& op, Values operands) {
+    const Closure closure = close_over(builder, op.regions);
+    ir::Attributes attributes;
+    for (const Block& block : op.regions) attributes.regions.push_back(closed_region(builder, block, closure));
+    require(op.name == "while" || operands.size() == 1, "takes one operand");
+    if (op.name == "if") {
+      std::ranges::reverse(attributes.regions);
+      operands[0] = builder.convert(operands[0], ir::DType::I32);
+    }
+    append(operands, closure.captured);
+    return builder.results(builder.add(op.name == "while" ? Op::While : Op::Case, operands, std::move(attributes), {}));
+  }
+
+  ir::Program program_;
+  std::unordered_map<std::string_view, const Operation*> functions_;
+  std::vector<Binding> bindings_;
+  std::unordered_set<const Block*> active_;
+  std::vector<ir::Type> scratch_types_;
+  int64_t op_count_ = 0;
+  int depth_ = 0;
+};
+
+}  // namespace
+
+ir::Program read_program(std::string_view bytes, std::string_view file_name) {
+  const FloatMode mode(FloatMode::Subnormals::Keep);
+  const Module module = is_bytecode(bytes) ? read_bytecode(bytes) : read_text(bytes, file_name);
+  return Translator(module).translate();
+}
+
+}  // namespace hotforge::import

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string_view>
+
+#include "ir/graph.h"
+
+namespace hotforge::import {
+
+/// The newest StableHLO whose bytecode the reader knows in full.
+constexpr std::array<int64_t, 3> kStablehloVersion = {1, 17, 0};
+
+/// Calls are inlined, and a program may not grow past this many ops.
+constexpr int64_t kMaxOps = 20'000'000;
+
+/// Reads StableHLO, as bytecode or text. Tuples are flattened, and a token becomes an empty array of booleans.
+ir::Program read_program(std::string_view bytes, std::string_view file_name = "<program>");
+
+}  // namespace hotforge::import

@@ -1,0 +1,47 @@
+#include "ir/cost.h"
+
+#include <cmath>
+
+namespace hotforge::ir {
+namespace {
+
+double flops_of(const Graph& graph, const Node& node) {
+  const auto elements = [&](size_t operand) { return static_cast<double>(graph.type(node.operands[operand]).elements()); };
+  const auto own = static_cast<double>(node.type.elements());
+  const auto side = [&] { return static_cast<double>(graph.type(node.operands[0]).dims.back()); };
+  switch (node.op) {
+    case Op::Fma: return 2 * own;
+    case Op::Fold:
+    case Op::Reduce:
+    case Op::Scan: return elements(0);
+    case Op::Scatter: return elements(node.operands.size() - 1);
+    case Op::Dot:
+    case Op::PackedDot: {
+      const Dims& contracted = node.list(node.op == Op::Dot ? int{dot::kLhsContract} : int{pack::kContract});
+      return 2 * own * static_cast<double>(product(pick(graph.type(node.operands[0]).dims, contracted)));
+    }
+    case Op::Fft: return 4 * elements(0) * std::log2(product(node.list(fft::kLength)));
+    case Op::Cholesky: return own * side() / 3;
+    case Op::TriangularSolve: return own * side();
+    case Op::Lu: return 2 * elements(0) * side() / 3;
+    default: return has_trait(node.op, kElementwise) && node.op != Op::Bitcast ? own : 0;
+  }
+}
+
+}  // namespace
+
+Cost count_operations(const Graph& graph) {
+  Cost total;
+  for (const Node& node : graph.nodes) {
+    const bool transcendental = node.op == Op::Pow || node.op == Op::Atan2 || (node.op >= Op::Sqrt && node.op <= Op::ErfInv);
+    (transcendental ? total.transcendentals : total.flops) += flops_of(graph, node);
+    if (node.op != Op::While && node.op != Op::Case) continue;
+    for (const Region& region : node.attributes->regions) {
+      const Cost inner = count_operations(*region);
+      total = {total.flops + inner.flops, total.transcendentals + inner.transcendentals};
+    }
+  }
+  return total;
+}
+
+}  // namespace hotforge::ir

@@ -1,0 +1,388 @@
+#pragma once
+
+#include <numbers>
+
+#include "kernel/math_tables.h"
+#include "kernel/number.h"
+
+/// The math functions of f32 and f64, in primitive ops without branches. They assume that subnormals flush to zero.
+namespace hotforge::kernel::math {
+
+template <class V>
+struct Format {
+  using T = Literal<V>;
+  using Bits = BitsOf<T>;
+  static constexpr bool kSingle = sizeof(T) == 4;
+  static constexpr int kMantissa = std::numeric_limits<T>::digits - 1;
+  static constexpr Bits kBias = std::numeric_limits<T>::max_exponent - 1;
+  static constexpr Bits kSign = Bits{1} << (8 * sizeof(T) - 1);
+  static constexpr T kInfinity = std::numeric_limits<T>::infinity();
+  static constexpr T kNan = std::numeric_limits<T>::quiet_NaN();
+  /// Adding this rounds to an integer, and leaves that integer in the low bits.
+  static constexpr T kRounder = T{1.5} * static_cast<T>(Bits{1} << kMantissa);
+  /// The arguments whose exponential is a normal number.
+  static constexpr T kExpLow = kSingle ? -0x1.5d589ep+6 : -0x1.6232bdd7abcd2p+9;
+  static constexpr T kExpHigh = kSingle ? 0x1.62e42ep+6 : 0x1.62e42fefa39efp+9;
+  /// Up to here, three floats of pi / 2 reduce an angle accurately.
+  static constexpr T kLargeAngle = kSingle ? 0x1p+16 : 0x1p+40;
+};
+
+template <class V>
+using Table = Tables<Literal<V>>;
+
+/// A number held as the unrounded sum of two.
+template <class V>
+struct Wide {
+  V high;
+  V low;
+};
+
+/// Exact when |a| >= |b| or a is 0.
+template <class V>
+HOTFORGE_INLINE Wide<V> wide_sum(V a, V b) {
+  const V sum = a + b;
+  return {sum, (a - sum) + b};
+}
+
+template <class V>
+HOTFORGE_INLINE Wide<V> wide_product(V a, V b) {
+  const V product = a * b;
+  return {product, fma(a, b, -product)};
+}
+
+template <class V>
+HOTFORGE_INLINE V flip_sign(V x, V sign) { return as<Literal<V>>(bits(x) ^ (bits(sign) & Format<V>::kSign)); }
+
+template <class V>
+HOTFORGE_INLINE Mask<V> sign_bit_set(V x) { return as<std::make_signed_t<BitsOf<Literal<V>>>>(x) < 0; }
+
+template <size_t kFirst, size_t kStep, class V, size_t N>
+HOTFORGE_INLINE V horner(V x, const std::array<Literal<V>, N>& c) {
+  if constexpr (kFirst + kStep >= N) {
+    return x.like(std::get<kFirst>(c));
+  } else {
+    return fma(horner<kFirst + kStep, kStep>(x, c), x, std::get<kFirst>(c));
+  }
+}
+
+/// A long polynomial runs as two interleaved chains, which halves its latency.
+template <class V, size_t N>
+HOTFORGE_INLINE V polynomial(V x, const std::array<Literal<V>, N>& c) {
+  if constexpr (N < 8) {
+    return horner<0, 1>(x, c);
+  } else {
+    const V square = x * x;
+    return fma(fma(horner<2, 2>(square, c), x, horner<1, 2>(square, c)), x, std::get<0>(c));
+  }
+}
+
+/// x = n ln 2 + r.
+template <class V>
+struct ExpParts {
+  V r;
+  decltype(bits(V{})) exponent;  ///< n, in the position of a float's exponent.
+};
+
+template <class V>
+HOTFORGE_INLINE ExpParts<V> split_exp(V x) {
+  using F = Format<V>;
+  const V shifted = fma(x, std::numbers::log2e, F::kRounder);
+  const V n = shifted - F::kRounder;
+  return {fma(n, -Table<V>::kLn2[1], fma(n, -Table<V>::kLn2[0], x)), bits(shifted) << F::kMantissa};
+}
+
+template <class V>
+HOTFORGE_INLINE V finish_exp(V x, ExpParts<V> parts) {
+  using F = Format<V>;
+  const V mantissa = fma(fma(polynomial(parts.r, Table<V>::kExp), parts.r, 1), parts.r, 1);
+  const V normal = as<Literal<V>>(bits(mantissa) + parts.exponent);
+  return select(x < F::kExpLow, 0, select(x <= F::kExpHigh, normal, x + F::kInfinity));
+}
+
+template <class V>
+HOTFORGE_INLINE V exp(V x) { return finish_exp(x, split_exp(x)); }
+
+template <class V>
+HOTFORGE_INLINE V exp(Wide<V> x) {
+  const ExpParts<V> parts = split_exp(x.high);
+  return finish_exp(x.high, {parts.r + x.low, parts.exponent});
+}
+
+/// (e^x - 1) * scale for a power of two `scale`, where 2^n * scale does not overflow.
+template <class V>
+HOTFORGE_INLINE V scaled_expm1(V x, Literal<V> scale) {
+  const auto [r, exponent] = split_exp(x);
+  const V power = as<Literal<V>>(exponent + scalar::bits(scale));
+  return fma(power, fma(r * r, polynomial(r, Table<V>::kExp), r), power - scale);
+}
+
+template <class V>
+HOTFORGE_INLINE V expm1(V x) {
+  using F = Format<V>;
+  const V inside = select(abs(x) < 0x1p-60, x, 2 * scaled_expm1(x, 0.5));
+  return select(x < -40, -1, select(x <= F::kExpHigh, inside, x + F::kInfinity));
+}
+
+template <class V>
+HOTFORGE_INLINE V tanh(V x) {
+  const V a = abs(x);
+  const V grown = scaled_expm1(a + a, 1);
+  return flip_sign(select(a > (Format<V>::kSingle ? 9.02 : 19.1), 1, grown / (grown + 2)), x);
+}
+
+template <class V>
+HOTFORGE_INLINE V logistic(V x) { return 1 / (1 + exp(-x)); }
+
+/// x = 2^k (1 + f), with 1 + f within a factor of the square root of 2 from 1.
+template <class V>
+struct LogParts {
+  V k;
+  V f;
+};
+
+template <class V>
+HOTFORGE_INLINE LogParts<V> split_log(V x) {
+  using F = Format<V>;
+  using T = Literal<V>;
+  const auto start = scalar::bits(static_cast<T>(std::numbers::sqrt2 / 2));
+  const auto moved = bits(x) + (scalar::bits(T{1}) - start);
+  const V k = as<T>((moved >> F::kMantissa) + scalar::bits(F::kRounder)) - (F::kRounder + F::kBias);
+  return {k, as<T>((moved & ((typename F::Bits{1} << F::kMantissa) - 1)) + start) - 1};
+}
+
+/// k ln 2 + log(1 + f) + correction, by the series of atanh(f / (2 + f)).
+template <class V>
+HOTFORGE_INLINE V finish_log(V k, V f, V correction) {
+  const V s = f / (2 + f);
+  const V z = s * s;
+  const V half_square = f * 0.5 * f;
+  const V small = fma(s, fma(z, polynomial(z, Table<V>::kLog), half_square), fma(k, Table<V>::kLn2[1], correction));
+  return fma(k, Table<V>::kLn2[0], f - (half_square - small));
+}
+
+/// The logarithm of x where x is not positive and finite, and otherwise `regular`.
+template <class V>
+HOTFORGE_INLINE V log_edges(V x, V regular) {
+  using F = Format<V>;
+  return select(x > 0, select(x < F::kInfinity, regular, F::kInfinity), select(eq(x, 0), x.like(-F::kInfinity), F::kNan));
+}
+
+template <class V>
+HOTFORGE_INLINE V log(V x) {
+  const auto [k, f] = split_log(x);
+  return log_edges(x, finish_log(k, f, x.like(0)));
+}
+
+template <class V>
+HOTFORGE_INLINE V log1p(V x) {
+  const V u = 1 + x;
+  const auto [k, f] = split_log(u);
+  const V lost = select(k > 1, 1 - (u - x), x - (u - 1)) / u;
+  const Mask<V> near_zero = eq(k, 0);
+  const V g = select(near_zero, x, f);
+  const V s = g / (2 + g);
+  const V z = s * s;
+  const V half_square = g * 0.5 * g;
+  const V small = fma(s, fma(z, polynomial(z, Table<V>::kLog), half_square), fma(k, Table<V>::kLn2[1], select(near_zero, 0, lost)));
+  // The two large terms are added exactly, which is what keeps this under 1 ulp.
+  const Wide<V> scaled = wide_product(k, x.like(Table<V>::kLn2[0]));
+  const Wide<V> large = wide_sum(scaled.high, g);
+  const V regular = large.high + ((large.low + scaled.low + small) - half_square);
+  return select(abs(x) < 0x1p-60, x, log_edges(u, regular));
+}
+
+/// The logarithm of a positive, finite f64 to about 64 bits.
+template <class V>
+HOTFORGE_INLINE Wide<V> precise_log(V x) {
+  const auto [k, f] = split_log(x);
+  const Wide<V> divisor = wide_sum(x.like(2), f);
+  const V inverse = 1 / divisor.high;
+  const V s = f * inverse;
+  const V s_low = fma(-s, divisor.low, fma(-s, divisor.high, f)) * inverse;
+  const Wide<V> z = wide_product(s, s);
+  const Wide<V> third = wide_product(s, x.like(Table<V>::kTwoThirds[0]));
+  const Wide<V> cubic = wide_product(third.high, z.high);
+  const V cubic_low = fma(third.high, z.low, fma(fma(s, Table<V>::kTwoThirds[1], third.low), z.high, cubic.low));
+  const V slope = fma(fma(z.high, 2, 2), z.high, 2);
+  const V rest = fma(z.high * z.high * s, polynomial(z.high, Table<V>::kPreciseLog), fma(s_low, slope, cubic_low));
+  const Wide<V> scaled = wide_product(k, x.like(Table<V>::kLn2[0]));
+  const Wide<V> first = wide_sum(scaled.high, s + s);
+  const Wide<V> second = wide_sum(first.high, cubic.high);
+  return wide_sum(second.high, (fma(k, Table<V>::kLn2[1], scaled.low) + first.low + second.low) + rest);
+}
+
+template <class V>
+HOTFORGE_INLINE V pow(V x, V y) {
+  using F = Format<V>;
+  const V a = abs(x);
+  V magnitude = a;
+  if constexpr (F::kSingle) {
+    magnitude = to<float>(exp(to<double>(y) * log(to<double>(a))));
+  } else {
+    const Wide<V> logarithm = precise_log(a);
+    const Wide<V> product = wide_product(y, log_edges(a, logarithm.high));
+    magnitude = exp(Wide<V>{product.high, fma(y, logarithm.low, product.low)});
+  }
+  const Mask<V> whole = eq(floor(y), y);
+  const Mask<V> odd = whole & ne(floor(y * 0.5), y * 0.5);
+  const Mask<V> undefined = (x < 0) & (a < F::kInfinity) & ~whole;
+  const Mask<V> one = eq(y, 0) | eq(x, 1) | (eq(a, 1) & eq(abs(y), F::kInfinity));
+  return select(one, 1, select(undefined, F::kNan, select(odd, flip_sign(magnitude, x), magnitude)));
+}
+
+template <class V>
+HOTFORGE_INLINE V cbrt(V x) {
+  const V a = abs(x);
+  const V guess = exp(log(a) * (1.0 / 3));
+  const V root = fma(a / (guess * guess) - guess, 1.0 / 3, guess);
+  return flip_sign(select((a > 0) & (a < Format<V>::kInfinity), root, guess), x);
+}
+
+/// An angle as a count of quarter turns, in the low bits, and what is left.
+template <class V>
+struct Angle {
+  decltype(bits(V{})) quarters;
+  Wide<V> rest;
+};
+
+template <class V>
+HOTFORGE_INLINE Angle<V> split_angle(V x) {
+  using F = Format<V>;
+  const V shifted = fma(x, 2 * std::numbers::inv_pi, F::kRounder);
+  const V n = shifted - F::kRounder;
+  const V exact = fma(n, -Table<V>::kHalfPi[0], x);
+  const V r = fma(n, -Table<V>::kHalfPi[1], exact);
+  return {bits(shifted), {r, fma(n, -Table<V>::kHalfPi[2], fma(n, -Table<V>::kHalfPi[1], exact - r))}};
+}
+
+template <class V>
+HOTFORGE_INLINE Wide<V> small_sin(Wide<V> r) {
+  const V z = r.high * r.high;
+  return {r.high, fma(z * r.high, polynomial(z, Table<V>::kSin), r.low)};
+}
+
+template <class V>
+HOTFORGE_INLINE Wide<V> small_cos(Wide<V> r) {
+  const V z = r.high * r.high;
+  return {z.like(1), fma(z, fma(z, polynomial(z, Table<V>::kCos), -0.5), -(r.high * r.low))};
+}
+
+template <Op kOp, class V>
+HOTFORGE_INLINE V trigonometric(Angle<V> angle) {
+  const Wide<V> sine = small_sin(angle.rest);
+  const Wide<V> cosine = small_cos(angle.rest);
+  const auto quarters = kOp == Op::Cos ? angle.quarters + 1 : angle.quarters;
+  const Mask<V> odd = ne(quarters & 1, 0);
+  if constexpr (kOp == Op::Tan) {
+    const Wide<V> top = wide_sum(select(odd, -cosine.high, sine.high), select(odd, -cosine.low, sine.low));
+    const Wide<V> bottom = wide_sum(select(odd, sine.high, cosine.high), select(odd, sine.low, cosine.low));
+    const V inverse = 1 / bottom.high;
+    const V ratio = top.high * inverse;
+    return fma(fma(-ratio, bottom.low, fma(-ratio, bottom.high, top.high) + top.low), inverse, ratio);
+  } else {
+    const V value = select(odd, cosine.high + cosine.low, sine.high + sine.low);
+    return flip_sign(value, as<Literal<V>>(quarters << (8 * sizeof(Literal<V>) - 2)));
+  }
+}
+
+template <class V>
+HOTFORGE_INLINE V atan2(V y, V x) {
+  using F = Format<V>;
+  const Mask<V> steep = abs(y) > abs(x);
+  const V small = select(steep, abs(x), abs(y));
+  const V large = select(steep, abs(y), abs(x));
+  const V t = select(eq(small, large), select(eq(large, 0), x.like(0), 1), small / large);
+  const V z = t * t;
+  const V lost = select((large > 0) & (large < F::kInfinity), fma(-t, large, small) / large, 0);
+  const V tail = fma(t * z, polynomial(z, Table<V>::kAtan), lost * fma(z, -0.5, 1));
+  const Mask<V> left = sign_bit_set(x);
+  const V quarters = select(steep, 1, select(left, x.like(2), 0));
+  const Mask<V> subtract = steep ^ left;
+  const Wide<V> sum = wide_sum(quarters * Table<V>::kHalfPi[0], select(subtract, -t, t));
+  return flip_sign(sum.high + (fma(quarters, Table<V>::kHalfPi[1], sum.low) + select(subtract, -tail, tail)), y);
+}
+
+/// erfc of a number that is not negative. The polynomial is that of (1 + 2a) exp(a^2) erfc(a) - 1.
+template <class V>
+HOTFORGE_INLINE V positive_erfc(V a) {
+  constexpr bool kSingle = Format<V>::kSingle;
+  const V p = polynomial(fma(a / (a + (kSingle ? 2 : 4)), 2, -1), Table<V>::kErfc);
+  const V decay = exp(wide_product(a, -a));
+  return select(a > (kSingle ? 10 : 27), 0, fma(p, decay, decay) / fma(a, 2, 1));
+}
+
+template <class V>
+HOTFORGE_INLINE V erfc(V x) {
+  const V value = positive_erfc(abs(x));
+  return select(x < 0, 2 - value, value);
+}
+
+template <class V>
+HOTFORGE_INLINE V erf(V x) {
+  return select(abs(x) < 1, fma(x, polynomial(x * x, Table<V>::kErf), x), flip_sign(1 - positive_erfc(abs(x)), x));
+}
+
+template <class V>
+HOTFORGE_INLINE V erf_inv(V x) {
+  using F = Format<V>;
+  const V gap = fma(-x, x, 1);
+  const auto [k, f] = split_log(gap);
+  const V w = -finish_log(k, f, x.like(0));
+  const V root = sqrt(w);
+  V tail = polynomial(root - 3, Table<V>::kErfInvTail);
+  if constexpr (!F::kSingle) tail = select(w < 16, tail, polynomial(root - 5, Table<V>::kErfInvFarTail));
+  const V ratio = select(w < 5, polynomial(w - 2.5, Table<V>::kErfInvCentre), tail);
+  return x * select(gap > 0, ratio, select(eq(gap, 0), x.like(F::kInfinity), F::kNan));
+}
+
+template <class V>
+HOTFORGE_INLINE V remainder(V x, V y) {
+  const V rest = fma(-floor(abs(x) / abs(y)), abs(y), abs(x));
+  return flip_sign(abs(select(rest < 0, rest + abs(y), rest)), x);
+}
+
+/// Whether `op`, on floats, is defined here rather than being a primitive.
+constexpr bool is_function(Op op) { return op == Op::Rem || op == Op::Pow || op == Op::Atan2 || (op >= Op::Rsqrt && op <= Op::ErfInv); }
+
+/// Whether some arguments need `rare_result`.
+constexpr bool has_rare_path(Op op) { return op == Op::Rem || op == Op::Sin || op == Op::Cos || op == Op::Tan; }
+
+template <Op kOp, class V>
+HOTFORGE_INLINE V evaluate(V x, V y) {
+  if constexpr (kOp == Op::Rem) return remainder(x, y);
+  if constexpr (kOp == Op::Pow) return pow(x, y);
+  if constexpr (kOp == Op::Atan2) return atan2(x, y);
+  if constexpr (kOp == Op::Rsqrt) return 1 / sqrt(x);
+  if constexpr (kOp == Op::Cbrt) return cbrt(x);
+  if constexpr (kOp == Op::Exp) return exp(x);
+  if constexpr (kOp == Op::Expm1) return expm1(x);
+  if constexpr (kOp == Op::Log) return log(x);
+  if constexpr (kOp == Op::Log1p) return log1p(x);
+  if constexpr (kOp == Op::Sin || kOp == Op::Tan) return select(eq(x, 0), x, trigonometric<kOp>(split_angle(x)));
+  if constexpr (kOp == Op::Cos) return trigonometric<kOp>(split_angle(x));
+  if constexpr (kOp == Op::Tanh) return tanh(x);
+  if constexpr (kOp == Op::Logistic) return logistic(x);
+  if constexpr (kOp == Op::Erf) return erf(x);
+  if constexpr (kOp == Op::Erfc) return erfc(x);
+  if constexpr (kOp == Op::ErfInv) return erf_inv(x);
+}
+
+template <Op kOp, class V>
+HOTFORGE_INLINE Mask<V> is_rare(V x, V y) {
+  if constexpr (kOp == Op::Rem) {
+    return ~((abs(x) < abs(y) * (Format<V>::kRounder / 4)) & (abs(y) < Format<V>::kInfinity));
+  } else {
+    return abs(x) > Format<V>::kLargeAngle;
+  }
+}
+
+/// The slow, scalar path for huge angles and quotients.
+double rare_result(Op op, double x, double y);
+
+struct Expansion {
+  Emitter::Handle value;
+  Emitter::Handle is_rare;  ///< Only if the op has a rare path.
+};
+Expansion expand(Emitter& emitter, Op op, DType type, Emitter::Handle x, Emitter::Handle y);
+
+}  // namespace hotforge::kernel::math

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "ir/graph.h"
+#include "kernel/kernel.h"
+#include "kernel/routine.h"
+
+namespace hotforge::kernel {
+
+using StorageId = int32_t;
+constexpr StorageId kNoStorage = -1;
+
+/// One block of memory that a plan uses.
+struct Storage {
+  enum class Kind : uint8_t {
+    Unused,
+    Temporary,  ///< At `offset` in the call's arena.
+    Scratch,    ///< Exists only a tile at a time, at `offset` in the scratch memory of its Group's thread.
+    Parameter,  ///< Number `index`. It is written only if the caller donated it.
+    Output,     ///< Allocated for each call.
+    Constant,
+  };
+  Kind kind = Kind::Temporary;
+  int64_t bytes = 0;
+  int64_t offset = 0;
+  int32_t index = 0;
+  bool written = false;
+  std::shared_ptr<const ir::Literal> literal;
+};
+
+/// A step's use of part of a storage.
+struct Access {
+  StorageId storage = kNoStorage;
+  int64_t offset = 0;
+  int64_t bytes = 0;
+  bool reads = false;
+  bool writes = false;
+  /// Cut the step's extent and these bytes into this many equal parts: each part touches only its own bytes.
+  int64_t parts = 1;
+};
+
+struct Step;
+using Steps = std::vector<Step>;
+
+struct Step {
+  enum class Kind : uint8_t {
+    Kernel,
+    Routine,
+    Copy,   ///< To access 0 from access 1.
+    Swap,   ///< Exchanges the memory of two storages. The enclosing While puts it back when it ends.
+    While,  ///< Runs block 0, and while access 0 then holds true, block 1 and again.
+    Case,   ///< Runs the block that access 0 numbers, or the last.
+    Group,  ///< Runs block 0 tile by tile: `extent` cuts every step in it into as many parts, and `grain` make a tile.
+  };
+  Kind kind = Kind::Kernel;
+  SmallVector<Access, 3> accesses;
+  std::shared_ptr<const kernel::Kernel> kernel;
+  std::shared_ptr<const kernel::Routine> routine;
+  std::vector<Steps> blocks;
+  int64_t extent = 1;
+  int64_t grain = 1;
+  double cost = 0;
+  int64_t scratch_bytes = 0;
+  Location location;
+};
+
+struct Plan {
+  std::vector<Storage> storages;
+  Steps steps;
+  std::vector<StorageId> results;  ///< Each is an Output, or a donated Parameter, and no two are the same.
+  int64_t arena_bytes = 0;
+};
+
+/// A step that costs less than this is not worth waking another thread for.
+constexpr double kParallelCost = 16'000;
+
+/// Calls `visit` with each step, and then with those inside it.
+template <class StepList, class Visit>
+void for_each_step(StepList& steps, const Visit& visit) {
+  for (auto& step : steps) {
+    visit(step);
+    for (auto& block : step.blocks) for_each_step(block, visit);
+  }
+}
+
+std::string print(const Plan& plan);
+
+}  // namespace hotforge::kernel

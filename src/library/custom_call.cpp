@@ -1,0 +1,225 @@
+#include <atomic>
+#include <cstring>
+#include <deque>
+#include <future>
+#include <map>
+
+#include "library/ffi.h"
+#include "library/library.h"
+#include "support/fork_safe_mutex.h"
+
+namespace hotforge::library {
+namespace ffi {
+
+struct Status {
+  std::string message;
+  int32_t code;
+};
+
+struct Future {
+  std::promise<Status*> promise;
+  std::future<Status*> outcome = promise.get_future();
+};
+
+/// The state of one call site, by the stage that set it.
+struct Context {
+  std::array<std::shared_ptr<void>, 4> states;
+  int64_t run = 0;
+};
+
+namespace {
+
+struct Registry {
+  ForkSafeMutex mutex;
+  std::map<std::string, Handlers, std::less<>> targets;
+  std::map<int64_t, void (*)(void*)> deleters;
+};
+
+Registry& registry() {
+  static auto* instance = new Registry;
+  return *instance;
+}
+
+Status* unavailable(const char* what) { return new Status{fmt::format("{} is not available on hotforge", what), static_cast<int32_t>(ErrorKind::Unsupported)}; }
+
+Status* set_state(State* args) {
+  const std::lock_guard lock(registry().mutex);
+  void (*deleter)(void*) = registry().deleters[*args->type];
+  args->context->states[static_cast<int>(args->stage) & 3].reset(args->state, deleter != nullptr ? deleter : [](void*) {});
+  return nullptr;
+}
+
+/// Adapts a function that cannot fail.
+template <auto kFunction, class Args>
+Status* succeed(Args* args) {
+  kFunction(*args);
+  return nullptr;
+}
+
+// A target gets no threads of hotforge's: what it schedules runs at once.
+const Api kApi = {
+    .create_status = [](CreateStatus* args) { return new Status{args->message, args->code}; },
+    .status_message = [](ReadStatus* args) { args->message = args->status->message.c_str(); },
+    .destroy_status = [](ReadStatus* args) { delete args->status; },
+    .register_handler = succeed<[](RegisterHandler& args) { register_target({args.name.data, args.name.size}, args.handlers); }>,
+    .get_stream = [](void*) { return unavailable("a GPU stream"); },
+    .register_type = succeed<[](RegisterType& args) { register_type(*args.id, args.info); }>,
+    .get_user_data = [](void*) { return unavailable("user data"); },
+    .set_state = set_state,
+    .get_state = succeed<[](State& args) { args.state = args.context->states[static_cast<int>(args.stage) & 3].get(); }>,
+    .allocate = succeed<[](Allocate& args) { args.data = std::aligned_alloc(std::max<size_t>(args.alignment, kAlignment), args.size); }>,
+    .free = succeed<[](Free& args) { std::free(args.data); }>,
+    .schedule = succeed<[](Schedule& args) { args.task(args.data); }>,
+    .count_threads = succeed<[](CountThreads& args) { *args.threads = 1; }>,
+    .create_future = succeed<[](SetFuture& args) { args.future = new Future; }>,
+    .set_future_available = succeed<[](SetFuture& args) { std::promise<Status*>(std::move(args.future->promise)).set_value(nullptr); }>,
+    .set_future_error = succeed<[](SetFuture& args) { std::promise<Status*>(std::move(args.future->promise)).set_value(args.status); }>,
+    .get_run_id = succeed<[](GetNumber<int64_t>& args) { args.value = args.context->run; }>,
+    .get_device_ordinal = succeed<[](GetNumber<int32_t>& args) { args.value = 0; }>,
+};
+
+/// A dictionary of attributes in the form that a handler reads.
+class AttributeTable {
+ public:
+  explicit AttributeTable(const ir::CallAttribute& dictionary) {
+    using Kind = ir::CallAttribute::Kind;
+    for (const ir::CallAttribute& member : dictionary.members) {
+      names_.push_back(&strings_.emplace_back(Bytes{member.name.data(), member.name.size()}));
+      switch (member.kind) {
+        case Kind::Scalar: add(AttributeKind::Scalar, &scalars_.emplace_back(Scalar{ir::xla_type_code(member.dtype), member.bytes.data()})); break;
+        case Kind::Array:
+          add(AttributeKind::Array, &arrays_.emplace_back(Array{ir::xla_type_code(member.dtype), member.bytes.size() / ir::byte_size(member.dtype), member.bytes.data()}));
+          break;
+        case Kind::String: add(AttributeKind::String, &strings_.emplace_back(Bytes{member.bytes.data(), member.bytes.size()})); break;
+        case Kind::Dictionary: add(AttributeKind::Dictionary, &nested_.emplace_back(std::make_unique<AttributeTable>(member))->view); break;
+      }
+    }
+    view = {.size = length(items_), .kinds = kinds_.data(), .names = names_.data(), .items = items_.data()};
+  }
+
+  Attributes view{};
+
+ private:
+  void add(AttributeKind kind, const void* item) {
+    kinds_.push_back(kind);
+    items_.push_back(item);
+  }
+
+  std::vector<AttributeKind> kinds_;
+  std::vector<const Bytes*> names_;
+  std::vector<const void*> items_;
+  std::deque<Bytes> strings_;
+  std::deque<Scalar> scalars_;
+  std::deque<Array> arrays_;
+  std::vector<std::unique_ptr<AttributeTable>> nested_;
+};
+
+class ForeignCall : public kernel::Routine {
+ public:
+  ForeignCall(std::shared_ptr<const ir::CallTarget> target, std::vector<ir::Type> operands, const std::vector<ir::Type>& results)
+      : target_(std::move(target)), operand_count_(length(operands)), types_(std::move(operands)), attributes_(target_->config) {
+    append(types_, results);
+    kinds_.resize(types_.size(), kBufferKind);
+    {
+      const std::lock_guard lock(registry().mutex);
+      const auto found = registry().targets.find(target_->name);
+      if (found == registry().targets.end()) unsupported("no target named {} is registered", target_->name);
+      handlers_ = found->second;
+    }
+    call(handlers_.instantiate, Stage::Instantiate, nullptr, instance_);
+    cost = 1000;
+  }
+
+  std::string name() const override { return target_->name; }
+
+  void run(void* const* buffers, int64_t, int64_t, const kernel::CallContext&) const override {
+    static std::atomic<int64_t> runs{0};
+    Context context{instance_.states, ++runs};
+    call(handlers_.prepare, Stage::Prepare, buffers, context);
+    call(handlers_.initialize, Stage::Initialize, buffers, context);
+    call(handlers_.execute, Stage::Execute, buffers, context);
+  }
+
+ private:
+  void call(Handler* handler, Stage stage, void* const* data, Context& context) const {
+    if (handler == nullptr) return;
+    SmallVector<Buffer, 8> buffers(types_.size());
+    SmallVector<Buffer*, 8> items;
+    for (size_t i = 0; i < types_.size(); ++i) {
+      buffers[i] = {.dtype = ir::xla_type_code(types_[i].dtype), .data = data != nullptr ? data[i] : nullptr, .rank = types_[i].rank(), .dims = types_[i].dims.data()};
+      items.push_back(&buffers[i]);
+    }
+    CallFrame frame{.api = &kApi, .context = &context, .stage = stage,
+                    .arguments = {.size = operand_count_, .kinds = kinds_.data(), .items = items.data()},
+                    .results = {.size = length(types_) - operand_count_, .kinds = kinds_.data(), .items = items.data() + operand_count_},
+                    .attributes = attributes_.view};
+    const FloatMode mode(FloatMode::Subnormals::Keep);
+    std::unique_ptr<Status> status(handler(&frame));
+    if (const std::unique_ptr<Future> future(frame.future); future && !status) status.reset(future->outcome.get());
+    if (status) throw Error(static_cast<ErrorKind>(status->code), status->message);
+  }
+
+  std::shared_ptr<const ir::CallTarget> target_;
+  int64_t operand_count_;
+  std::vector<ir::Type> types_;
+  std::vector<int32_t> kinds_;
+  AttributeTable attributes_;
+  Handlers handlers_{};
+  Context instance_;
+};
+
+}  // namespace
+
+void register_target(std::string_view name, const Handlers& handlers) {
+  const std::lock_guard lock(registry().mutex);
+  registry().targets[std::string(name)] = handlers;
+}
+
+void register_type(int64_t& id, const TypeInfo* info) {
+  // XLA, which may share these types, numbers its own from 1.
+  constexpr int64_t kFirstId = int64_t{1} << 32;
+  const std::lock_guard lock(registry().mutex);
+  if (id == 0) id = kFirstId + length(registry().deleters);
+  registry().deleters[id] = info != nullptr ? info->deleter : nullptr;
+}
+
+}  // namespace ffi
+
+namespace {
+
+/// Its operands are the data, if it sends, and a token; its results the data, if it receives, and a token.
+class HostTransfer : public kernel::Routine {
+ public:
+  HostTransfer(const ir::CallTarget& target, const std::vector<ir::Type>& operands, const std::vector<ir::Type>& results) : sends_(target.name == "hotforge.send") {
+    const auto& members = target.config.members;
+    require(members.size() == 1 && members[0].bytes.size() == sizeof(channel_), "a transfer needs its channel");
+    if (operands.size() != (sends_ ? 2 : 1) || results.size() != (sends_ ? 1 : 2)) unsupported("a transfer of several arrays");
+    std::memcpy(&channel_, members[0].bytes.data(), sizeof(channel_));
+    bytes_ = (sends_ ? operands : results)[0].bytes();
+    cost = 1000;
+  }
+
+  std::string name() const override { return sends_ ? "send" : "recv"; }
+
+  void run(void* const* buffers, int64_t, int64_t, const kernel::CallContext& context) const override {
+    if (context.host == nullptr) fail("the caller gave no callback for channel {}", channel_);
+    const FloatMode mode(FloatMode::Subnormals::Keep);
+    const std::span data(static_cast<std::byte*>(buffers[sends_ ? 0 : 1]), bytes_);
+    if (sends_) return context.host->send(channel_, data);
+    context.host->receive(channel_, data);
+  }
+
+ private:
+  bool sends_;
+  int64_t channel_ = 0;
+  int64_t bytes_ = 0;
+};
+
+}  // namespace
+
+RoutinePointer make_custom_call(std::shared_ptr<const ir::CallTarget> target, std::vector<ir::Type> operands, std::vector<ir::Type> results) {
+  if (target->name == "hotforge.send" || target->name == "hotforge.recv") return std::make_unique<HostTransfer>(*target, operands, results);
+  return std::make_unique<ffi::ForeignCall>(std::move(target), std::move(operands), results);
+}
+
+}  // namespace hotforge::library

@@ -1,0 +1,105 @@
+#include "library/multiply.h"
+
+#include <algorithm>
+
+#include "support/simd.h"
+
+namespace hotforge::library {
+namespace {
+
+template <class T, int kBytes>
+struct Tiles {
+  static constexpr int kLanes = kBytes / sizeof(T);
+  using V = Vector<T, kLanes>;
+
+  template <int kRows, int kVectors, bool kPartial>
+  HOTFORGE_INLINE static void tile(const Block<T>& block, int64_t row, const T* b, T* c, int64_t width) {
+    const Vector<bool, kLanes> last = first_lanes<kLanes>(width - int64_t{kVectors - 1} * kLanes);
+    const auto load = [&](const T* from, int v) HOTFORGE_ALWAYS_INLINE {
+      return kPartial && v == kVectors - 1 ? __builtin_masked_load(last, from + v * kLanes, V{}) : load_vector<kLanes>(from + v * kLanes);
+    };
+    const T* a[kRows];
+    V sums[kRows][kVectors] = {};
+#pragma unroll
+    for (int i = 0; i < kRows; ++i) a[i] = block.a + block.row_offsets[row + i];
+    const int64_t b_stride = block.b_stride;
+    const int64_t* const end = block.depth_offsets + block.depth;
+#pragma unroll 2
+    for (const int64_t* offset = block.depth_offsets; offset != end; ++offset, b += b_stride) {
+      V right[kVectors];
+#pragma unroll
+      for (int v = 0; v < kVectors; ++v) right[v] = load(b, v);
+#pragma unroll
+      for (int i = 0; i < kRows; ++i) {
+        const V left = a[i][*offset];
+#pragma unroll
+        for (int v = 0; v < kVectors; ++v) sums[i][v] = __builtin_elementwise_fma(left, right[v], sums[i][v]);
+      }
+    }
+    const int64_t c_stride = block.c_stride;
+    const Combine combine = block.combine;
+#pragma unroll
+    for (int i = 0; i < kRows; ++i, c += c_stride) {
+#pragma unroll
+      for (int v = 0; v < kVectors; ++v) {
+        V result = sums[i][v];
+        if (combine != Combine::Assign) result = combine == Combine::Add ? load(c, v) + result : load(c, v) - result;
+        if (kPartial && v == kVectors - 1) {
+          __builtin_masked_store(last, result, c + v * kLanes);
+        } else {
+          store_vector(c + v * kLanes, result);
+        }
+      }
+    }
+  }
+
+  template <int kRows, int kVectors = product_tile_vectors(kBytes)>
+  HOTFORGE_INLINE static void tile_of_width(const Block<T>& block, int64_t row, const T* b, T* c, int64_t width) {
+    if constexpr (kVectors > 1) {
+      if (width <= int64_t{kVectors - 1} * kLanes) return tile_of_width<kRows, kVectors - 1>(block, row, b, c, width);
+    }
+    if (width == int64_t{kVectors} * kLanes) return tile<kRows, kVectors, false>(block, row, b, c, width);
+    tile<kRows, kVectors, true>(block, row, b, c, width);
+  }
+
+  /// These rows of `a` stay in the first-level cache while all of `b` passes by.
+  template <int kRows, int kVectors = product_tile_vectors(kBytes)>
+  HOTFORGE_INLINE static void strip(const Block<T>& block, int64_t row) {
+    constexpr int64_t kWidth = int64_t{kVectors} * kLanes;
+    const T* b = block.b;
+    for (int64_t first = 0; first < block.columns; first += block.panel, b += block.panel_stride) {
+      const int64_t columns = std::min(block.panel, block.columns - first);
+      for (int64_t column = 0; column < columns; column += kWidth) {
+        tile_of_width<kRows, kVectors>(block, row, b + column, block.c + row * block.c_stride + first + column, std::min(kWidth, columns - column));
+      }
+    }
+  }
+
+  HOTFORGE_INLINE static void run(const Block<T>& block) {
+    int64_t row = 0;
+    // A narrow block needs more rows to keep the FMA units busy.
+    if (block.columns <= kLanes) {
+      for (; row + 8 <= block.rows && row + 12 != block.rows; row += 8) strip<8, 1>(block, row);
+    }
+    for (; row + 6 <= block.rows && row + 8 != block.rows; row += 6) strip<6>(block, row);
+    for (; row + 4 <= block.rows; row += 4) strip<4>(block, row);
+    for (; row + 2 <= block.rows; row += 2) strip<2>(block, row);
+    if (row < block.rows) strip<1>(block, row);
+  }
+};
+
+template <class T>
+struct Multiply {
+  template <int kBytes>
+  HOTFORGE_INLINE static void run(const Block<T>& block) { Tiles<T, kBytes>::run(block); }
+};
+
+}  // namespace
+
+template <class T>
+MultiplyFunction<T> multiply_for(Isa isa) { return Multiversioned<Multiply<T>, const Block<T>&>::for_isa(isa); }
+
+template MultiplyFunction<float> multiply_for<float>(Isa);
+template MultiplyFunction<double> multiply_for<double>(Isa);
+
+}  // namespace hotforge::library

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <utility>
+
+#include "ir/view.h"
+#include "support/simd.h"
+
+namespace hotforge::library {
+
+/// Where element `index` of a walk over `axes` is.
+inline int64_t offset_of(const ir::Axes& axes, int64_t index) {
+  int64_t offset = 0;
+  for (int64_t axis = length(axes.sizes) - 1; axis > 0; --axis) {
+    offset += index % axes.sizes[axis] * axes.strides[axis];
+    index /= axes.sizes[axis];
+  }
+  return axes.sizes.empty() ? 0 : offset + index * axes.strides[0];
+}
+
+/// Writes the offsets of `count` elements from `first` on.
+inline void list_offsets(const ir::Axes& axes, int64_t first, int64_t count, int64_t* offsets) {
+  const int64_t run = axes.sizes.empty() ? 1 : axes.sizes.back();
+  const int64_t stride = axes.sizes.empty() ? 0 : axes.strides.back();
+  for (int64_t done = 0, skipped = first < run ? first : first % run; done < count; skipped = 0) {
+    const int64_t start = offset_of(axes, first + done);
+    const int64_t taken = std::min(run - skipped, count - done);
+    for (int64_t i = 0; i < taken; ++i) offsets[done + i] = start + i * stride;
+    done += taken;
+  }
+}
+
+template <int kHalf, class V, size_t... kLane>
+HOTFORGE_INLINE V interleave(V a, V b, std::index_sequence<kLane...>) {
+  constexpr size_t kLanes = sizeof...(kLane);
+  return __builtin_shufflevector(a, b, (kLane / 2 + kLane % 2 * kLanes + kHalf * kLanes / 2)...);
+}
+
+/// Transposes a square of vectors in registers.
+template <int kLanes, class V>
+HOTFORGE_INLINE void transpose_square(V (&rows)[kLanes]) {
+#pragma unroll
+  for (int round = 1; round < kLanes; round *= 2) {
+    V next[kLanes];
+#pragma unroll
+    for (int i = 0; i < kLanes / 2; ++i) {
+      next[2 * i] = interleave<0>(rows[i], rows[i + kLanes / 2], std::make_index_sequence<kLanes>());
+      next[2 * i + 1] = interleave<1>(rows[i], rows[i + kLanes / 2], std::make_index_sequence<kLanes>());
+    }
+#pragma unroll
+    for (int i = 0; i < kLanes; ++i) rows[i] = next[i];
+  }
+}
+
+/// to[i * to_stride + j] = from[column_offsets[j] + i], for i below `rows` and j below `columns`.
+template <int kLanes, class T>
+HOTFORGE_INLINE void transpose_block(const T* from, const int64_t* column_offsets, int64_t rows, int64_t columns, T* to, int64_t to_stride) {
+  if (rows < kLanes || columns < kLanes) {
+    if constexpr (kLanes > 4) return transpose_block<kLanes / 2>(from, column_offsets, rows, columns, to, to_stride);
+    for (int64_t i = 0; i < rows; ++i) {
+      for (int64_t j = 0; j < columns; ++j) to[i * to_stride + j] = from[column_offsets[j] + i];
+    }
+    return;
+  }
+  // The last square in each direction overlaps the one before it.
+  for (int64_t next_j = 0; next_j < columns; next_j += kLanes) {
+    const int64_t j = std::min(next_j, columns - kLanes);
+    for (int64_t next_i = 0; next_i < rows; next_i += kLanes) {
+      const int64_t i = std::min(next_i, rows - kLanes);
+      Vector<T, kLanes> square[kLanes];
+#pragma unroll
+      for (int k = 0; k < kLanes; ++k) square[k] = load_vector<kLanes>(from + column_offsets[j + k] + i);
+      transpose_square<kLanes>(square);
+#pragma unroll
+      for (int k = 0; k < kLanes; ++k) store_vector(to + (i + k) * to_stride + j, square[k]);
+    }
+  }
+}
+
+}  // namespace hotforge::library

@@ -1,0 +1,127 @@
+#include <unordered_map>
+
+#include "ir/view.h"
+#include "passes/passes.h"
+#include "passes/rewrite.h"
+
+namespace hotforge::passes {
+namespace {
+
+/// An array this large is not stored just to save a little arithmetic.
+constexpr int64_t kLargeArray = 16384;
+
+/// Rebuilds a loop or a branch around a new list of captured values.
+class Recapture {
+ public:
+  Recapture(Builder& outer, const Node& node) : outer_(outer), node_(node), first_operand_(node.op == Op::Case ? 1 : 0) {
+    for (int64_t i = 0; node.op == Op::While && i < length(node.results()); ++i) {
+      if (node.region(1).results[i] != i) carries_.push_back(i);
+    }
+  }
+
+  Value run() {
+    std::vector<std::vector<Value>> outside;
+    for (const ir::Region& region : node_.attributes->regions) outside.push_back(move_out(*region));
+    Values operands = concat(pick(node_.operands, carries_), captured_);
+    ir::Attributes attributes;
+    for (size_t i = 0; i < outside.size(); ++i) {
+      Builder inner(outer_.graph().types(operands));
+      const Values results = rebuild(inner, node_.region(static_cast<int64_t>(i)), outside[i]);
+      attributes.regions.push_back(std::make_shared<const Graph>(inner.finish(node_.op == Op::While && i == 1 ? pick(results, carries_) : results)));
+    }
+    if (node_.op == Op::Case) return outer_.add(Op::Case, concat({node_.operands[0]}, operands), std::move(attributes), {});
+    const Value loop = outer_.add(Op::While, operands, std::move(attributes), {});
+    Values results = sublist(node_.operands, 0, length(node_.results()));
+    for (int64_t i = 0; i < length(carries_); ++i) results[carries_[i]] = outer_.result(loop, i);
+    return outer_.tuple(results);
+  }
+
+ private:
+  /// Whether the outer value costs nothing to make again inside a region, given its operand.
+  bool is_free(Value value) const {
+    const Node& node = outer_[value];
+    return node.op == Op::Constant || node.op == Op::Iota || (ir::is_reindexing(node.op) && node.op != Op::Transpose);
+  }
+
+  bool may_move(const Node& node) const {
+    if (node_.op != Op::While || node.op == Op::While || node.op == Op::Case || node.op == Op::CustomCall) return false;
+    if (!ir::has_trait(node.op, ir::kElementwise) || node.type.elements() < kLargeArray) return true;
+    return ir::info(node.op).cost > 2 || std::ranges::any_of(node.operands, [&](Value operand) { return outer_[operand].op != Op::Broadcast && outer_[operand].op != Op::Iota; });
+  }
+
+  void capture(Value value) {
+    for (int depth = 0; is_free(value) && depth < kLongestChain; ++depth) {
+      if (outer_[value].operands.empty()) return;
+      value = outer_[value].operands[0];
+    }
+    if (positions_.try_emplace(value, carries_.size() + captured_.size()).second) captured_.push_back(value);
+  }
+
+  /// Copies the invariant nodes to the outer graph, and captures those that the rest read.
+  std::vector<Value> move_out(const Graph& region) {
+    std::vector<Value> outside(region.size(), kNoValue);
+    for (Value i = 0; i < region.parameter_count; ++i) outside[i] = node_.operands[first_operand_ + i];
+    for (const int64_t carry : carries_) outside[carry] = kNoValue;
+    for (Value value = region.parameter_count; value < region.size(); ++value) {
+      Node node = region[value];
+      for (Value& operand : node.operands) operand = outside[operand];
+      if (!contains(node.operands, kNoValue) && may_move(node)) {
+        outside[value] = outer_.insert(std::move(node));
+        continue;
+      }
+      for (const Value operand : node.operands) {
+        if (operand != kNoValue) capture(operand);
+      }
+    }
+    for (const Value result : region.results) {
+      if (outside[result] != kNoValue) capture(outside[result]);
+    }
+    return outside;
+  }
+
+  Value bring_in(Builder& inner, Value value) const {
+    if (const auto position = positions_.find(value); position != positions_.end()) return position->second;
+    Node node = outer_[value];
+    for (Value& operand : node.operands) operand = bring_in(inner, operand);
+    return inner.insert(std::move(node));
+  }
+
+  Values rebuild(Builder& inner, const Graph& region, const std::vector<Value>& outside) const {
+    std::vector<Value> mapped(region.size());
+    for (Value i = 0; i < length(carries_); ++i) mapped[carries_[i]] = i;
+    const auto inside = [&](Value value) { return outside[value] != kNoValue ? bring_in(inner, outside[value]) : mapped[value]; };
+    for (Value value = region.parameter_count; value < region.size(); ++value) {
+      if (outside[value] != kNoValue) continue;
+      Node node = region[value];
+      for (Value& operand : node.operands) operand = inside(operand);
+      mapped[value] = inner.insert(std::move(node));
+    }
+    Values results = region.results;
+    for (Value& result : results) result = inside(result);
+    return results;
+  }
+
+  static constexpr int kLongestChain = 8;
+
+  Builder& outer_;
+  const Node& node_;
+  int first_operand_;
+  Dims carries_;
+  Values captured_;
+  std::unordered_map<Value, Value> positions_;
+};
+
+}  // namespace
+
+PassStats hoist(Graph& graph) {
+  bool rebuilding = false;
+  return rewrite(graph, [&](Builder& b, const Node& node) {
+    if ((node.op != Op::While && node.op != Op::Case) || rebuilding) return kNoValue;
+    rebuilding = true;
+    const Value value = Recapture(b, node).run();
+    rebuilding = false;
+    return value;
+  });
+}
+
+}  // namespace hotforge::passes

@@ -1,0 +1,161 @@
+#include "ir/view.h"
+#include "passes/passes.h"
+#include "passes/rewrite.h"
+
+namespace hotforge::passes {
+namespace {
+
+/// Up to this many multiplications, a product runs inside a kernel.
+constexpr int64_t kTinyProduct = 1024;
+constexpr int64_t kLargeMatrix = 2048;
+constexpr int64_t kRowChunk = 16384;
+constexpr int64_t kColumnChunk = 128;
+
+struct Operand {
+  Value value;
+  Dims batch;
+  Dims contracted;
+  Dims free;
+  int64_t free_size;
+};
+
+class ProductLowering {
+ public:
+  ProductLowering(Builder& b, const Node& node, Isa isa)
+      : b_(b), node_(node), isa_(isa), lhs_(operand(0)), rhs_(operand(1)), depth_(product(pick(b.dims(lhs_.value), lhs_.contracted))) {}
+
+  Value run() {
+    const int64_t rows = lhs_.free_size;
+    const int64_t columns = rhs_.free_size;
+    const bool narrow = std::min(rows, columns) <= 4 && depth_ <= 8;
+    if (!ir::is_float(node_.type.dtype) || depth_ == 1 || narrow || rows * columns == 1 || rows * columns * depth_ <= kTinyProduct) return as_fold();
+    if (columns == 1) std::swap(lhs_, rhs_);
+    // A vector times a matrix: packing pays only if it can leave a loop.
+    if (lhs_.free_size == 1 && !(is_invariant(rhs_) && depth_ * rhs_.free_size >= kLargeMatrix && rhs_.free_size >= 16)) {
+      if (columns == 1) std::swap(lhs_, rhs_);
+      return as_fold();
+    }
+    if (const Value split = split_depth(); split != kNoValue) return split;
+    return columns > 1 && is_direct() ? direct() : packed();
+  }
+
+ private:
+  Operand operand(int side) const {
+    const Value value = node_.operands[side];
+    const Dims& batch = node_.list(ir::dot::kLhsBatch + side);
+    const Dims& contracted = node_.list(ir::dot::kLhsContract + side);
+    const Dims free = other_axes(b_.rank(value), join(batch, contracted));
+    return {value, batch, contracted, free, product(pick(b_.dims(value), free))};
+  }
+
+  Dims sizes(const Operand& x, const Dims& axes) const { return pick(b_.dims(x.value), axes); }
+
+  bool is_invariant(const Operand& x) const {
+    const Value base = ir::deepest_view(b_.graph(), x.value).base;
+    return b_[base].op == Op::Parameter && base >= b_.first_invariant;
+  }
+
+  Value as_fold() const {
+    // The axes follow the larger operand's memory, so that it is read in order and its producer can fuse.
+    const int64_t batch = length(lhs_.batch);
+    const int64_t kept = node_.type.rank();
+    const Dims dims = join(node_.type.dims, sizes(lhs_, lhs_.contracted));
+    const auto places = [&](const Operand& x, int64_t first_free) {
+      const Dims targets = join(sequence(0, batch), sequence(first_free, first_free + length(x.free)), sequence(kept, length(dims)));
+      return pick(targets, inverse_permutation(join(x.batch, x.free, x.contracted)));
+    };
+    const Dims lhs_places = places(lhs_, batch);
+    const Dims rhs_places = places(rhs_, batch + length(lhs_.free));
+    Dims order = rhs_.free_size == 1 ? lhs_places : lhs_.free_size == 1 ? rhs_places : sequence(0, length(dims));
+    order = join(other_axes(length(dims), order), order);
+    const Dims position = inverse_permutation(order);
+    const Expr x{&b_, b_.broadcast(lhs_.value, pick(dims, order), pick(position, lhs_places))};
+    const Expr terms = x * x.wrap(b_.broadcast(rhs_.value, pick(dims, order), pick(position, rhs_places)));
+    const Dims reduced = sublist(position, kept, length(dims));
+    const Dims remaining = pick(order, other_axes(length(dims), reduced));
+    const Value total = depth_ == 1 ? b_.reshape(terms, pick(dims, remaining)) : b_.fold(Op::Add, terms, reduced);
+    return b_.transpose(total, inverse_permutation(remaining));
+  }
+
+  /// A small result over a long depth gives threads nothing to share, unless the depth is cut.
+  Value split_depth() const {
+    if (depth_ < 4096 || node_.type.elements() > 8192 || product(sizes(lhs_, lhs_.batch)) > 1) return kNoValue;
+    const auto first = std::ranges::find_if(lhs_.contracted, [&](int64_t axis) { return b_.dims(lhs_.value)[axis] > 1; }) - lhs_.contracted.begin();
+    const int64_t size = b_.dims(lhs_.value)[lhs_.contracted[first]];
+    int64_t pieces = std::min<int64_t>(16, depth_ / 1024);
+    while (size % pieces != 0) --pieces;
+    if (pieces == 1) return kNoValue;
+    Values operands;
+    std::vector<Dims> lists(4);
+    for (const Operand* x : {&lhs_, &rhs_}) {
+      const int64_t cut = x->contracted[first];
+      Dims dims = b_.dims(x->value);
+      dims[cut] /= pieces;
+      dims.insert(dims.begin() + cut, pieces);
+      const Dims moved = other_axes(length(dims), {cut});
+      lists[ir::dot::kLhsBatch + operands.size()] = join({cut}, pick(moved, x->batch));
+      lists[ir::dot::kLhsContract + operands.size()] = pick(moved, x->contracted);
+      operands.push_back(b_.reshape(x->value, dims));
+    }
+    return b_.reshape(b_.fold(Op::Add, b_.add(Op::Dot, operands, lists, node_.type), {0}), node_.type.dims);
+  }
+
+  /// Whether to read the right operand where it is.
+  bool is_direct() const {
+    const ir::View view = ir::deepest_view(b_.graph(), rhs_.value);
+    if (!view.pick(rhs_.free).is_contiguous() || view.pick(rhs_.contracted).merged().sizes.size() > 1) return false;
+    const int64_t row_bytes = rhs_.free_size * ir::byte_size(node_.type.dtype);
+    const bool dense = view.pick(join(rhs_.contracted, rhs_.free)).is_contiguous();
+    return (dense && row_bytes <= 256) || row_bytes * depth_ <= (16 << 10) || (lhs_.free_size <= 16 && !is_invariant(rhs_));
+  }
+
+  /// With its axes in this order, the right operand can be read even if its view has to be stored after all.
+  Value direct() const {
+    const Dims order = join(rhs_.batch, rhs_.contracted, rhs_.free);
+    if (std::ranges::is_sorted(order)) return kNoValue;
+    const int64_t batch = length(rhs_.batch);
+    return b_.add(Op::Dot, {lhs_.value, b_.transpose(rhs_.value, order)},
+                  {lhs_.batch, sequence(0, batch), lhs_.contracted, sequence(batch, batch + length(rhs_.contracted))}, node_.type);
+  }
+
+  Value packed() const {
+    const int64_t lanes = vector_bytes(isa_) / ir::byte_size(node_.type.dtype);
+    const int64_t panel = std::min(round_up(rhs_.free_size, lanes), lanes * product_tile_vectors(vector_bytes(isa_)));
+    const Value packed = b_.add(Op::Pack, {rhs_.value}, {rhs_.batch, rhs_.contracted, {panel}});
+    const Type type{node_.type.dtype, join(sizes(lhs_, lhs_.batch), sizes(lhs_, lhs_.free), sizes(rhs_, rhs_.free))};
+    return b_.reshape(b_.add(Op::PackedDot, {lhs_.value, packed}, {lhs_.batch, lhs_.contracted}, type), node_.type.dims);
+  }
+
+  Builder& b_;
+  const Node& node_;
+  Isa isa_;
+  Operand lhs_;
+  Operand rhs_;
+  int64_t depth_;
+};
+
+/// Chunks bound the rounding error of a long sum, and are what threads share.
+Value split_fold(Builder& b, const Node& node) {
+  const Dims& dims = b.dims(node.operands[0]);
+  const Dims& axes = node.list(ir::fold::kAxes);
+  const bool along_rows = product(sublist(dims, axes.back() + 1, length(dims))) == 1;
+  const int64_t target = along_rows ? kRowChunk : kColumnChunk;
+  if (node.number(ir::fold::kChunk) > 0 || product(pick(dims, axes)) < (along_rows ? 2 : 4) * target) return kNoValue;
+  int64_t cut = length(axes) - 1;
+  int64_t inner = 1;
+  while (inner * dims[axes[cut]] <= target) inner *= dims[axes[cut--]];
+  const auto combiner = static_cast<Op>(node.number(ir::fold::kCombiner));
+  const Value partial = b.fold(combiner, node.operands[0], sublist(axes, cut, length(axes)), target / inner);
+  return b.fold(combiner, partial, sublist(axes, 0, cut + 1));
+}
+
+}  // namespace
+
+PassStats lower_products(Graph& graph, const PassOptions& options) {
+  return rewrite(graph, [&](Builder& b, const Node& node) {
+    if (node.op == Op::Dot) return ProductLowering(b, node, options.isa).run();
+    return node.op == Op::Fold ? split_fold(b, node) : kNoValue;
+  });
+}
+
+}  // namespace hotforge::passes

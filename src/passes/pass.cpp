@@ -1,0 +1,104 @@
+#include "passes/pass.h"
+
+#include <array>
+
+#include "passes/passes.h"
+
+namespace hotforge::passes {
+namespace {
+
+using ir::Graph;
+using ir::Node;
+using ir::Op;
+
+struct Row {
+  std::string_view name;
+  /// The pass runs only if some node satisfies this.
+  bool (*applies_to)(const Node&);
+  PassStats (*run)(Graph&, const PassOptions&);
+};
+
+template <PassStats (*kRun)(Graph&)>
+PassStats plain(Graph& graph, const PassOptions&) { return kRun(graph); }
+
+template <Op... kOps>
+bool is_one_of(const Node& node) { return ((node.op == kOps) || ...); }
+
+bool always(const Node&) { return true; }
+
+constexpr auto kRows = std::to_array<Row>({
+    {"expand", always, plain<expand>},
+    {"expand-types", has_expanded_type, plain<expand_types>},
+    {"cse", always, plain<merge_duplicates>},
+    {"dead-code", always, plain<remove_dead_code>},
+    {"fold-constants", is_one_of<Op::Constant, Op::Iota>, fold_constants},
+    {"simplify", always, plain<simplify>},
+    {"reduce-strength", is_one_of<Op::Div, Op::Rem, Op::Pow, Op::Shl>, plain<reduce_strength>},
+    {"hoist", is_one_of<Op::While, Op::Case>, plain<hoist>},
+    {"layout", is_one_of<Op::Transpose>, plain<improve_layout>},
+    {"lower-products", is_one_of<Op::Dot, Op::Fold>, lower_products},
+    {"contract", is_one_of<Op::Mul>, plain<contract_multiplies>},
+});
+
+class BuiltInPass : public OptimizationPass {
+ public:
+  BuiltInPass(const Row& row, PassOptions options) : row_(row), options_(std::move(options)) {}
+  std::string name() const override { return std::string(row_.name); }
+  bool should_run(const Graph& graph) const override { return ir::any_node(graph, row_.applies_to); }
+
+  PassStats run(Graph& graph) override {
+    const int64_t before = ir::total_nodes(graph);
+    PassStats stats = row_.run(graph, options_);
+    stats.nodes_removed = std::max<int64_t>(0, before - ir::total_nodes(graph));
+    return stats;
+  }
+
+ private:
+  const Row& row_;
+  PassOptions options_;
+};
+
+}  // namespace
+
+std::unique_ptr<OptimizationPass> make_pass(std::string_view name, const PassOptions& options) {
+  const auto* row = std::ranges::find(kRows, name, &Row::name);
+  require(row != kRows.end(), "there is no pass named {}", name);
+  return std::make_unique<BuiltInPass>(*row, options);
+}
+
+PassManager::PassManager(Level level, const PassOptions& options) {
+  const auto from = [&](Level least, std::string_view name) {
+    if (level >= least) add(make_pass(name, options));
+  };
+  // Reducers and comparators are recognised before narrow types hide their meaning.
+  from(Level::O0, "expand");
+  from(Level::O0, "expand-types");
+  if (level == Level::O1) from(Level::O1, "cse");
+  from(Level::O2, "simplify");
+  // Constants sink into loops here, in time to be folded; and products learn which operands never change.
+  from(Level::O2, "hoist");
+  from(Level::O1, "fold-constants");
+  from(Level::O2, "reduce-strength");
+  from(Level::O3, "layout");
+  from(Level::O0, "lower-products");
+  from(Level::O2, "simplify");
+  from(Level::O2, "hoist");
+  from(Level::O0, "dead-code");
+  // Last, because it needs exact use counts and hides multiplies from the other rules.
+  from(Level::O3, "contract");
+}
+
+PassStats PassManager::run(Graph& graph, const Observer& observer) const {
+  PassStats total;
+  for (const auto& pass : passes_) {
+    if (!pass->should_run(graph)) continue;
+    const PassStats stats = pass->run(graph);
+    total.nodes_removed += stats.nodes_removed;
+    total.nodes_fused += stats.nodes_fused;
+    total.nodes_modified += stats.nodes_modified;
+    if (observer) observer(*pass, stats, graph);
+  }
+  return total;
+}
+
+}  // namespace hotforge::passes

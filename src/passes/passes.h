@@ -1,0 +1,41 @@
+#pragma once
+
+#include "passes/pass.h"
+
+/// The built-in passes. Each also works inside regions.
+namespace hotforge::passes {
+
+/// Replaces composite ops, and ops on empty arrays, by primitives. Common reducers become Fold and Scan.
+PassStats expand(ir::Graph& graph);
+
+/// Leaves complex numbers and narrow types only in memory, movement and conversions. Needs `expand` first.
+PassStats expand_types(ir::Graph& graph);
+bool has_expanded_type(const ir::Node& node);
+
+PassStats merge_duplicates(ir::Graph& graph);
+
+/// Also removes unused carries, branch results and captured values.
+PassStats remove_dead_code(ir::Graph& graph);
+
+/// Evaluates small arrays that depend on no parameter.
+PassStats fold_constants(ir::Graph& graph, const PassOptions& options);
+
+/// Algebra that changes no value, the sign of zero included, on arithmetic, movement and branches.
+PassStats simplify(ir::Graph& graph);
+
+/// Replaces divisions, powers and shifts by cheaper ops.
+PassStats reduce_strength(ir::Graph& graph);
+
+/// Moves invariant work out of loops, and constants and broadcasts into the regions that use them.
+PassStats hoist(ir::Graph& graph);
+
+/// Removes transposes of computed arrays, or delays them in the hope that they cancel.
+PassStats improve_layout(ir::Graph& graph);
+
+/// Picks the form of each product, and cuts long sums into chunks. This fixes their order of summation.
+PassStats lower_products(ir::Graph& graph, const PassOptions& options);
+
+/// Fuses each multiply whose only user is a sum into an FMA.
+PassStats contract_multiplies(ir::Graph& graph);
+
+}  // namespace hotforge::passes

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "passes/rewrite.h"
+
+/// The rules of the simplify pass.
+namespace hotforge::passes {
+
+Value simplify_arithmetic(Builder& b, const Node& node);
+Value simplify_movement(Builder& b, const Node& node);
+Value simplify_indexing(Builder& b, const Node& node);
+
+/// Whether two shapes differ only in axes of size 1.
+bool same_but_for_ones(const Dims& a, const Dims& b);
+
+}  // namespace hotforge::passes

@@ -1,0 +1,59 @@
+// What the plugin library exports. The hotforge_python_ functions are private to the Python package.
+
+#include "library/ffi.h"
+#include "pjrt/objects.h"
+#include "runtime/disk_cache.h"
+#include "runtime/program_cache.h"
+
+namespace {
+
+namespace runtime = hotforge::runtime;
+namespace ffi = hotforge::library::ffi;
+
+/// Returns null, or the error's message, which lasts until this thread's next error.
+template <class Body>
+const char* guarded(Body body) noexcept {
+  thread_local std::array<char, 512> message;
+  try {
+    body();
+    return nullptr;
+  } catch (const std::exception& error) {
+    message[std::string_view(error.what()).copy(message.data(), message.size() - 1)] = 0;
+    return message.data();
+  }
+}
+
+}  // namespace
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+const PJRT_Api* GetPjrtApi() { return hotforge::pjrt::api(); }  // NOLINT(readability-identifier-naming)
+
+/// In the order of the fields of hotforge.CacheStats.
+const char* hotforge_python_cache_stats(int64_t* out) {
+  return guarded([&] {
+    const runtime::CacheStats programs = runtime::ProgramCache::instance().stats();
+    const runtime::CodeStats code = runtime::code_stats();
+    std::ranges::copy(std::array{programs.entries, programs.capacity, programs.bytes + code.native_bytes, programs.hits, programs.misses,
+                                 code.entries, code.native, code.compiles, code.disk_hits, code.pending}, out);
+  });
+}
+
+const char* hotforge_python_clear_cache(bool disk) {
+  return guarded([&] {
+    runtime::ProgramCache::instance().clear();
+    runtime::forget_shared_code();
+    if (disk) runtime::DiskCache(runtime::Options::from_environment().cache_dir).clear();
+  });
+}
+
+const char* hotforge_python_register_target(const char* name, const ffi::Handlers* handlers) {
+  return guarded([&] { ffi::register_target(name, *handlers); });
+}
+
+const char* hotforge_python_register_type(int64_t* id, const ffi::TypeInfo* info) {
+  return guarded([&] { ffi::register_type(*id, info); });
+}
+}
+#pragma GCC visibility pop

@@ -1,0 +1,146 @@
+// Running an executable: donation, and transfers to and from the host.
+
+#include <cstring>
+
+#include "pjrt/compiled.h"
+
+/// The program waits for its chunks, which may come from any thread, until they are all there or the stream is gone.
+struct PJRT_CopyToDeviceStream {
+  struct Transfer {
+    std::span<std::byte> destination;
+    std::mutex mutex;
+    size_t received = 0;
+    PJRT_Event::Signal ended;
+  };
+  std::shared_ptr<Transfer> transfer;
+};
+
+namespace hotforge::pjrt {
+namespace {
+
+class Callbacks : public kernel::HostChannels {
+ public:
+  explicit Callbacks(const PJRT_ExecuteOptions* options) : options_(options) {}
+
+  void send(int64_t channel, std::span<const std::byte> data) override {
+    const PJRT_SendCallbackInfo& info = find(&PJRT_ExecuteOptions::send_callbacks, &PJRT_ExecuteOptions::num_send_ops, channel);
+    auto* copy = new Allocation(length(data));
+    std::ranges::copy(data, copy->data());
+    PJRT_Chunk chunk{copy->data(), data.size(), [](void*, void* owner) { delete static_cast<Allocation*>(owner); }, copy};
+    static PJRT_CallbackError make_error = [](PJRT_Error_Code code, const char* message, size_t size) { return new PJRT_Error{code, std::string(message, size)}; };
+    const std::unique_ptr<PJRT_Error> error(info.send_callback(&chunk, &make_error, data.size(), true, info.user_arg));
+    if (error) throw Error(static_cast<ErrorKind>(error->code), error->message);
+  }
+
+  void receive(int64_t channel, std::span<std::byte> data) override {
+    const PJRT_RecvCallbackInfo& info = find(&PJRT_ExecuteOptions::recv_callbacks, &PJRT_ExecuteOptions::num_recv_ops, channel);
+    const auto transfer = std::make_shared<PJRT_CopyToDeviceStream::Transfer>(data);
+    info.recv_callback(new PJRT_CopyToDeviceStream{transfer}, info.user_arg);
+    if (!data.empty()) transfer->ended.wait();
+    require(transfer->received == data.size(), "the host sent {} of {} bytes on channel {}", transfer->received, data.size(), channel);
+  }
+
+ private:
+  template <class Info>
+  const Info& find(Info** PJRT_ExecuteOptions::* lists, size_t PJRT_ExecuteOptions::* count, int64_t channel) const {
+    for (size_t i = 0; options_ != nullptr && i < options_->*count; ++i) {
+      if (const Info& info = (&use(use(options_->*lists)))[i]; info.channel_id == channel) return info;
+    }
+    fail("the caller gave no callback for channel {}", channel);
+  }
+
+  const PJRT_ExecuteOptions* options_;
+};
+
+/// The arguments of one call, held for its duration.
+class Arguments {
+ public:
+  Arguments(const Compiled& compiled, std::span<PJRT_Buffer* const> buffers, std::span<const int64_t> kept) {
+    require(buffers.size() == compiled.parameters.types.size(), "{} takes {} arguments, and was given {}", compiled.name, compiled.parameters.types.size(), buffers.size());
+    SmallVector<int64_t, 16> donated;
+    for (int64_t i = 0; i < length(buffers); ++i) {
+      PJRT_Buffer& buffer = use(buffers[i]);
+      require(buffer.type == compiled.parameters.types[i], "argument {} of {} is {}, and should be {}", i, compiled.name, buffer.type, compiled.parameters.types[i]);
+      list.push_back({blocks_.emplace_back(buffer.hold())->data});
+      if (compiled.donated[i] && !contains(kept, i)) donated.push_back(i);
+    }
+    // Checked in full first, so that a refused call deletes nothing.
+    for (const int64_t i : donated) {
+      require(blocks_[i].use_count() <= 2 || std::ranges::count(buffers, buffers[i]) == 1,
+              "Attempt to donate argument {} of {} while also using or donating the same buffer as another argument", i, compiled.name);
+    }
+    for (const int64_t i : donated) take_over(*buffers[i], i);
+  }
+
+  SmallVector<runtime::Argument, 16> list;
+
+ private:
+  /// Memory that anyone else can see is left alone, and the plan works on a copy.
+  void take_over(PJRT_Buffer& buffer, int64_t index) {
+    const std::lock_guard lock(buffer.mutex);
+    if (buffer.external_references > 0) return;
+    buffer.block = nullptr;
+    if (blocks_[index].use_count() == 1 && !blocks_[index]->release) list[index].donor = &blocks_[index]->own;
+  }
+
+  SmallVector<std::shared_ptr<Block>, 16> blocks_;
+};
+
+}  // namespace
+
+void call(PJRT_LoadedExecutable_Execute_Args& args) {
+  const PJRT_LoadedExecutable& loaded = use(args.executable);
+  const Compiled& compiled = *loaded.compiled;
+  if (loaded.deleted) throw Error(ErrorKind::FailedPrecondition, "the executable has been deleted");
+  require(args.num_devices == 1, "{} runs on one device, and was given arguments for {}", compiled.name, args.num_devices);
+  const PJRT_ExecuteOptions* options = args.options;
+  require(options == nullptr || has_field(*options, options->launch_id), "the PJRT_ExecuteOptions are too short");
+  std::span<const int64_t> kept;
+  if (options != nullptr && has_field(*options, options->num_non_donatable_input_indices)) kept = list_of(options->non_donatable_input_indices, options->num_non_donatable_input_indices);
+  const size_t count = compiled.outputs.types.size();
+  const std::span outputs = list_of(count > 0 ? use(args.output_lists) : nullptr, count);
+  const Arguments arguments(compiled, list_of(args.num_args > 0 ? use(args.argument_lists) : nullptr, args.num_args), kept);
+
+  SmallVector<Allocation, 16> results(count);
+  Callbacks callbacks(options);
+  compiled.executable->run({arguments.list.data(), arguments.list.size()}, {results.data(), count}, &callbacks);
+  for (size_t i = 0; i < count; ++i) outputs[i] = new PJRT_Buffer(compiled.outputs.types[i], loaded.output_memories[i], std::make_shared<Block>(std::move(results[i])));
+  if (args.device_complete_events != nullptr) args.device_complete_events[0] = ready_event();
+}
+
+void call(PJRT_ExecuteContext_Create_Args& args) { args.context = new PJRT_ExecuteContext; }
+void call(PJRT_ExecuteContext_Destroy_Args& args) { delete args.context; }
+
+void call(PJRT_CopyToDeviceStream_Destroy_Args& args) {
+  if (args.stream != nullptr) args.stream->transfer->ended.fire();
+  delete args.stream;
+}
+
+void call(PJRT_CopyToDeviceStream_AddChunk_Args& args) {
+  PJRT_CopyToDeviceStream::Transfer& transfer = *use(args.stream).transfer;
+  const PJRT_Chunk& chunk = use(args.chunk);
+  const Block owner(chunk.data, [&] {
+    if (chunk.deleter != nullptr) chunk.deleter(chunk.data, chunk.deleter_arg);
+  });
+  const std::lock_guard lock(transfer.mutex);
+  const size_t room = transfer.destination.size() - transfer.received;
+  require(chunk.size <= room, "a chunk of {} bytes does not fit the {} that are left", chunk.size, room);
+  std::ranges::copy(list_of(static_cast<const std::byte*>(chunk.data), chunk.size), transfer.destination.data() + transfer.received);
+  transfer.received += chunk.size;
+  if (chunk.size == room) transfer.ended.fire();
+  args.transfer_complete = ready_event();
+}
+
+void call(PJRT_CopyToDeviceStream_TotalBytes_Args& args) { args.total_bytes = length(use(args.stream).transfer->destination); }
+
+void call(PJRT_CopyToDeviceStream_GranuleSize_Args& args) {
+  use(args.stream);
+  args.granule_size_in_bytes = 1;
+}
+
+void call(PJRT_CopyToDeviceStream_CurrentBytes_Args& args) {
+  const std::lock_guard lock(use(args.stream).transfer->mutex);
+  args.current_bytes = static_cast<int64_t>(args.stream->transfer->received);
+}
+
+}  // namespace hotforge::pjrt

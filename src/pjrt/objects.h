@@ -1,0 +1,187 @@
+#pragma once
+
+#include <array>
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+
+#include "pjrt/abi.h"
+#include "runtime/executable.h"
+
+// What stands behind PJRT's opaque handles.
+
+struct PJRT_Error {
+  PJRT_Error_Code code;
+  std::string message;
+};
+
+/// All work is done by the time its call returns, so only the release of borrowed host memory is ever waited for.
+struct PJRT_Event {
+  class Signal {
+   public:
+    void fire();
+    bool has_fired();
+    void wait();
+    void when_fired(std::function<void()> callback);
+
+   private:
+    std::mutex mutex_;
+    std::condition_variable changed_;
+    bool fired_ = false;
+    std::vector<std::function<void()>> callbacks_;
+  };
+
+  std::shared_ptr<Signal> signal;  ///< Null if it is already ready.
+  std::optional<PJRT_Error> error;
+};
+
+struct PJRT_DeviceDescription {
+  int id = 0;
+  std::string text = "HotforgeDevice(id=0)";
+};
+
+struct PJRT_TopologyDescription {
+  PJRT_DeviceDescription description;
+  PJRT_DeviceDescription* descriptions = &description;
+  bool owned_by_client = false;
+};
+
+/// All kinds are ordinary host memory.
+struct PJRT_Memory {
+  int id = 0;
+  std::string kind;
+  PJRT_Device* device = nullptr;
+};
+
+struct PJRT_Device {
+  PJRT_Client* client = nullptr;
+  PJRT_DeviceDescription* description = nullptr;
+  std::array<PJRT_Memory*, 3> memories{};
+};
+
+struct PJRT_Client {
+  hotforge::runtime::Options options;
+  bool offers_optimized_program = true;
+  PJRT_TopologyDescription topology;
+  std::array<PJRT_Memory, 3> memories;
+  PJRT_Device device;
+  PJRT_Device* devices = &device;
+};
+
+namespace hotforge::pjrt {
+
+/// The bytes of a buffer: our own, or borrowed until `release` is called.
+struct Block {
+  explicit Block(Allocation memory) : own(std::move(memory)), data(own.data()) {}
+  Block(void* borrowed, std::function<void()> on_release) : data(borrowed), release(std::move(on_release)) {}
+  ~Block() {
+    if (release) release();
+  }
+  Block(const Block&) = delete;
+  Block& operator=(const Block&) = delete;
+
+  Allocation own;
+  void* data;
+  std::function<void()> release;
+};
+
+/// A program as PJRT describes it, with its executable.
+struct Compiled;
+
+}  // namespace hotforge::pjrt
+
+struct PJRT_Buffer {
+  PJRT_Buffer(hotforge::ir::Type buffer_type, PJRT_Memory* home, std::shared_ptr<hotforge::pjrt::Block> bytes)
+      : type(std::move(buffer_type)), memory(home), block(std::move(bytes)) {}
+
+  /// Throws if the buffer has been deleted.
+  std::shared_ptr<hotforge::pjrt::Block> hold();
+
+  const hotforge::ir::Type type;
+  PJRT_Memory* const memory;
+  std::mutex mutex;
+  std::shared_ptr<hotforge::pjrt::Block> block;  ///< Null once deleted.
+  std::shared_ptr<hotforge::pjrt::Block> external_hold;
+  int64_t external_references = 0;
+};
+
+struct PJRT_Executable {
+  std::shared_ptr<const hotforge::pjrt::Compiled> compiled;
+};
+
+struct PJRT_LoadedExecutable {
+  std::shared_ptr<const hotforge::pjrt::Compiled> compiled;
+  PJRT_Client* client;
+  std::vector<PJRT_Memory*> output_memories;
+  std::atomic<bool> deleted{false};
+};
+
+struct PJRT_ExecuteContext {};
+
+struct PJRT_Layouts_MemoryLayout {
+  int64_t rank;
+};
+
+struct PJRT_SerializedExecutable { std::string bytes; };
+struct PJRT_SerializedCompileOptions { std::string bytes; };
+struct PJRT_SerializedTopology { std::string bytes; };
+struct PJRT_DeviceAssignmentSerialized { std::string bytes; };
+struct PJRT_Layouts_SerializedLayout { std::string bytes; };
+
+/// Each PJRT function is an overload of `call`. It throws on an error, and the table turns that into a PJRT_Error.
+namespace hotforge::pjrt {
+
+#define FUNCTION(name, ...) void call(PJRT_##name##_Args& args);
+#define PROCEDURE FUNCTION
+#define ABSENT(name)
+#include "pjrt/functions.inc"
+#include "pjrt/layout_functions.inc"
+#undef FUNCTION
+#undef PROCEDURE
+#undef ABSENT
+
+const PJRT_Api* api();
+
+/// Whether the caller's version of a structure reaches as far as `field`.
+template <class Struct, class Field>
+bool has_field(const Struct& args, const Field& field) {
+  return args.struct_size >= static_cast<size_t>(reinterpret_cast<const char*>(&field + 1) - reinterpret_cast<const char*>(&args));
+}
+
+template <class T>
+T& use(T* pointer) {
+  if (pointer == nullptr) fail("a pointer that PJRT requires is null");
+  return *pointer;
+}
+
+template <class T>
+std::span<T> list_of(T* items, size_t count) {
+  if (count > 0) use(items);
+  return {items, count};
+}
+
+inline std::string_view text_of(const char* data, size_t size) { return {list_of(data, size).data(), size}; }
+
+inline void give_text(std::string_view text, const char*& data, size_t& size) {
+  data = text.data();
+  size = text.size();
+}
+
+/// Hands over bytes with the function that frees them.
+template <class Args, class Owner>
+void give_bytes(std::string bytes, Args& args, Owner*& owner, void (*&deleter)(Owner*)) {
+  owner = new Owner{std::move(bytes)};
+  deleter = [](Owner* finished) { delete finished; };
+  give_text(owner->bytes, args.serialized_bytes, args.serialized_bytes_size);
+}
+
+inline PJRT_NamedValue named_value(std::string_view name, PJRT_NamedValue_Type type, size_t count = 1) {
+  return {.struct_size = sizeof(PJRT_NamedValue), .name = name.data(), .name_size = name.size(), .type = type, .value_size = count};
+}
+
+/// One event, shared by everything that is already done.
+PJRT_Event* ready_event();
+
+PJRT_Buffer_Type buffer_type(ir::DType dtype);
+
+}  // namespace hotforge::pjrt

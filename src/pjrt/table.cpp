@@ -1,0 +1,72 @@
+#include "pjrt/objects.h"
+
+namespace hotforge::pjrt {
+namespace {
+
+/// For when there is no memory to describe the failure in.
+PJRT_Error out_of_memory{PJRT_Error_Code_RESOURCE_EXHAUSTED, "out of memory"};
+
+PJRT_Error* current_error() noexcept {
+  try {
+    try {
+      throw;
+    } catch (const Error& error) {
+      return new PJRT_Error{static_cast<PJRT_Error_Code>(error.kind()), error.what()};
+    } catch (const std::bad_alloc&) {
+      return &out_of_memory;
+    } catch (const std::exception& error) {
+      return new PJRT_Error{PJRT_Error_Code_INTERNAL, fmt::format("bug in hotforge: {}", error.what())};
+    }
+  } catch (...) {
+    return &out_of_memory;
+  }
+}
+
+template <class Args>
+PJRT_Error* guarded(Args* args, size_t least_size, const char* name) noexcept {
+  try {
+    require(args != nullptr, "the arguments of PJRT_{} are null", name);
+    require(args->struct_size >= least_size, "the arguments of PJRT_{} have {} bytes, and need {}", name, args->struct_size, least_size);
+    call(*args);
+    return nullptr;
+  } catch (...) {
+    return current_error();
+  }
+}
+
+PJRT_Error* absent(const char* name) noexcept {
+  try {
+    unsupported("hotforge does not implement PJRT_{}", name);
+  } catch (...) {
+    return current_error();
+  }
+}
+
+void destroy(PJRT_Error* error) {
+  if (error != &out_of_memory) delete error;
+}
+
+#define GUARDED(name, last) guarded(args, offsetof(PJRT_##name##_Args, last) + sizeof(decltype(args->last)), #name)
+#define FUNCTION(name, last, ...) [](PJRT_##name##_Args* args) { return GUARDED(name, last); },
+#define PROCEDURE(name, last, ...) [](PJRT_##name##_Args* args) { destroy(GUARDED(name, last)); },
+#define ABSENT(name) [](void*) { return absent(#name); },
+
+PJRT_Layouts_Extension layouts = {
+    {sizeof(PJRT_Layouts_Extension), PJRT_Extension_Type_Layouts, nullptr},
+#include "pjrt/layout_functions.inc"
+};
+
+const PJRT_Api kApi = {
+    sizeof(PJRT_Api), &layouts.base, {sizeof(PJRT_Api_Version), nullptr, PJRT_API_MAJOR, PJRT_API_MINOR},
+#include "pjrt/functions.inc"
+};
+
+}  // namespace
+
+const PJRT_Api* api() { return &kApi; }
+
+void call(PJRT_Error_Destroy_Args& args) { destroy(args.error); }
+void call(PJRT_Error_Message_Args& args) { give_text(args.error != nullptr ? args.error->message : std::string_view(""), args.message, args.message_size); }
+void call(PJRT_Error_GetCode_Args& args) { args.code = use(args.error).code; }
+
+}  // namespace hotforge::pjrt

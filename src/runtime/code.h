@@ -1,0 +1,107 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+
+#include "backends/interpreter/interpreter.h"
+#include "backends/llvm/native.h"
+#include "runtime/options.h"
+
+namespace hotforge::runtime {
+
+/// How much a caller wants code to go native.
+enum class Urgency : uint8_t {
+  FirstCall,  ///< The program may never run again, so only code that has already cost a compile's time is compiled.
+  Repeated,
+};
+
+/// A kernel or a loop on its way from the interpreter to native code. Programs with the same one share it.
+class Code : public std::enable_shared_from_this<Code> {
+ public:
+  Code(Digest digest, int64_t size, const Options& options);
+  virtual ~Code();
+  Code(const Code&) = delete;
+  Code& operator=(const Code&) = delete;
+
+  /// Null until the code is native.
+  void* entry() const { return entry_.load(std::memory_order_acquire); }
+
+  /// Records nanoseconds about to be spent in the interpreter. Warm code is looked for on disk, and hot code is queued
+  /// for the background compiler. The figures are estimates, so every run of a program makes the same choices.
+  void warm(double nanoseconds, Urgency urgency);
+
+  /// Loads the code from disk or compiles it, on this thread.
+  void make_native();
+
+  /// Time spent in the interpreter, relative to the time that compiling would take.
+  double heat() const { return spent_.load(std::memory_order_relaxed) / compile_time_; }
+  int64_t native_bytes() const { return native_bytes_; }
+
+ protected:
+  virtual std::string compile() const = 0;
+  Isa isa_;
+
+ private:
+  bool load_from_disk();
+  void install(const std::string& object);
+
+  Digest digest_;
+  std::string cache_dir_;
+  double compile_time_;
+  std::atomic<double> spent_{0};
+  std::atomic<bool> searched_disk_{false};
+  std::atomic<bool> queued_{false};
+  std::atomic<void*> entry_{nullptr};
+  std::atomic<int64_t> native_bytes_{0};
+  std::unique_ptr<native::LoadedCode> loaded_;
+};
+
+class KernelCode : public Code {
+ public:
+  static std::shared_ptr<KernelCode> get(std::shared_ptr<const kernel::Kernel> kernel, const Options& options);
+  KernelCode(std::shared_ptr<const kernel::Kernel> kernel, const Options& options) : Code(kernel->digest, kernel->size, options), kernel_(std::move(kernel)) {}
+  ~KernelCode() override { delete interpreted_.load(); }
+
+  void run(void* const* buffers, int64_t begin, int64_t end) {
+    if (void* native = entry()) return reinterpret_cast<native::KernelFunction>(native)(buffers, begin, end);
+    const interpreter::Program* program = interpreted_.load(std::memory_order_acquire);
+    (program != nullptr ? program : assemble())->run(buffers, begin, end);
+  }
+
+ private:
+  std::string compile() const override { return native::compile(*kernel_, isa_); }
+  const interpreter::Program* assemble();
+
+  std::shared_ptr<const kernel::Kernel> kernel_;
+  std::atomic<const interpreter::Program*> interpreted_{nullptr};
+};
+
+class LoopCode : public Code {
+ public:
+  static std::shared_ptr<LoopCode> get(kernel::NativeLoop loop, const Options& options);
+  LoopCode(kernel::NativeLoop loop, const Options& options) : Code(loop.digest, loop.size, options), loop_(std::move(loop)) {}
+
+ private:
+  std::string compile() const override { return native::compile(loop_, isa_); }
+
+  kernel::NativeLoop loop_;
+};
+
+/// What the interpreter is expected to take for a whole kernel, in nanoseconds.
+inline double interpreter_time(const kernel::Kernel& kernel) { return 20 + 4 * kernel.dispatches + 0.3 * kernel.cost; }
+
+struct CodeStats {
+  int64_t entries = 0;
+  int64_t native = 0;
+  int64_t native_bytes = 0;
+  int64_t compiles = 0;
+  int64_t disk_hits = 0;
+  int64_t pending = 0;
+};
+CodeStats code_stats();
+
+/// Code in use goes on working, but later programs no longer share it.
+void forget_shared_code();
+
+}  // namespace hotforge::runtime

@@ -1,0 +1,70 @@
+#include "runtime/executable.h"
+
+#include "runtime/dump.h"
+#include "runtime/frame.h"
+#include "schedule/schedule.h"
+
+namespace hotforge::runtime {
+namespace {
+
+using kernel::Storage;
+
+/// Constants are folded by the interpreter, so they get the bits that a run would give them.
+passes::Evaluator evaluator_for(const Options& options) {
+  return [isa = options.isa](ir::Graph graph) {
+    const Executable executable({.graph = std::move(graph)}, {.tier = Tier::Interpreter, .level = passes::Level::O0, .isa = isa});
+    const ir::Graph& optimised = executable.graph();
+    std::vector<Allocation> results(optimised.results.size());
+    executable.run({}, results);
+    std::vector<std::shared_ptr<const ir::Literal>> literals;
+    literals.reserve(results.size());
+    for (size_t i = 0; i < results.size(); ++i) literals.push_back(std::make_shared<const ir::Literal>(results[i].data(), optimised.type(optimised.results[i]).bytes()));
+    return literals;
+  };
+}
+
+}  // namespace
+
+Executable::Executable(ir::Program program, const Options& options) : options_(options) {
+  const FloatMode mode(FloatMode::Subnormals::Keep);
+  Dump dump(options.dump_dir, program);
+  graph_ = std::move(program.graph);
+  passes::PassManager(options.level, {options.isa, evaluator_for(options)}).run(graph_, [&](const auto& pass, const auto&, const ir::Graph& graph) {
+    dump.graph(pass.name(), graph);
+  });
+  plan_ = schedule::schedule(graph_, program.donated, {options.isa, options.threads, options.level >= passes::Level::O2});
+  dump.plan(plan_, options.isa);
+  tasks_ = make_tasks(plan_, plan_.steps, options);
+
+  for (const kernel::StorageId id : plan_.results) plan_.storages[id].written = true;
+  bytes_ = ir::total_nodes(graph_) * 500;
+  for (kernel::StorageId id = 0; id < length(plan_.storages); ++id) {
+    const Storage& storage = plan_.storages[id];
+    if (storage.kind != Storage::Kind::Unused && storage.kind != Storage::Kind::Scratch) used_storages_.push_back(id);
+    if (storage.kind == Storage::Kind::Constant) bytes_ += storage.bytes;
+  }
+  kernel::for_each_step(plan_.steps, [&](const kernel::Step& step) { has_loops_ |= step.kind == kernel::Step::Kind::While; });
+  if (options.tier == Tier::Native) make_native();
+}
+
+Executable::~Executable() = default;
+
+void Executable::run(std::span<const Argument> arguments, std::span<Allocation> results, kernel::HostChannels* host) const {
+  Frame(*this, arguments, host).run(results);
+}
+
+void Executable::make_native() const {
+  for_each_task(tasks_, [](const Task& task) {
+    if (task.inlined) return;
+    if (task.code) task.code->make_native();
+    if (task.loop) task.loop->code->make_native();
+  });
+}
+
+int64_t Executable::native_bytes() const {
+  int64_t total = 0;
+  for_each_task(tasks_, [&](const Task& task) { total += task.code ? task.code->native_bytes() : task.loop ? task.loop->code->native_bytes() : 0; });
+  return total;
+}
+
+}  // namespace hotforge::runtime

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <span>
+
+#include "runtime/code.h"
+
+namespace hotforge::runtime {
+
+/// An argument of a call. With `donor` set, the call may overwrite that memory and take it over.
+struct Argument {
+  const void* data = nullptr;
+  Allocation* donor = nullptr;
+};
+
+/// A step of a plan, with its code.
+struct Task;
+
+/// A compiled program. Any number of threads may run it at once.
+class Executable {
+ public:
+  /// Optimises and schedules. In the native tier it also compiles.
+  Executable(ir::Program program, const Options& options);
+  ~Executable();
+  Executable(const Executable&) = delete;
+  Executable& operator=(const Executable&) = delete;
+
+  /// The arguments must have the parameters' types.
+  void run(std::span<const Argument> arguments, std::span<Allocation> results, kernel::HostChannels* host = nullptr) const;
+
+  /// Compiles whatever is still interpreted, on this thread. Calls in progress switch over as they go.
+  void make_native() const;
+
+  const ir::Graph& graph() const { return graph_; }  ///< As optimised.
+  const kernel::Plan& plan() const { return plan_; }
+  int64_t native_bytes() const;
+  /// Roughly the memory that this holds.
+  int64_t bytes() const { return bytes_; }
+
+ private:
+  friend class Frame;
+
+  Options options_;
+  ir::Graph graph_;
+  kernel::Plan plan_;
+  std::vector<Task> tasks_;
+  std::vector<kernel::StorageId> used_storages_;
+  bool has_loops_ = false;
+  int64_t bytes_ = 0;
+  mutable std::atomic<bool> has_run_{false};
+};
+
+/// Copies, on several threads if it is worth it.
+void copy_bytes(void* to, const void* from, int64_t bytes, int threads);
+
+}  // namespace hotforge::runtime

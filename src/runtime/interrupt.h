@@ -1,0 +1,27 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+namespace hotforge::runtime {
+
+/// Lets Ctrl-C reach a loop on the main thread. While one of these exists there, SIGINT raises a flag and then goes on
+/// to the handler that the process had installed. Without such a handler, the signal keeps its usual effect.
+class InterruptWatch {
+ public:
+  explicit InterruptWatch(bool wanted);
+  ~InterruptWatch();
+  InterruptWatch(const InterruptWatch&) = delete;
+  InterruptWatch& operator=(const InterruptWatch&) = delete;
+
+  const std::atomic<int32_t>& flag() const { return *flag_; }
+
+  /// For when the flag is up. Throws, unless the host's own handler has dealt with the signal and wants to go on.
+  static void handle();
+
+ private:
+  const std::atomic<int32_t>* flag_;
+  bool installed_ = false;
+};
+
+}  // namespace hotforge::runtime

@@ -1,0 +1,55 @@
+#include "runtime/program_cache.h"
+
+namespace hotforge::runtime {
+
+ProgramCache& ProgramCache::instance() {
+  static auto* cache = new ProgramCache;
+  return *cache;
+}
+
+std::shared_ptr<const Executable> ProgramCache::compile(ir::Program program, Digest digest, const Options& options) {
+  Hasher hasher;
+  hasher.add_digest(digest);
+  hasher.add(options.tier, options.level, options.isa, options.threads);
+  hasher.add_text(options.cache_dir);
+  hasher.add_text(options.dump_dir);
+  const Digest key = hasher.finish();
+  {
+    const std::lock_guard lock(mutex_);
+    const auto found = index_.find(key);
+    ++(found != index_.end() ? stats_.hits : stats_.misses);
+    if (found != index_.end()) {
+      entries_.splice(entries_.begin(), entries_, found->second);
+      return found->second->second;
+    }
+  }
+  auto executable = std::make_shared<const Executable>(std::move(program), options);
+  // Declared before the lock: destroying an executable takes other locks.
+  Entries evicted;
+  const std::lock_guard lock(mutex_);
+  if (executable->bytes() > kCapacityBytes || index_.contains(key)) return executable;
+  index_[key] = entries_.emplace(entries_.begin(), key, executable);
+  stats_.bytes += executable->bytes();
+  while (length(entries_) > kCapacity || stats_.bytes > kCapacityBytes) {
+    stats_.bytes -= entries_.back().second->bytes();
+    index_.erase(entries_.back().first);
+    evicted.splice(evicted.begin(), entries_, std::prev(entries_.end()));
+  }
+  return executable;
+}
+
+CacheStats ProgramCache::stats() {
+  const std::lock_guard lock(mutex_);
+  stats_.entries = length(entries_);
+  return stats_;
+}
+
+void ProgramCache::clear() {
+  Entries evicted;
+  const std::lock_guard lock(mutex_);
+  evicted.swap(entries_);
+  index_.clear();
+  stats_ = {.capacity = kCapacity};
+}
+
+}  // namespace hotforge::runtime

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <vector>
+
+#include "kernel/kernel.h"
+#include "schedule/nests.h"
+
+namespace hotforge::schedule {
+
+/// An axis of a nest's domain, or a factor of one.
+struct LoopAxis {
+  int64_t domain_axis;
+  int64_t extent;
+  int64_t step = 1;  ///< What one iteration adds to the index along the domain's axis.
+  bool reduced = false;
+};
+
+/// Neighbouring axes that one counter runs through.
+struct Run {
+  int64_t first_axis;
+  int64_t end_axis;
+  int64_t extent;
+  bool reduced;
+};
+
+/// The loops of a nest, from the outside in: `outer`; the vector loop if it is not reduced; `serial`; the vector loop
+/// if it is reduced. The body has a copy for each iteration of `unrolled`.
+struct Loops {
+  std::vector<LoopAxis> axes;
+  std::vector<Run> outer;
+  std::optional<Run> vector;
+  std::vector<Run> serial;
+  std::vector<Run> unrolled;
+  /// How many leading `outer` loops make up the range that threads share.
+  size_t parallel = 0;
+  /// The run that is cut into blocks, and their length. An entry of `outer` with no axes counts the blocks.
+  int64_t blocked_axis = -1;
+  int64_t block = 0;
+  int32_t lanes = 0;
+};
+
+/// One serial loop for each axis: the form that is lowered to find out how a nest uses its axes.
+Loops plain_loops(const std::vector<LoopAxis>& axes);
+
+std::vector<LoopAxis> axes_of(const Nest& nest);
+
+/// Splits an axis that the probe divides, so that its accesses become affine. Returns whether it did.
+bool split_divided_axis(const kernel::Kernel& probe, std::vector<LoopAxis>& axes);
+
+struct Constraints {
+  /// Iterations write the same elements, so they keep their order and only this many leading axes run in parallel.
+  std::optional<int64_t> independent_axes;
+  bool vectorise = true;
+  bool vectorise_reduced = true;
+};
+
+/// Chooses the loops from the strides in the probe, whose loop i + 1 runs over axis i. The choice fixes the order of
+/// every sum, so it may depend on nothing but the program.
+Loops choose_loops(const Nest& nest, const std::vector<LoopAxis>& axes, const kernel::Kernel* probe, const Constraints& constraints);
+
+}  // namespace hotforge::schedule

@@ -1,0 +1,152 @@
+#include "support/memory.h"
+
+#include <sys/mman.h>
+
+#include <array>
+#include <bit>
+#include <cstdlib>
+#include <vector>
+
+#include "support/containers.h"
+#include "support/error.h"
+#include "support/fork_safe_mutex.h"
+
+namespace hotforge {
+namespace {
+
+constexpr int64_t kHugePage = 2 << 20;
+constexpr int64_t kLargeBytes = 1 << 20;
+constexpr int64_t kPooledLargeBytes = int64_t{1} << 30;
+constexpr int64_t kPooledBytesPerClass = 8 << 20;
+constexpr int kClassesPerDoubling = 4;
+
+int64_t round_to_class(int64_t bytes) {
+  if (bytes >= kLargeBytes) return round_up(bytes, kHugePage);
+  const auto step = static_cast<int64_t>(std::bit_floor<uint64_t>(bytes)) / kClassesPerDoubling;
+  return round_up(std::max<int64_t>(bytes, 1), std::max(step, kAlignment));
+}
+
+int class_of(int64_t capacity) {
+  const int doubling = static_cast<int>(std::bit_width<uint64_t>(capacity)) - 1;
+  return doubling * kClassesPerDoubling + static_cast<int>(capacity >> (doubling - 2)) % kClassesPerDoubling;
+}
+
+/// Huge pages make the first touch of a large array several times cheaper.
+std::byte* map_large(int64_t capacity) {
+  void* mapped = mmap(nullptr, capacity + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED) return nullptr;
+  const auto skip = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(mapped) % kHugePage);
+  std::byte* data = static_cast<std::byte*>(mapped) + skip;
+  if (skip > 0) munmap(mapped, skip);
+  munmap(data + capacity, kHugePage - skip);
+  madvise(data, capacity, MADV_HUGEPAGE);
+  return data;
+}
+
+class Pool {
+ public:
+  std::byte* take(int64_t capacity) {
+    const std::lock_guard lock(mutex_);
+    std::byte* data = capacity > kLargeBytes ? take_large(capacity) : take_small(capacity);
+    if (data == nullptr) return nullptr;
+    stats_.bytes_in_use += capacity;
+    stats_.peak_bytes_in_use = std::max(stats_.peak_bytes_in_use, stats_.bytes_in_use);
+    stats_.largest_allocation = std::max(stats_.largest_allocation, capacity);
+    ++stats_.allocations;
+    return data;
+  }
+
+  void give_back(std::byte* data, int64_t capacity) {
+    const std::lock_guard lock(mutex_);
+    stats_.bytes_in_use -= capacity;
+    stats_.pooled_bytes += capacity;
+    if (capacity > kLargeBytes) {
+      large_.push_back({data, capacity});
+      large_bytes_ += capacity;
+      trim_large(kPooledLargeBytes);
+    } else if (auto& blocks = small_[class_of(capacity)]; length(blocks) * capacity < kPooledBytesPerClass) {
+      blocks.push_back(data);
+    } else {
+      stats_.pooled_bytes -= capacity;
+      std::free(data);
+    }
+  }
+
+  MemoryStats stats() {
+    const std::lock_guard lock(mutex_);
+    return stats_;
+  }
+
+ private:
+  struct Block {
+    std::byte* data;
+    int64_t capacity;
+  };
+
+  std::byte* take_small(int64_t capacity) {
+    auto& blocks = small_[class_of(capacity)];
+    if (blocks.empty()) return static_cast<std::byte*>(std::aligned_alloc(kAlignment, capacity));
+    std::byte* data = blocks.back();
+    blocks.pop_back();
+    stats_.pooled_bytes -= capacity;
+    return data;
+  }
+
+  std::byte* take_large(int64_t capacity) {
+    for (auto block = large_.rbegin(); block != large_.rend(); ++block) {
+      if (block->capacity != capacity) continue;
+      std::byte* data = block->data;
+      large_.erase(std::next(block).base());
+      large_bytes_ -= capacity;
+      stats_.pooled_bytes -= capacity;
+      return data;
+    }
+    // Blocks of other sizes stay only up to the peak that the program has needed at once.
+    trim_large(stats_.peak_bytes_in_use);
+    if (std::byte* data = map_large(capacity)) return data;
+    trim_large(0);
+    return map_large(capacity);
+  }
+
+  void trim_large(int64_t limit) {
+    auto oldest = large_.begin();
+    for (; large_bytes_ > limit; ++oldest) {
+      munmap(oldest->data, oldest->capacity);
+      large_bytes_ -= oldest->capacity;
+      stats_.pooled_bytes -= oldest->capacity;
+    }
+    large_.erase(large_.begin(), oldest);
+  }
+
+  ForkSafeMutex mutex_;
+  std::array<std::vector<std::byte*>, size_t{21} * kClassesPerDoubling> small_;
+  std::vector<Block> large_;
+  int64_t large_bytes_ = 0;
+  MemoryStats stats_;
+};
+
+Pool& pool() {
+  static auto* instance = new Pool;
+  return *instance;
+}
+
+}  // namespace
+
+Allocation::Allocation(int64_t bytes) : capacity_(round_to_class(bytes)) {
+  data_ = pool().take(capacity_);
+  if (data_ == nullptr) throw Error(ErrorKind::OutOfMemory, fmt::format("out of memory allocating {} bytes", bytes));
+}
+
+Allocation& Allocation::operator=(Allocation&& other) noexcept {
+  std::swap(data_, other.data_);
+  std::swap(capacity_, other.capacity_);
+  return *this;
+}
+
+Allocation::~Allocation() {
+  if (data_ != nullptr) pool().give_back(data_, capacity_);
+}
+
+MemoryStats memory_stats() { return pool().stats(); }
+
+}  // namespace hotforge
