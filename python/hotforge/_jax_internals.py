@@ -78,8 +78,10 @@ def _cumulative(combiner: str, ctx: Any, x: Any, *, axis: int, reverse: bool) ->
 
 def _whole_op_rule(name: str) -> Callable[..., Any] | None:
     """Ops that hotforge holds whole. That saves JAX lowering hundreds of ops, and hotforge reading them."""
-    if name in ("threefry2x32", "erf", "erfc", "erf_inv", "logistic"):
+    if name in ("threefry2x32", "erf", "erfc", "erf_inv"):
         return functools.partial(_elementwise, name)
+    if name == "logistic":
+        return lambda ctx, x, **_: [hlo.logistic(x)]
     if name in _CUMULATIVE:
         return functools.partial(_cumulative, _CUMULATIVE[name])
     return (lambda ctx, x: _own_op("lu", ctx, [x])) if name == "lu" else None

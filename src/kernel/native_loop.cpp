@@ -44,7 +44,8 @@ class Extractor {
     const auto [entry, is_new] = numbers_.try_emplace(access.storage, binding_.storages.size());
     if (is_new) {
       binding_.storages.push_back(access.storage);
-      result_.storages.push_back({.bytes = plan_.storages[access.storage].bytes, .on_stack = true});
+      const Storage& storage = plan_.storages[access.storage];
+      result_.storages.push_back({.bytes = storage.bytes, .on_stack = true, .outlives = storage.kind == Storage::Kind::Constant});
     }
     access.storage = entry->second;
     result_.storages[access.storage].on_stack &= !from_outside;

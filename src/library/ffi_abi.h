@@ -62,7 +62,8 @@ struct Attributes {
 struct Api;
 
 struct CallFrame {
-  Header header{sizeof(CallFrame)};
+  /// Handlers expect the size to stop short of the future.
+  Header header{sizeof(CallFrame) - sizeof(void*)};
   const Api* api;
   Context* context;
   Stage stage;

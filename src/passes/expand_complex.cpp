@@ -87,7 +87,6 @@ Value dot(Builder& b, const Node& node) {
 
 Value convert(Builder& b, Value x, DType target) {
   const Parts z = is_complex(b, x) ? parts_of(b, x) : Parts{{&b, x}, Expr{&b, b.splat(b.type(x).with(ir::real_type(target)), 0)}};
-  if (target == DType::Bool) return ne(z.re, 0) | ne(z.im, 0);
   return ir::is_complex(target) ? joined(b, {z.re.to(ir::real_type(target)), z.im.to(ir::real_type(target))}) : z.re.to(target);
 }
 

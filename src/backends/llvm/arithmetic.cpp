@@ -122,6 +122,8 @@ Value* Arithmetic::on_integers(Op op, bool is_signed, Value* a, Value* b) {
     case Op::Mul: return b_.CreateMul(a, b);
     case Op::Div:
     case Op::Rem: {
+      // Idle lanes are poison, and dividing by that is undefined.
+      if (!llvm::isa<llvm::Constant>(b) || llvm::cast<llvm::Constant>(b)->containsUndefOrPoisonElement()) b = b_.CreateFreeze(b);
       Value* by_zero = b_.CreateICmpEQ(b, number(0));
       Value* by_minus_one = is_signed ? b_.CreateICmpEQ(b, number(-1)) : llvm::Constant::getNullValue(by_zero->getType());
       Value* safe = select(b_.CreateOr(by_zero, by_minus_one), number(1), b);
@@ -180,7 +182,8 @@ Value* Arithmetic::function(Op op, DType type, Value* x, Value* y) {
   Value* usual = from_handle(expansion.value);
   if (!kernel::math::has_rare_path(op)) return usual;
   const unsigned lanes = std::max(1U, width_of(x));
-  Value* any = b_.CreateIsNotNull(b_.CreateBitCast(from_handle(expansion.is_rare), b_.getIntNTy(lanes)));
+  // Idle lanes are poison, which a branch must not depend on.
+  Value* any = b_.CreateIsNotNull(b_.CreateBitCast(b_.CreateFreeze(from_handle(expansion.is_rare)), b_.getIntNTy(lanes)));
   llvm::BasicBlock* before = b_.GetInsertBlock();
   llvm::BasicBlock* slow = new_block();
   llvm::BasicBlock* after = new_block();
