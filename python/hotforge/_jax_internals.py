@@ -127,11 +127,22 @@ def _threefry_primitive() -> Any:
     return threefry2x32.threefry2x32_p
 
 
+class _AsTpu:
+    """A module context that gets the TPU's form of a callback, which uses only PJRT's send and recv."""
+
+    platforms = ("tpu",)
+
+    def __init__(self, context: Any) -> None:
+        self._context = context
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._context, name)
+
+
 def _allow_callbacks() -> None:
     def emit(original: Callable[..., Any], ctx: Any, *args: Any, **kwargs: Any) -> Any:
-        # The form for TPUs uses only PJRT's send and recv.
         if list(ctx.module_context.platforms) == [PLATFORM]:
-            ctx = ctx.replace(module_context=ctx.module_context.replace(platforms=("tpu",), backend=ctx.module_context.get_backend()))
+            ctx = ctx.replace(module_context=_AsTpu(ctx.module_context))
         return original(ctx, *args, **kwargs)
 
     _wraps(callback, "emit_python_callback")(emit)

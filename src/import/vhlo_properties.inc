@@ -27,6 +27,7 @@
 {"get_dimension_size_v1", "dimension"},
 {"get_tuple_element_v1", "index"},
 {"iota_v1", "iota_dimension"},
+{"map_v1", "dimensions"},
 {"pad_v1", "edge_padding_high edge_padding_low interior_padding"},
 {"recv_v1", "channel_id channel_type is_host_transfer"},
 {"recv_v2", "channel_id channel_type is_host_transfer source_target_pairs"},

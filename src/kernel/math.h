@@ -251,8 +251,10 @@ HOTFORGE_INLINE Angle<V> split_angle(V x) {
   const V shifted = fma(x, 2 * std::numbers::inv_pi, F::kRounder);
   const V n = shifted - F::kRounder;
   const V exact = fma(n, -Table<V>::kHalfPi[0], x);
-  const V r = fma(n, -Table<V>::kHalfPi[1], exact);
-  return {bits(shifted), {r, fma(n, -Table<V>::kHalfPi[2], fma(n, -Table<V>::kHalfPi[1], exact - r))}};
+  const Wide<V> second = wide_product(n, x.like(-Table<V>::kHalfPi[1]));
+  // Exact even if the first term is the smaller, because its last bit is the coarser.
+  const Wide<V> r = wide_sum(exact, second.high);
+  return {bits(shifted), {r.high, fma(n, -Table<V>::kHalfPi[2], second.low) + r.low}};
 }
 
 template <class V>
@@ -289,17 +291,27 @@ template <class V>
 HOTFORGE_INLINE V atan2(V y, V x) {
   using F = Format<V>;
   const Mask<V> steep = abs(y) > abs(x);
-  const V small = select(steep, abs(x), abs(y));
-  const V large = select(steep, abs(y), abs(x));
-  const V t = select(eq(small, large), select(eq(large, 0), x.like(0), 1), small / large);
+  const V longer = select(steep, abs(y), abs(x));
+  const V shorter = select(steep, abs(x), abs(y));
+  // Scaling keeps the sum and the residuals below in range. Zeros and infinities become an equivalent pair.
+  const Mask<V> edge = (eq(longer, 0) | eq(longer, F::kInfinity)) & eq(shorter, shorter);
+  const V scale = select(longer > 0x1p+20, 0.25, x.like(0x1p+60));
+  const V large = select(edge, 1, longer * scale);
+  const V small = select(edge, select(eq(shorter, F::kInfinity), 1, x.like(0)), shorter * scale);
+  // Past a ratio of one half, the angle is measured from the diagonal.
+  const Mask<V> diagonal = small + small > large;
+  const V top = select(diagonal, small - large, small);
+  const Wide<V> bottom = wide_sum(large, select(diagonal, small, 0));
+  const V t = top / bottom.high;
   const V z = t * t;
-  const V lost = select((large > 0) & (large < F::kInfinity), fma(-t, large, small) / large, 0);
-  const V tail = fma(t * z, polynomial(z, Table<V>::kAtan), lost * fma(z, -0.5, 1));
+  const V lost = fma(-t, bottom.low, fma(-t, bottom.high, top)) / bottom.high;
+  const V tail = fma(t * z, polynomial(z, Table<V>::kAtan), fma(-z, lost, lost));
   const Mask<V> left = sign_bit_set(x);
-  const V quarters = select(steep, 1, select(left, x.like(2), 0));
   const Mask<V> subtract = steep ^ left;
-  const Wide<V> sum = wide_sum(quarters * Table<V>::kHalfPi[0], select(subtract, -t, t));
-  return flip_sign(sum.high + (fma(quarters, Table<V>::kHalfPi[1], sum.low) + select(subtract, -tail, tail)), y);
+  const V quarters = select(steep, 1, select(left, x.like(2), 0)) + select(diagonal, select(subtract, x.like(-0.5), 0.5), 0);
+  const Wide<V> base = wide_product(quarters, x.like(Table<V>::kHalfPi[0]));
+  const Wide<V> sum = wide_sum(base.high, select(subtract, -t, t));
+  return flip_sign(sum.high + (fma(quarters, Table<V>::kHalfPi[1], sum.low + base.low) + select(subtract, -tail, tail)), y);
 }
 
 /// erfc of a number that is not negative. The polynomial is that of (1 + 2a) exp(a^2) erfc(a) - 1.
@@ -370,7 +382,8 @@ HOTFORGE_INLINE V evaluate(V x, V y) {
 template <Op kOp, class V>
 HOTFORGE_INLINE Mask<V> is_rare(V x, V y) {
   if constexpr (kOp == Op::Rem) {
-    return ~((abs(x) < abs(y) * (Format<V>::kRounder / 4)) & (abs(y) < Format<V>::kInfinity));
+    constexpr auto kTiny = std::numeric_limits<Literal<V>>::min() * Format<V>::kRounder;
+    return ~((abs(x) < abs(y) * (Format<V>::kRounder / 4)) & (abs(y) > kTiny) & (abs(y) < Format<V>::kInfinity));
   } else {
     return abs(x) > Format<V>::kLargeAngle;
   }

@@ -63,6 +63,8 @@ struct Step {
   int64_t grain = 1;
   double cost = 0;
   int64_t scratch_bytes = 0;
+  /// Of the last graph node that it computes.
+  ir::Op op = ir::Op::Parameter;
   Location location;
 };
 

@@ -31,7 +31,8 @@ namespace {
 
 struct Registry {
   ForkSafeMutex mutex;
-  std::map<std::string, Handlers, std::less<>> targets;
+  /// JAX's dce_sink only keeps its operands alive.
+  std::map<std::string, Handlers, std::less<>> targets{{"dce_sink", {}}};
   std::map<int64_t, void (*)(void*)> deleters;
 };
 

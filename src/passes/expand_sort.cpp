@@ -142,6 +142,7 @@ Value expand_sort(Builder& b, const Node& node) {
 }
 
 Value expand_top_k(Builder& b, const Node& node) {
+  if (node.results()[0].elements() == 0) return b.tuple({b.splat(node.results()[0], 0), b.splat(node.results()[1], 0)});
   const Value order = arg_sort(b, {&b, node.operands[0]}, true, node.number());
   return b.tuple({take(b, node.operands[0], order), order});
 }

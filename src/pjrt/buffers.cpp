@@ -5,8 +5,13 @@
 
 std::shared_ptr<hotforge::pjrt::Block> PJRT_Buffer::hold() {
   const std::lock_guard lock(mutex);
-  hotforge::require(block != nullptr, "Buffer has been deleted or donated.");
+  if (!block) throw hotforge::Error(static_cast<hotforge::ErrorKind>(absence().code), absence().message);
   return block;
+}
+
+PJRT_Error PJRT_Buffer::absence() const {
+  if (interrupted) return {PJRT_Error_Code_CANCELLED, "The call that was to compute this buffer was interrupted."};
+  return {PJRT_Error_Code_INVALID_ARGUMENT, "Buffer has been deleted or donated."};
 }
 
 namespace hotforge::pjrt {
@@ -131,13 +136,18 @@ void call(PJRT_Client_BufferFromHostBuffer_Args& args) {
 
 void call(PJRT_Client_CreateViewOfDeviceBuffer_Args& args) {
   const ir::Type type = type_of(args.element_type, args.dims, args.num_dims);
-  require_dense(type, args.layout);
   require(args.device_buffer_ptr != nullptr || type.elements() == 0, "the device buffer is null");
   require(reinterpret_cast<uintptr_t>(args.device_buffer_ptr) % ir::byte_size(ir::real_type(type.dtype)) == 0, "a view of {} is not aligned to its elements", type);
   PJRT_Memory* memory = destination(&use(args.client), args.device, has_field(args, args.memory) ? args.memory : nullptr);
   const auto release = [callback = args.on_delete_callback, data = args.device_buffer_ptr, user = args.on_delete_callback_arg] {
     if (callback != nullptr) callback(data, user);
   };
+  if (const Dims strides = strides_of(type, args.layout); !is_dense(type, strides)) {
+    // Buffers are always row-major, so DLPack's other layouts get a copy.
+    args.buffer = new_buffer(type, memory);
+    copy_strided(type, args.buffer->block->data, dense_strides(type), args.device_buffer_ptr, strides);
+    return release();
+  }
   args.buffer = new PJRT_Buffer(type, memory, std::make_shared<Block>(args.device_buffer_ptr, release));
 }
 
@@ -219,12 +229,12 @@ void call(PJRT_Buffer_Delete_Args& args) {
 
 void call(PJRT_Buffer_IsDeleted_Args& args) {
   const std::lock_guard lock(use(args.buffer).mutex);
-  args.is_deleted = args.buffer->block == nullptr;
+  args.is_deleted = args.buffer->block == nullptr && !args.buffer->interrupted;
 }
 
 void call(PJRT_Buffer_ReadyEvent_Args& args) {
   const std::lock_guard lock(use(args.buffer).mutex);
-  args.event = args.buffer->block ? ready_event() : new PJRT_Event{nullptr, PJRT_Error{PJRT_Error_Code_INVALID_ARGUMENT, "Buffer has been deleted or donated."}};
+  args.event = args.buffer->block ? ready_event() : new PJRT_Event{nullptr, args.buffer->absence()};
 }
 
 void call(PJRT_Buffer_IncreaseExternalReferenceCount_Args& args) {

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "pjrt/compiled.h"
+#include "runtime/interrupt.h"
 
 /// The program waits for its chunks, which may come from any thread, until they are all there or the stream is gone.
 struct PJRT_CopyToDeviceStream {
@@ -103,9 +104,19 @@ void call(PJRT_LoadedExecutable_Execute_Args& args) {
 
   SmallVector<Allocation, 16> results(count);
   Callbacks callbacks(options);
-  compiled.executable->run({arguments.list.data(), arguments.list.size()}, {results.data(), count}, &callbacks);
-  for (size_t i = 0; i < count; ++i) outputs[i] = new PJRT_Buffer(compiled.outputs.types[i], loaded.output_memories[i], std::make_shared<Block>(std::move(results[i])));
-  if (args.device_complete_events != nullptr) args.device_complete_events[0] = ready_event();
+  bool interrupted = false;
+  try {
+    compiled.executable->run({arguments.list.data(), arguments.list.size()}, {results.data(), count}, &callbacks);
+  } catch (const runtime::Interrupted&) {
+    // The outputs carry this error, not the call: in Python it would hide the KeyboardInterrupt that is on its way.
+    interrupted = true;
+  }
+  for (size_t i = 0; i < count; ++i) {
+    outputs[i] = new PJRT_Buffer(compiled.outputs.types[i], loaded.output_memories[i], interrupted ? nullptr : std::make_shared<Block>(std::move(results[i])));
+    outputs[i]->interrupted = interrupted;
+  }
+  if (args.device_complete_events == nullptr) return;
+  args.device_complete_events[0] = interrupted ? new PJRT_Event{nullptr, PJRT_Error{PJRT_Error_Code_CANCELLED, "The call was interrupted."}} : ready_event();
 }
 
 void call(PJRT_ExecuteContext_Create_Args& args) { args.context = new PJRT_ExecuteContext; }

@@ -94,13 +94,16 @@ struct PJRT_Buffer {
   PJRT_Buffer(hotforge::ir::Type buffer_type, PJRT_Memory* home, std::shared_ptr<hotforge::pjrt::Block> bytes)
       : type(std::move(buffer_type)), memory(home), block(std::move(bytes)) {}
 
-  /// Throws if the buffer has been deleted.
+  /// Why there is no block.
+  PJRT_Error absence() const;
+  /// Throws if there is no block.
   std::shared_ptr<hotforge::pjrt::Block> hold();
 
   const hotforge::ir::Type type;
   PJRT_Memory* const memory;
   std::mutex mutex;
-  std::shared_ptr<hotforge::pjrt::Block> block;  ///< Null once deleted.
+  std::shared_ptr<hotforge::pjrt::Block> block;  ///< Null once deleted, or if the call that made it was interrupted.
+  bool interrupted = false;
   std::shared_ptr<hotforge::pjrt::Block> external_hold;
   int64_t external_references = 0;
 };

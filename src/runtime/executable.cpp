@@ -23,6 +23,20 @@ passes::Evaluator evaluator_for(const Options& options) {
   };
 }
 
+/// A call's memory is allocated all at once, so a failure is put down to the op with the largest result.
+Error blame_largest_array(const Error& error, const kernel::Plan& plan) {
+  const kernel::Step* culprit = nullptr;
+  int64_t largest = -1;
+  kernel::for_each_step(plan.steps, [&](const kernel::Step& step) {
+    for (const kernel::Access& access : step.accesses) {
+      if (!access.writes || access.bytes <= largest || plan.storages[access.storage].kind == Storage::Kind::Scratch) continue;
+      largest = access.bytes;
+      culprit = &step;
+    }
+  });
+  return culprit != nullptr ? error.at(culprit->location, ir::info(culprit->op).name) : error;
+}
+
 }  // namespace
 
 Executable::Executable(ir::Program program, const Options& options) : options_(options) {
@@ -50,7 +64,12 @@ Executable::Executable(ir::Program program, const Options& options) : options_(o
 Executable::~Executable() = default;
 
 void Executable::run(std::span<const Argument> arguments, std::span<Allocation> results, kernel::HostChannels* host) const {
-  Frame(*this, arguments, host).run(results);
+  try {
+    Frame(*this, arguments, host).run(results);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::OutOfMemory) throw;
+    throw blame_largest_array(error, plan_);
+  }
 }
 
 void Executable::make_native() const {

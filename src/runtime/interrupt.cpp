@@ -6,7 +6,6 @@
 #include <csignal>
 
 #include "support/cpu.h"
-#include "support/error.h"
 
 namespace hotforge::runtime {
 namespace {
@@ -64,7 +63,7 @@ InterruptWatch::~InterruptWatch() {
 
 void InterruptWatch::handle() {
   raised = 0;
-  if (!python_goes_on()) throw Error(ErrorKind::Cancelled, "interrupted");
+  if (!python_goes_on()) throw Interrupted();
 }
 
 }  // namespace hotforge::runtime

@@ -3,7 +3,13 @@
 #include <atomic>
 #include <cstdint>
 
+#include "support/error.h"
+
 namespace hotforge::runtime {
+
+struct Interrupted : Error {
+  Interrupted() : Error(ErrorKind::Cancelled, "interrupted") {}
+};
 
 /// Lets Ctrl-C reach a loop on the main thread. While one of these exists there, SIGINT raises a flag and then goes on
 /// to the handler that the process had installed. Without such a handler, the signal keeps its usual effect.

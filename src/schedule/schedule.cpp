@@ -69,7 +69,7 @@ class BlockScheduler {
   Steps run(const Boundary& boundary) {
     for (const Unit& unit : fusion_.units) {
       const Node& node = graph_[unit.opaque != ir::kNoValue ? unit.opaque : unit.nest.tasks.back().root];
-      location_ = node.location;
+      node_ = &node;
       try {
         if (unit.opaque == ir::kNoValue) {
           add_kernel(unit.nest);
@@ -118,7 +118,9 @@ class BlockScheduler {
     return first;
   }
 
-  Step& add_step(Step::Kind kind) { return steps_.emplace_back(Step{.kind = kind, .location = location_}); }
+  Step& add_step(Step::Kind kind) {
+    return steps_.emplace_back(node_ != nullptr ? Step{.kind = kind, .op = node_->op, .location = node_->location} : Step{.kind = kind});
+  }
 
   void add_copy(const Access& to, const Access& from) {
     if (to.bytes == 0) return;
@@ -208,7 +210,7 @@ class BlockScheduler {
       carries.push_back(parameters[i].storage);
     }
     const StorageId test = context_.storages.add_temporary(1);
-    Step loop{.kind = Step::Kind::While, .accesses = {writing(whole(test))}, .location = location_};
+    Step loop{.kind = Step::Kind::While, .accesses = {writing(whole(test))}, .op = node.op, .location = node.location};
     loop.blocks.push_back(region(node.region(0), parameters, {}, {test}));
     const StorageId first_own = context_.storages.size();
     loop.blocks.push_back(region(node.region(1), parameters, carries, carries));
@@ -219,7 +221,7 @@ class BlockScheduler {
 
   void add_branch(Value value) {
     const Node& node = graph_[value];
-    Step branch{.kind = Step::Kind::Case, .accesses = {reading(memory(node.operands[0]))}, .location = location_};
+    Step branch{.kind = Step::Kind::Case, .accesses = {reading(memory(node.operands[0]))}, .op = node.op, .location = node.location};
     std::vector<Access> parameters;
     for (size_t i = 1; i < node.operands.size(); ++i) parameters.push_back(memory(node.operands[i]));
     std::vector<StorageId> incoming;
@@ -266,7 +268,7 @@ class BlockScheduler {
   const std::vector<Access>& parameters_;
   bool find_parts_ = false;
   Steps steps_;
-  Location location_;
+  const Node* node_ = nullptr;  ///< The one being planned.
 };
 
 }  // namespace

@@ -1,0 +1,22 @@
+find_package(GTest REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS harness/*.cpp */*_test.cpp)
+add_executable(hotforge_tests ${sources})
+target_include_directories(hotforge_tests PRIVATE .)
+target_compile_definitions(hotforge_tests PRIVATE TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
+target_compile_options(hotforge_tests PRIVATE -O1)
+target_link_libraries(hotforge_tests PRIVATE hotforge_pjrt GTest::gmock GTest::gtest_main)
+add_test(NAME unit COMMAND hotforge_tests --gtest_brief=1)
+
+add_executable(compare_readers tools/compare_readers.cpp)
+target_link_libraries(compare_readers PRIVATE hotforge_import)
+
+add_executable(pjrt_client pjrt/client.c)
+if(HOTFORGE_PJRT_HEADER)
+  target_compile_definitions(pjrt_client PRIVATE PJRT_HEADER="${HOTFORGE_PJRT_HEADER}")
+else()
+  target_compile_definitions(pjrt_client PRIVATE PJRT_HEADER="${PROJECT_SOURCE_DIR}/src/pjrt/abi.h")
+endif()
+target_link_libraries(pjrt_client PRIVATE ${CMAKE_DL_LIBS})
+add_test(NAME pjrt_client COMMAND pjrt_client $<TARGET_FILE:hotforge_plugin>)
+set_tests_properties(pjrt_client PROPERTIES ENVIRONMENT "HOTFORGE_CACHE_DIR=;HOTFORGE_TIER=native")

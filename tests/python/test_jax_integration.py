@@ -1,0 +1,191 @@
+"""What JAX withholds from an unknown platform, and the plugin's manners. One test for each use of a private name."""
+
+import pickle
+import subprocess
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+from jax.experimental import checkify, io_callback, serialize_executable, sparse
+from numpy.testing import assert_allclose, assert_array_equal
+
+import hotforge
+
+
+def test_installing_changes_nothing_until_the_platform_is_named(run_script):
+    script = "print(jnp.ones(2).device.platform, 'libhotforge' in open('/proc/self/maps').read())"
+    assert run_script(script, JAX_PLATFORMS="cpu").split() == ["cpu", "False"]
+    assert run_script(script).split() == ["hotforge", "True"]
+    assert Path(hotforge.plugin_path()).is_file()
+
+
+def test_asking_for_the_cpu_stays_on_hotforge():
+    assert jax.devices("cpu") == jax.devices()
+
+
+@pytest.mark.parametrize("name", ["HOTFORGE_TIER", "HOTFORGE_OPT", "HOTFORGE_ISA", "HOTFORGE_NUM_THREADS"])
+def test_a_mistyped_setting_is_named(run_script, name):
+    assert f"{name} is 'fast'" in run_script("jax.devices()", check=False, **{name: "fast"})
+
+
+def test_errors_name_the_op_and_the_line_and_the_process_goes_on():
+    with pytest.raises(jax.errors.JaxRuntimeError, match=r"test_jax_integration.py:\d+.*custom_call.*no_such_target"):
+        jax.jit(lambda x: jax.ffi.ffi_call("no_such_target", x)(x))(jnp.ones(3))
+    with pytest.raises(jax.errors.JaxRuntimeError, match=r"test_jax_integration.py:\d+.*add.*out of memory"):
+        jax.jit(lambda v: v[:, None, None] * v[:, None] + v)(jnp.ones(2**16))
+    assert jnp.ones(3).sum() == 3
+
+
+def test_donated_memory_is_reused_unless_someone_else_sees_it():
+    bump = jax.jit(lambda x: x.at[3].add(1), donate_argnums=0)
+    x = jnp.zeros(1000)
+    address = x.unsafe_buffer_pointer()
+    y = bump(x)
+    assert x.is_deleted() and y.unsafe_buffer_pointer() == address
+    view = np.asarray(y)
+    assert view.ctypes.data == address
+    assert bump(y)[3] == 2 and view[3] == 1
+
+
+def test_aligned_host_memory_is_adopted_and_never_written():
+    raw = np.zeros(1100, np.float32)
+    host = raw[-raw.ctypes.data % 64 // 4 :][:1000]
+    x = jax.device_put(host)
+    assert x.unsafe_buffer_pointer() == host.ctypes.data
+    assert jax.jit(lambda x: x + 1, donate_argnums=0)(x).sum() == 1000 and not host.any()
+
+
+def test_strided_host_arrays():
+    host = np.arange(120, dtype=np.int16).reshape(4, 5, 6)[::-1, ::2].transpose(2, 0, 1)
+    assert_array_equal(jax.device_put(host), host)
+
+
+def test_ordered_prints_and_callbacks(capsys):
+    seen = []
+
+    def step(i, total):
+        jax.debug.print("at {}", i, ordered=True)
+        io_callback(lambda v: seen.append(int(v)), None, total, ordered=True)
+        return total + jax.pure_callback(lambda v: np.asarray(jnp.square(v)), jax.ShapeDtypeStruct((), np.int32), i)
+
+    assert jax.jit(lambda: lax.fori_loop(0, 4, step, 0))() == 14
+    jax.effects_barrier()
+    assert seen == [0, 0, 1, 5] and capsys.readouterr().out.split()[1::2] == list("0123")
+
+
+@pytest.mark.parametrize("value", [np.zeros((0, 3), np.float32), np.ones((2, 3), bool), np.complex64([1j]), np.arange(6, dtype=np.float32).reshape(2, 3).T, np.arange(-3, 2).astype(jnp.int4)])
+def test_callbacks_carry_any_array(value):
+    assert_array_equal(jax.jit(lambda x: jax.pure_callback(lambda v: np.asarray(v)[::-1], x, x))(value), value[::-1])
+
+
+def test_an_exception_in_a_callback_reaches_the_caller():
+    def fail(_):
+        raise ValueError("from the callback")
+
+    with pytest.raises(Exception, match="from the callback"):
+        jax.jit(lambda x: lax.fori_loop(0, 3, lambda _, v: jax.pure_callback(fail, v, v), x))(1.0).block_until_ready()
+
+
+def test_checkify():
+    error, _ = jax.jit(checkify.checkify(lambda x, i: x[i], errors=checkify.index_checks))(jnp.ones(3), 7)
+    assert "out-of-bounds" in error.get()
+
+
+def test_sparse_solve_and_product():
+    dense = np.float32([[2, 0, 1], [0, 3, 0], [0, 0, 4]])
+    matrix = sparse.BCSR.fromdense(dense)
+    assert_allclose(matrix @ jnp.ones(3), dense.sum(1))
+    assert_allclose(sparse.linalg.spsolve(matrix.data, matrix.indices, matrix.indptr, dense.sum(1)), 1)
+
+
+def test_dlpack_both_ways():
+    x = jnp.arange(64.0)
+    exported = np.from_dlpack(x)
+    assert exported.ctypes.data == x.unsafe_buffer_pointer()
+    for host in (np.arange(9, dtype=np.float32)[1:], np.arange(6, dtype=np.int32).reshape(2, 3).T):
+        imported = jnp.from_dlpack(host)
+        assert imported.device.platform == "hotforge"
+        assert_array_equal(imported + 0, host)
+
+
+def test_memory_kinds_and_formats():
+    pinned = jax.sharding.SingleDeviceSharding(jax.devices()[0], memory_kind="pinned_host")
+    assert jax.device_put(np.ones(3), pinned).sharding.memory_kind == "pinned_host"
+    compiled = jax.jit(lambda x: x * 2, out_shardings=pinned).lower(jnp.ones((2, 3))).compile()
+    assert compiled(jnp.ones((2, 3))).sharding.memory_kind == "pinned_host"
+    assert compiled.input_formats[0][0].layout.major_to_minor == (0, 1)
+    assert compiled.cost_analysis()["flops"] == 6 and compiled.memory_analysis().output_size_in_bytes == 24
+
+
+def test_exports_use_only_portable_ops():
+    def f(key, a):
+        return jnp.linalg.solve(a, jax.random.normal(key, (3,)).cumsum())
+
+    args = jax.random.PRNGKey(0), 2 * jnp.eye(3)
+    exported = jax.export.export(jax.jit(f))(*args)
+    assert "hotforge." not in exported.mlir_module()
+    assert_allclose(jax.export.deserialize(exported.serialize()).call(*args), f(*args), rtol=1e-5)
+
+
+def test_costly_ops_stay_whole():
+    text = jax.jit(lambda key: jax.random.normal(key, (3,)).cumsum()).lower(jax.random.key(0)).as_text()
+    assert all(f"hotforge.{name}" in text for name in ("threefry2x32", "erf_inv", "scan"))
+
+
+def test_shard_map_on_one_device():
+    mesh, spec = jax.make_mesh((1,), ("i",), (jax.sharding.AxisType.Auto,)), jax.P("i")
+    f = jax.shard_map(lambda x: lax.psum(x, "i") + lax.axis_index("i") + x, mesh=mesh, in_specs=spec, out_specs=spec)
+    assert_array_equal(jax.jit(f)(jnp.arange(4)), [0, 2, 4, 6])
+
+
+def test_serialize_executable():
+    compiled = jax.jit(lambda x: x * 3).lower(jnp.ones(2)).compile()
+    stored = pickle.dumps(serialize_executable.serialize(compiled))
+    assert_array_equal(serialize_executable.deserialize_and_load(*pickle.loads(stored))(jnp.ones(2)), [3, 3])
+
+
+def test_jax_persistent_cache(run_script, tmp_path):
+    script = """
+        events = []
+        jax.monitoring.register_event_listener(lambda name, **_: events.append(name))
+        print(jax.jit(lambda x: x * 7)(np.float32(2)), "/jax/compilation_cache/cache_hits" in events)
+    """
+    variables = {"JAX_COMPILATION_CACHE_DIR": tmp_path / "jax", "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": 0}
+    assert [run_script(script, **variables).split() for _ in range(2)] == [["14.0", "False"], ["14.0", "True"]]
+
+
+FFI_TARGET = """
+#include "xla/ffi/api/ffi.h"
+namespace ffi = xla::ffi;
+ffi::Error Scale(ffi::Buffer<ffi::F32> x, ffi::ResultBuffer<ffi::F32> y, float by, std::string_view note, ffi::Span<const int32_t> add) {
+  if (by < 0) return ffi::Error::InvalidArgument(std::string(note));
+  for (size_t i = 0; i < x.element_count(); ++i) y->typed_data()[i] = x.typed_data()[i] * by + add[i];
+  return ffi::Error::Success();
+}
+XLA_FFI_DEFINE_HANDLER_SYMBOL(scale, Scale, ffi::Ffi::Bind().Arg<ffi::Buffer<ffi::F32>>().Ret<ffi::Buffer<ffi::F32>>()
+    .Attr<float>("by").Attr<std::string_view>("note").Attr<ffi::Span<const int32_t>>("add"));
+"""
+
+
+def test_ffi_target_registered_for_the_cpu(tmp_path):
+    import ctypes
+
+    library = tmp_path / "scale.so"
+    command = ["clang++-22", "-std=c++17", "-w", "-shared", "-fPIC", "-I", jax.ffi.include_dir(), "-xc++", "-", "-o", library]
+    subprocess.run(command, input=FFI_TARGET, text=True, check=True)
+    jax.ffi.register_ffi_target("scale", jax.ffi.pycapsule(ctypes.CDLL(library).scale), platform="cpu")
+    x = jnp.arange(4.0).reshape(2, 2)
+    call = jax.ffi.ffi_call("scale", x, input_layouts=[(1, 0)], output_layouts=(1, 0), input_output_aliases={0: 0})
+    assert_array_equal(call(x, by=np.float32(2), note="", add=np.int32([0, 10, 20, 30])), [[0, 22], [14, 36]])
+    with pytest.raises(jax.errors.JaxRuntimeError, match="negative factor"):
+        call(x, by=np.float32(-1), note="negative factor", add=np.int32([0]))
+
+
+def test_dump_directory(run_script, tmp_path):
+    text = run_script("print(jax.jit(jnp.sin).lower(jnp.ones(9)).compile().as_text())", HOTFORGE_DUMP_DIR=tmp_path / "dump")
+    assert "sine" in text
+    (folder,) = (tmp_path / "dump").glob("jit_sin-*")
+    assert {"input.mlir", "simplify.mlir", "plan.txt", "native.s"} <= {path.name[3:] for path in folder.iterdir()}

@@ -1,0 +1,119 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.testing import assert_array_equal
+
+import hotforge
+
+HOT_PROGRAM = """
+    import time
+    f = jax.jit(lambda x: jax.lax.fori_loop(0, 3000, lambda i, v: jnp.sin(v) + v.sum() / 99, jnp.tanh(x).sum(0)))
+    x = np.linspace(0, 1, 400_000, dtype=np.float32).reshape(-1, 16)
+    results = {np.asarray(f(x)).tobytes() for _ in range(20)}
+    while hotforge.cache_stats().pending:
+        results.add(np.asarray(f(x)).tobytes())
+    results.add(np.asarray(f(x)).tobytes())
+    stats = hotforge.cache_stats()
+    print(len(results), stats.compiles > 0, stats.disk_hits > 0, stats.native_kernels > 0)
+"""
+
+
+def test_a_warm_disk_cache_needs_no_compile_and_a_damaged_one_only_that(run_script, tmp_path):
+    def run():
+        return run_script(HOT_PROGRAM, HOTFORGE_CACHE_DIR=tmp_path / "cache", HOTFORGE_TIER="auto").split()
+
+    compiled = ["1", "True", "False", "True"]
+    assert run() == compiled
+    for _ in range(2):  # The first may catch a kernel that only turned hot while the other process waited.
+        second = run()
+    assert second == ["1", "False", "True", "True"]
+    for path in (tmp_path / "cache").rglob("*"):
+        assert path.stat().st_mode & 0o077 == 0
+        if path.is_file():
+            path.write_bytes(path.read_bytes()[:-9] + b"123456789")
+    assert run() == compiled
+
+
+def test_an_unusable_cache_directory_costs_only_the_compile(run_script):
+    assert run_script(HOT_PROGRAM, HOTFORGE_CACHE_DIR="/proc/none", HOTFORGE_TIER="auto").split() == ["1", "True", "False", "True"]
+
+
+def test_code_that_runs_once_is_not_compiled(run_script):
+    script = "jax.jit(lambda x: jnp.exp(x).sum())(np.ones(3_000_000, np.float32)); s = hotforge.cache_stats(); print(s.compiles + s.pending)"
+    assert run_script(script, HOTFORGE_TIER="auto").split() == ["0"]
+
+
+def test_the_memory_cache_ignores_source_lines_and_is_bounded():
+    hotforge.clear_cache()
+    x = np.ones(5, np.float32)
+    first = jax.jit(lambda v: v * 1.2345)
+    second = jax.jit(lambda v: v * 1.2345)
+    assert_array_equal(first(x), second(x))
+    stats = hotforge.cache_stats()
+    assert (stats.entries, stats.hits, stats["misses"]) == (1, 1, 1) and stats.bytes > 0
+    for size in range(stats.capacity + 9):
+        first(np.ones(size, np.float32))
+    assert hotforge.cache_stats().entries == stats.capacity
+    hotforge.clear_cache()
+    assert hotforge.cache_stats().entries == 0 and first(x)[0] == np.float32(1.2345)
+
+
+def test_exit_fork_and_drop_while_compiling(run_script):
+    script = """
+        import os, warnings
+        warnings.simplefilter("ignore")
+
+        def heavy(x, salt):
+            for i in range(150):
+                x = jnp.sin(x * salt) + jnp.roll(x, i)
+            return x
+
+        x = np.ones(50_000, np.float32)
+        for salt in (0.1, 0.2, 0.3):
+            f = jax.jit(lambda x: heavy(x, salt))
+            want = [np.asarray(f(x)) for _ in range(5)][0]
+            assert hotforge.cache_stats().pending > 0
+            if (child := os.fork()) == 0:
+                os._exit(int(any((np.asarray(f(x)) != want).any() for _ in range(20))))
+            assert os.waitpid(child, 0)[1] == 0
+            if salt < 0.3:
+                del f
+                jax.clear_caches()
+                hotforge.clear_cache()
+    """
+    run_script(script, HOTFORGE_TIER="auto")
+
+
+def test_ctrl_c_ends_a_loop_unless_a_handler_wants_to_go_on(run_script):
+    script = """
+        import os, signal, threading
+
+        count = jax.jit(lambda n: jax.lax.while_loop(lambda v: v[0] != n, lambda v: (v[0] + 2, jnp.cos(v[1])), (0, 1.0))[0])
+        count(4)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+        try:
+            count(1).block_until_ready()
+        except KeyboardInterrupt:
+            print("interrupted", count(10))
+        signal.signal(signal.SIGINT, lambda *_: print("noted"))
+        timer = threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT))
+        timer.start()
+        result = count(40_000_000)
+        timer.join()
+        print(result)
+    """
+    assert run_script(script).split() == ["interrupted", "10", "noted", "40000000"]
+
+
+def test_many_arguments_and_a_long_unrolled_loop():
+    leaves = [np.full(3, i, np.int32) for i in range(5000)]
+    assert_array_equal(jax.jit(lambda xs: [x + 1 for x in xs[::-1]])(leaves)[0], [5000] * 3)
+
+    def unrolled(x, xp):
+        for i in range(3000):
+            x = xp.roll(x, 1) * 3 + i
+        return x
+
+    start = np.arange(4, dtype=np.int32)
+    assert_array_equal(jax.jit(lambda x: unrolled(x, jnp))(start), unrolled(start, np))
