@@ -9,20 +9,6 @@ namespace {
 
 using kernel::Storage;
 
-/// Constants are folded by the interpreter, so they get the bits that a run would give them.
-passes::Evaluator evaluator_for(const Options& options) {
-  return [isa = options.isa](ir::Graph graph) {
-    const Executable executable({.graph = std::move(graph)}, {.tier = Tier::Interpreter, .level = passes::Level::O0, .isa = isa});
-    const ir::Graph& optimised = executable.graph();
-    std::vector<Allocation> results(optimised.results.size());
-    executable.run({}, results);
-    std::vector<std::shared_ptr<const ir::Literal>> literals;
-    literals.reserve(results.size());
-    for (size_t i = 0; i < results.size(); ++i) literals.push_back(std::make_shared<const ir::Literal>(results[i].data(), optimised.type(optimised.results[i]).bytes()));
-    return literals;
-  };
-}
-
 /// A call's memory is allocated all at once, so a failure is put down to the op with the largest result.
 Error blame_largest_array(const Error& error, const kernel::Plan& plan) {
   const kernel::Step* culprit = nullptr;
@@ -39,11 +25,24 @@ Error blame_largest_array(const Error& error, const kernel::Plan& plan) {
 
 }  // namespace
 
+passes::Evaluator constant_evaluator(Isa isa) {
+  return [isa](ir::Graph graph) {
+    const Executable executable({.graph = std::move(graph)}, {.tier = Tier::Interpreter, .level = passes::Level::O0, .isa = isa});
+    const ir::Graph& optimised = executable.graph();
+    std::vector<Allocation> results(optimised.results.size());
+    executable.run({}, results);
+    std::vector<std::shared_ptr<const ir::Literal>> literals;
+    literals.reserve(results.size());
+    for (size_t i = 0; i < results.size(); ++i) literals.push_back(std::make_shared<const ir::Literal>(results[i].data(), optimised.type(optimised.results[i]).bytes()));
+    return literals;
+  };
+}
+
 Executable::Executable(ir::Program program, const Options& options) : options_(options) {
   const FloatMode mode(FloatMode::Subnormals::Keep);
   Dump dump(options.dump_dir, program);
   graph_ = std::move(program.graph);
-  passes::PassManager(options.level, {options.isa, evaluator_for(options)}).run(graph_, [&](const auto& pass, const auto&, const ir::Graph& graph) {
+  passes::PassManager(options.level, {options.isa, constant_evaluator(options.isa)}).run(graph_, [&](const auto& pass, const auto&, const ir::Graph& graph) {
     dump.graph(pass.name(), graph);
   });
   plan_ = schedule::schedule(graph_, program.donated, {options.isa, options.threads, options.level >= passes::Level::O2});

@@ -49,6 +49,9 @@ class Executable {
   mutable std::atomic<bool> has_run_{false};
 };
 
+/// Constants are folded by the interpreter, so they get the bits that a run would give them.
+passes::Evaluator constant_evaluator(Isa isa);
+
 /// Copies, on several threads if it is worth it.
 void copy_bytes(void* to, const void* from, int64_t bytes, int threads);
 

@@ -1,0 +1,12 @@
+// passes: contract
+// A product that is also a result is rounded once, for both of its users.
+func.func @main(%a: tensor<4xf32>, %b: tensor<4xf32>) -> (tensor<4xf32>, tensor<4xf32>) {
+  %once = stablehlo.multiply %a, %b : tensor<4xf32>
+  %fused = stablehlo.subtract %a, %once : tensor<4xf32>
+  %shared = stablehlo.multiply %a, %a : tensor<4xf32>
+  %sum = stablehlo.add %shared, %fused : tensor<4xf32>
+  return %sum, %shared : tensor<4xf32>, tensor<4xf32>
+}
+// CHECK: hotforge.fma
+// CHECK: multiply"(%arg0, %arg0)
+// CHECK: stablehlo.add

@@ -1,0 +1,12 @@
+// passes: simplify dead-code
+// Adding +0 changes -0, so only the integer sum may go.
+func.func @main(%f: tensor<4xf32>, %i: tensor<4xi32>) -> (tensor<4xf32>, tensor<4xi32>) {
+  %fz = stablehlo.constant dense<0.0> : tensor<4xf32>
+  %iz = stablehlo.constant dense<0> : tensor<4xi32>
+  %a = stablehlo.add %f, %fz : tensor<4xf32>
+  %b = stablehlo.add %iz, %i : tensor<4xi32>
+  return %a, %b : tensor<4xf32>, tensor<4xi32>
+}
+// CHECK: add"(%arg0
+// CHECK-NOT: add"(%arg1
+// CHECK: , %arg1) :
