@@ -20,10 +20,19 @@ import numpy as np
 
 SHAPES = {  # batch, rows, columns, depth
     "square": [(1, n, n, n) for n in (256, 512, 1024, 2048)],
-    "skinny": [(1, 4096, 64, 64), (1, 64, 4096, 64), (1, 64, 64, 4096), (1, 16, 1024, 1024), (1, 1024, 16, 1024), (1, 2048, 2048, 16)],
+    "skinny": [
+        (1, 4096, 64, 64),
+        (1, 64, 4096, 64),
+        (1, 64, 64, 4096),
+        (1, 16, 1024, 1024),
+        (1, 1024, 16, 1024),
+        (1, 2048, 2048, 16),
+    ],
     "small": [(2048, 8, 8, 8), (1024, 16, 16, 16), (256, 32, 32, 32), (32, 100, 100, 100)],
 }
-CASES = [(kind, shape, dtype) for dtype in ("float32", "float64") for kind, shapes in SHAPES.items() for shape in shapes]
+CASES = [
+    (kind, shape, dtype) for dtype in ("float32", "float64") for kind, shapes in SHAPES.items() for shape in shapes
+]
 
 # Twelve independent chains of the widest FMA.
 PEAK_SOURCE = """
@@ -63,7 +72,7 @@ def peak_f32_gflops() -> float:
         flops.restype = ctypes.c_double
 
         def on_every_core() -> float:
-            return sum(pool.map(lambda _: flops(ctypes.c_long(10**7), ctypes.byref(ctypes.c_float(0.5))), range(cores)))
+            return sum(pool.map(lambda _: flops(ctypes.c_long(10**6), ctypes.byref(ctypes.c_float(0.5))), range(cores)))
 
         return on_every_core() / best_seconds(on_every_core) / 1e9
 
@@ -87,14 +96,19 @@ def main() -> None:
         return
     # Each side has its own process, because both keep threads spinning for a while.
     env = os.environ | {"JAX_PLATFORMS": "hotforge", "JAX_ENABLE_X64": "1"}
-    sides = [map(float, subprocess.check_output([sys.executable, __file__, side], env=env).split()) for side in ("openblas", "hotforge")]
+    sides = [
+        map(float, subprocess.check_output([sys.executable, __file__, side], env=env).split())
+        for side in ("openblas", "hotforge")
+    ]
     peak = peak_f32_gflops()
     print(f"peak: {peak:.0f} GFLOP/s in float32\n{'':36} OpenBLAS hotforge  ratio  of peak")
     ratios = []
     for (kind, shape, dtype), theirs, ours in zip(CASES, *sides, strict=True):
         ratios.append(ours / theirs)
         share = ours / peak * np.dtype(dtype).itemsize / 4
-        print(f"{dtype} {kind:6} {'x'.join(map(str, shape)):21} {theirs:8.0f} {ours:8.0f} {ratios[-1]:6.2f} {share:8.0%}")
+        print(
+            f"{dtype} {kind:6} {'x'.join(map(str, shape)):21} {theirs:8.0f} {ours:8.0f} {ratios[-1]:6.2f} {share:8.0%}"
+        )
     print(f"geometric mean of the ratios: {geometric_mean(ratios):.2f}")
 
 

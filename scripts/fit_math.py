@@ -69,7 +69,9 @@ def tables(bits: int) -> dict[str, list[Real]]:
     if bits == 53:
         result["ErfInvFarTail"] = fit(lambda t: erf_inv_ratio((t + 5) ** 2), -1, 1.01, 17)
         result["TwoThirds"] = split(mp.mpf(2) / 3, bits, 2)
-        result["PreciseLog"] = fit(of_square(lambda s: 2 * (mp.atanh(s) - s - s**3 / 3) / s**5), TINY**0.5, log_limit, 8)
+        result["PreciseLog"] = fit(
+            of_square(lambda s: 2 * (mp.atanh(s) - s - s**3 / 3) / s**5), TINY**0.5, log_limit, 8
+        )
     return result
 
 

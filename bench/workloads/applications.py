@@ -104,7 +104,14 @@ def conjugate_gradient(rng: Rng) -> Case:
 
     def operator(u):
         p = jnp.pad(u, 1)
-        return 6.5 * u - (p[2:, 1:-1, 1:-1] + p[:-2, 1:-1, 1:-1] + p[1:-1, 2:, 1:-1] + p[1:-1, :-2, 1:-1] + p[1:-1, 1:-1, 2:] + p[1:-1, 1:-1, :-2])
+        return 6.5 * u - (
+            p[2:, 1:-1, 1:-1]
+            + p[:-2, 1:-1, 1:-1]
+            + p[1:-1, 2:, 1:-1]
+            + p[1:-1, :-2, 1:-1]
+            + p[1:-1, 1:-1, 2:]
+            + p[1:-1, 1:-1, :-2]
+        )
 
     return lambda b: jax.scipy.sparse.linalg.cg(operator, b, tol=0, maxiter=30)[0], (rng.normal(size=(40, 40, 40)),)
 

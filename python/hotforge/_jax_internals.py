@@ -11,6 +11,7 @@ import jax
 import numpy as np
 from jax._src import array, callback, compilation_cache, core, dlpack, xla_bridge
 from jax._src.interpreters import mlir
+from jax._src.lax import control_flow
 from jax._src.lib import _jax, xla_client
 from jax._src.lib.mlir import ir
 from jax._src.lib.mlir.dialects import hlo
@@ -39,6 +40,7 @@ def install(*, stand_in_for_cpu: bool) -> None:
     _allow_persistent_cache()
     _allow_dlpack()
     _receive_ffi_targets()
+    _take_cpu_branches()
     _reuse_ir_contexts()
     if stand_in_for_cpu:
         _stand_in_for_cpu()
@@ -65,8 +67,11 @@ def _own_op(name: str, ctx: Any, operands: Any, **attributes: Any) -> Any:
 def _elementwise(name: str, ctx: Any, *operands: Any, **_: Any) -> Any:
     out = ctx.avals_out[0]
     broadcast = [
-        x if aval.shape == out.shape else mlir.broadcast_in_dim(
-            ctx, x, out.update(dtype=aval.dtype), broadcast_dimensions=range(out.ndim - aval.ndim, out.ndim))
+        x
+        if aval.shape == out.shape
+        else mlir.broadcast_in_dim(
+            ctx, x, out.update(dtype=aval.dtype), broadcast_dimensions=range(out.ndim - aval.ndim, out.ndim)
+        )
         for x, aval in zip(operands, ctx.avals_in, strict=True)
     ]
     return _own_op(name, ctx, broadcast)
@@ -184,10 +189,19 @@ def _allow_dlpack() -> None:
         with jax.enable_x64(True):
             return original(jax.device_put(host, _dlpack_device()), **kwargs)
 
+    @_wraps(_jax, "dlpack_managed_tensor_to_buffer")
+    def _(original: Callable[..., Any], capsule: Any, device: Any, stream: Any, copy: Any = None, *rest: Any) -> Any:
+        # jaxlib's own way to copy is closed to plugins.
+        if device.platform == PLATFORM and copy:
+            return jax.device_put(original(capsule, device, stream, None, *rest), may_alias=False)
+        return original(capsule, device, stream, copy, *rest)
+
 
 def _address(capsule: Any) -> ctypes.c_void_p:
     name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
-    pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(("PyCapsule_GetPointer", ctypes.pythonapi))
+    pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+        ("PyCapsule_GetPointer", ctypes.pythonapi)
+    )
     return ctypes.c_void_p(None if capsule is None else pointer(capsule, name(capsule)))
 
 
@@ -211,6 +225,16 @@ def _receive_ffi_targets() -> None:
     for platform in ("cpu", PLATFORM):
         xla_client.register_custom_type_handler(platform, functools.partial(register_type, platform))
         xla_client.register_custom_call_handler(platform, register_target)
+
+
+def _take_cpu_branches() -> None:
+    def choose(original: Callable[..., Any], *args: Any, default: Any = None, **branches: Any) -> Any:
+        if default is None and "cpu" in branches:
+            branches.setdefault(PLATFORM, branches["cpu"])
+        return original(*args, default=default, **branches)
+
+    for module in (control_flow, jax.lax):
+        _wraps(module, "platform_dependent")(choose)
 
 
 def _reuse_ir_contexts() -> None:

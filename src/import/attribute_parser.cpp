@@ -24,7 +24,8 @@ uint64_t parse_element(std::string_view token, DType dtype) {
   }
   uint64_t magnitude = 0;
   const auto parsed = std::from_chars(token.data() + (negative ? 1 : 0) + (hex ? 2 : 0), end, magnitude, hex ? 16 : 10);
-  const bool fits = negative ? magnitude <= ir::lowest_bits(dtype) && !ir::is_float(dtype) : magnitude == ir::truncate_bits(dtype, magnitude);
+  const bool fits = negative ? magnitude <= ir::lowest_bits(dtype) && !ir::is_float(dtype)
+                             : magnitude == ir::truncate_bits(dtype, magnitude);
   require(parsed.ec == std::errc() && parsed.ptr == end && fits, "{} is not a value of {}", token, dtype);
   return ir::truncate_bits(dtype, negative ? -magnitude : magnitude);
 }
@@ -50,14 +51,19 @@ std::string decode_hex(std::string_view text, const ir::Type& type) {
 
 }  // namespace
 
-const Attribute* AttributeParser::make_integer(int64_t value) { return keep({Kind::Scalar, {DType::I64, {}}, static_cast<uint64_t>(value)}); }
+const Attribute* AttributeParser::make_integer(int64_t value) {
+  return keep({Kind::Scalar, {DType::I64, {}}, static_cast<uint64_t>(value)});
+}
 
 const Attribute* AttributeParser::make_list(const Dims& values) {
-  const std::string_view bytes = module_.keep({reinterpret_cast<const char*>(values.data()), values.size() * sizeof(int64_t)});
+  const std::string_view bytes =
+      module_.keep({reinterpret_cast<const char*>(values.data()), values.size() * sizeof(int64_t)});
   return keep({Kind::Tensor, {DType::I64, {length(values)}}, 0, bytes});
 }
 
-const Attribute* AttributeParser::make_string(std::string_view text) { return keep({.kind = Kind::String, .bytes = text}); }
+const Attribute* AttributeParser::make_string(std::string_view text) {
+  return keep({.kind = Kind::String, .bytes = text});
+}
 
 std::string_view AttributeParser::symbol() {
   in_.expect("@");
@@ -147,12 +153,14 @@ SmallVector<const MlirType*, 1> AttributeParser::result_types() {
 
 const Attribute* AttributeParser::scalar(bool may_have_type) {
   const std::string_view token = in_.number();
-  const bool is_real = token.find('x') == std::string_view::npos && token.find_first_of(".eE") != std::string_view::npos;
+  const bool is_real =
+      token.find('x') == std::string_view::npos && token.find_first_of(".eE") != std::string_view::npos;
   DType dtype = is_real ? DType::F64 : DType::I64;
   if (may_have_type && in_.accept(":")) {
     const MlirType& given = *type();
     dtype = given.tensor.dtype;
-    require(given.kind == MlirType::Kind::Element && !ir::is_complex(dtype), "{} needs the type of a real number", token);
+    require(given.kind == MlirType::Kind::Element && !ir::is_complex(dtype), "{} needs the type of a real number",
+            token);
   }
   return keep({Kind::Scalar, {dtype, {}}, parse_element(token, dtype)});
 }
@@ -190,20 +198,27 @@ const Attribute* AttributeParser::dense() {
   const MlirType& given = *type();
   if (given.kind != MlirType::Kind::Tensor) unsupported("a constant of {}", given.description);
   const ir::Type& tensor = given.tensor;
-  require(shape.empty() || shape == tensor.dims || (tokens.empty() && tensor.elements() == 0), "elements of shape {} do not fit {}", shape, tensor);
-  const std::string_view bytes = module_.keep(hex.empty() ? encode_elements(tokens, tensor.dtype) : decode_hex(hex, tensor));
-  require(length(bytes) == tensor.bytes() || length(bytes) == ir::byte_size(tensor.dtype), "the elements do not fit {}", tensor);
+  require(shape.empty() || shape == tensor.dims || (tokens.empty() && tensor.elements() == 0),
+          "elements of shape {} do not fit {}", shape, tensor);
+  const std::string_view bytes =
+      module_.keep(hex.empty() ? encode_elements(tokens, tensor.dtype) : decode_hex(hex, tensor));
+  require(length(bytes) == tensor.bytes() || length(bytes) == ir::byte_size(tensor.dtype), "the elements do not fit {}",
+          tensor);
   return keep({Kind::Tensor, tensor, 0, bytes});
 }
 
 const Attribute* AttributeParser::dense_array() {
   in_.expect("<");
   const MlirType element = element_type(in_.word());
-  require(element.kind == MlirType::Kind::Element && !ir::is_complex(element.tensor.dtype), "an array needs the type of a real number");
+  require(element.kind == MlirType::Kind::Element && !ir::is_complex(element.tensor.dtype),
+          "an array needs the type of a real number");
   std::vector<std::string_view> tokens;
   in_.accept(":");
   in_.list_until(">", [&] { tokens.push_back(in_.at_word() ? in_.word() : in_.number()); });
-  return keep({Kind::Tensor, {element.tensor.dtype, {length(tokens)}}, 0, module_.keep(encode_elements(tokens, element.tensor.dtype))});
+  return keep({Kind::Tensor,
+               {element.tensor.dtype, {length(tokens)}},
+               0,
+               module_.keep(encode_elements(tokens, element.tensor.dtype))});
 }
 
 const Attribute* AttributeParser::dictionary(std::string_view closing) {
@@ -235,7 +250,11 @@ const Attribute* AttributeParser::convolution_dimensions() {
         return;
       }
       const std::string_view label = in_.word();
-      const char* role = label == "b" ? "batch" : label == "f" ? "feature" : label == "i" ? "input_feature" : label == "o" ? "output_feature" : nullptr;
+      const char* role = label == "b"   ? "batch"
+                         : label == "f" ? "feature"
+                         : label == "i" ? "input_feature"
+                         : label == "o" ? "output_feature"
+                                        : nullptr;
       require(role != nullptr, "'{}' is not b, f, i, o or a number", label);
       add(fmt::format("{}_{}_dimension", part, role), make_integer(axis++));
     });
@@ -292,7 +311,8 @@ const Attribute* AttributeParser::attribute() {
   }
   if (!in_.at_word()) in_.expected("an attribute");
   const std::string_view word = in_.word();
-  if (word == "true" || word == "false") return keep({Kind::Scalar, {DType::Bool, {}}, static_cast<uint64_t>(word == "true")});
+  if (word == "true" || word == "false")
+    return keep({Kind::Scalar, {DType::Bool, {}}, static_cast<uint64_t>(word == "true")});
   if (word == "dense") return dense();
   if (word == "array") return dense_array();
   if (word == "dense_resource" || word == "sparse") unsupported("a {} constant", word);

@@ -11,7 +11,15 @@ constexpr std::string_view kMagic = "ML\xefR";
 constexpr uint64_t kFormatVersion = 6;
 
 enum Section : uint8_t { kStrings, kDialects, kEntries, kEntryOffsets, kOperations, kProperties = 8, kSectionCount };
-enum OperationHas : uint8_t { kAttributes = 1, kResults = 2, kOperands = 4, kSuccessors = 8, kRegions = 16, kUseOrders = 32, kInherent = 64 };
+enum OperationHas : uint8_t {
+  kAttributes = 1,
+  kResults = 2,
+  kOperands = 4,
+  kSuccessors = 8,
+  kRegions = 16,
+  kUseOrders = 32,
+  kInherent = 64
+};
 
 std::vector<std::string_view> property_names(std::string_view versioned_op) {
   static const std::unordered_map<std::string_view, std::string_view> kTable = {
@@ -32,7 +40,8 @@ class Reader {
 
   void read() {
     ByteStream in(bytes_.substr(kMagic.size()));
-    if (const uint64_t version = in.varint(); version != kFormatVersion) unsupported("MLIR bytecode version {}; hotforge reads version {}", version, kFormatVersion);
+    if (const uint64_t version = in.varint(); version != kFormatVersion)
+      unsupported("MLIR bytecode version {}; hotforge reads version {}", version, kFormatVersion);
     while (in.byte() != 0) {
       // The producer's name.
     }
@@ -44,7 +53,8 @@ class Reader {
     tables_.read_strings(sections[kStrings]);
     tables_.read_entries(sections[kEntryOffsets], sections[kEntries], read_dialects(sections[kDialects]));
     if (ByteStream& properties = sections[kProperties]; !properties.empty()) {
-      for (uint64_t left = properties.count(); left > 0; --left) properties_.push_back(properties.take(properties.varint()));
+      for (uint64_t left = properties.count(); left > 0; --left)
+        properties_.push_back(properties.take(properties.varint()));
     }
     Scope scope;
     read_block(sections[kOperations], module_.top, scope, 0);
@@ -76,7 +86,8 @@ class Reader {
       const auto [name, has_version] = in.flagged_varint();
       dialects.push_back(tables_.string(name));
       if (dialects.back() == "stablehlo" || dialects.back() == "mhlo" || dialects.back() == "func") {
-        unsupported("bytecode in the {} dialect, which is not stable; send a portable artifact or text", dialects.back());
+        unsupported("bytecode in the {} dialect, which is not stable; send a portable artifact or text",
+                    dialects.back());
       }
       if (has_version) section(in);
     }
@@ -85,7 +96,9 @@ class Reader {
       const std::string_view dialect = checked_entry(dialects, in.varint(), "dialect");
       for (uint64_t left = in.count(); left > 0; --left) {
         const std::string_view name = tables_.string(in.flagged_varint().value);
-        names_.push_back(dialect == "vhlo" ? OperationName{"stablehlo", name.substr(0, name.rfind("_v")), property_names(name)} : OperationName{dialect, name, {}});
+        names_.push_back(dialect == "vhlo"
+                             ? OperationName{"stablehlo", name.substr(0, name.rfind("_v")), property_names(name)}
+                             : OperationName{dialect, name, {}});
       }
     }
     return dialects;
@@ -137,10 +150,12 @@ class Reader {
 
   void read_properties(const OperationName& name, ByteStream in, Operation& operation) {
     if (name.name == "module") {
-      if (const auto [index, present] = in.flagged_varint(); present) operation.attributes.emplace_back("sym_name", tables_.attribute(index));
+      if (const auto [index, present] = in.flagged_varint(); present)
+        operation.attributes.emplace_back("sym_name", tables_.attribute(index));
     }
     operation.attributes.reserve(name.properties.size());
-    for (const std::string_view property : name.properties) operation.attributes.emplace_back(property, tables_.attribute(in.varint()));
+    for (const std::string_view property : name.properties)
+      operation.attributes.emplace_back(property, tables_.attribute(in.varint()));
   }
 
   void read_operation(ByteStream& in, Operation& operation, Scope& scope) {
@@ -151,10 +166,13 @@ class Reader {
     operation.location = tables_.location(in.varint());
     if ((has & kAttributes) != 0) {
       const Attribute& dictionary = *tables_.attribute(in.varint());
-      for (size_t i = 0; i < dictionary.names.size(); ++i) operation.attributes.emplace_back(dictionary.names[i], dictionary.elements[i]);
+      for (size_t i = 0; i < dictionary.names.size(); ++i)
+        operation.attributes.emplace_back(dictionary.names[i], dictionary.elements[i]);
     }
-    if ((has & kInherent) != 0) read_properties(name, ByteStream(checked_entry(properties_, in.varint(), "properties")), operation);
-    for (uint64_t left = (has & kResults) != 0 ? in.count() : 0; left > 0; --left) operation.results.push_back(tables_.type(in.varint()));
+    if ((has & kInherent) != 0)
+      read_properties(name, ByteStream(checked_entry(properties_, in.varint(), "properties")), operation);
+    for (uint64_t left = (has & kResults) != 0 ? in.count() : 0; left > 0; --left)
+      operation.results.push_back(tables_.type(in.varint()));
     for (uint64_t left = (has & kOperands) != 0 ? in.count() : 0; left > 0; --left) {
       operation.operands.push_back(checked_entry(scope, in.varint(), "value"));
       require(operation.operands.back() >= 0, "{} uses a value before its definition", operation.name);
@@ -165,7 +183,8 @@ class Reader {
     const auto [regions, isolated] = in.flagged_varint();
     ByteStream own_section = isolated ? section(in).second : ByteStream();
     Scope own_scope;
-    for (uint64_t i = 0; i < regions; ++i) read_region(isolated ? own_section : in, operation.regions.emplace_back(), isolated ? own_scope : scope);
+    for (uint64_t i = 0; i < regions; ++i)
+      read_region(isolated ? own_section : in, operation.regions.emplace_back(), isolated ? own_scope : scope);
   }
 
   std::string_view bytes_;

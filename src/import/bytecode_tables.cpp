@@ -12,18 +12,48 @@ using Kind = Attribute::Kind;
 
 // The codes that open each entry.
 namespace builtin {
-enum AttributeCode : uint8_t { kArray = 0, kDictionary = 1, kString = 2, kInteger = 8, kCallSite = 10, kFileLineColumn = 11, kFused = 12, kFusedWithMetadata = 13, kName = 14, kFileRange = 22 };
+enum AttributeCode : uint8_t {
+  kArray = 0,
+  kDictionary = 1,
+  kString = 2,
+  kInteger = 8,
+  kCallSite = 10,
+  kFileLineColumn = 11,
+  kFused = 12,
+  kFusedWithMetadata = 13,
+  kName = 14,
+  kFileRange = 22
+};
 enum TypeCode : uint8_t { kIntegerType = 0, kBF16 = 3, kF16 = 4, kF32 = 5, kF64 = 6, kComplex = 9, kRankedTensor = 13 };
 }  // namespace builtin
 namespace vhlo {
-enum AttributeCode : uint8_t { kArray = 1, kBoolean = 2, kDirection = 3, kComparisonType = 4, kDictionary = 6, kFftType = 7, kFloat = 8, kInteger = 9, kAlias = 10, kRngAlgorithm = 12, kRngDistribution = 13, kString = 14, kTensor = 15, kTranspose = 16 };
+enum AttributeCode : uint8_t {
+  kArray = 1,
+  kBoolean = 2,
+  kDirection = 3,
+  kComparisonType = 4,
+  kDictionary = 6,
+  kFftType = 7,
+  kFloat = 8,
+  kInteger = 9,
+  kAlias = 10,
+  kRngAlgorithm = 12,
+  kRngDistribution = 13,
+  kString = 14,
+  kTensor = 15,
+  kTranspose = 16
+};
 enum TypeCode : uint8_t { kComplex = 1, kRankedTensor = 20, kToken = 22, kTuple = 23, kRankedBuffer = 41 };
 constexpr auto kElementTypes = std::to_array<std::pair<uint64_t, DType>>({
-    {0, DType::Bool}, {2, DType::BF16}, {3, DType::F16}, {4, DType::F32}, {5, DType::F64}, {6, DType::F8E4M3FN}, {7, DType::F8E5M2},
-    {9, DType::I64}, {10, DType::I4}, {11, DType::I8}, {12, DType::I16}, {13, DType::I32}, {14, DType::I64}, {15, DType::U4},
-    {16, DType::U8}, {17, DType::U16}, {18, DType::U32}, {19, DType::U64}, {27, DType::F8E4M3FNUZ}, {28, DType::F8E5M2FNUZ},
-    {29, DType::F8E4M3B11FNUZ}, {31, DType::I2}, {32, DType::U2}, {35, DType::F8E4M3}, {36, DType::F8E3M4}, {37, DType::F4E2M1FN},
-    {40, DType::F8E8M0FNU},
+    {0, DType::Bool},        {2, DType::BF16},        {3, DType::F16},
+    {4, DType::F32},         {5, DType::F64},         {6, DType::F8E4M3FN},
+    {7, DType::F8E5M2},      {9, DType::I64},         {10, DType::I4},
+    {11, DType::I8},         {12, DType::I16},        {13, DType::I32},
+    {14, DType::I64},        {15, DType::U4},         {16, DType::U8},
+    {17, DType::U16},        {18, DType::U32},        {19, DType::U64},
+    {27, DType::F8E4M3FNUZ}, {28, DType::F8E5M2FNUZ}, {29, DType::F8E4M3B11FNUZ},
+    {31, DType::I2},         {32, DType::U2},         {35, DType::F8E4M3},
+    {36, DType::F8E3M4},     {37, DType::F4E2M1FN},   {40, DType::F8E8M0FNU},
 });
 }  // namespace vhlo
 
@@ -31,7 +61,9 @@ MlirType element(DType dtype) { return {MlirType::Kind::Element, {dtype, {}}}; }
 MlirType unsupported_type(std::string description) { return {.description = std::move(description)}; }
 Attribute text(std::string_view bytes) { return {.kind = Kind::String, .bytes = bytes}; }
 
-Attribute enumerator(ByteStream& in, std::span<const std::string_view> names) { return text(checked_entry(names, in.varint(), "enumerator")); }
+Attribute enumerator(ByteStream& in, std::span<const std::string_view> names) {
+  return text(checked_entry(names, in.varint(), "enumerator"));
+}
 
 }  // namespace
 
@@ -62,7 +94,9 @@ const Attribute* BytecodeTables::attribute(uint64_t index) {
   if (entry.attribute == nullptr) {
     const NestingGuard guard(depth_);
     const ByteStream in(entry.bytes);
-    Attribute decoded = entry.dialect == Dialect::Vhlo ? vhlo_attribute(in) : entry.dialect == Dialect::Builtin ? builtin_attribute(in) : Attribute{};
+    Attribute decoded = entry.dialect == Dialect::Vhlo      ? vhlo_attribute(in)
+                        : entry.dialect == Dialect::Builtin ? builtin_attribute(in)
+                                                            : Attribute{};
     entry.attribute = &module_.attributes.emplace_back(std::move(decoded));
   }
   return entry.attribute;
@@ -73,7 +107,9 @@ const MlirType* BytecodeTables::type(uint64_t index) {
   if (entry.type == nullptr) {
     const NestingGuard guard(depth_);
     const ByteStream in(entry.bytes);
-    MlirType decoded = entry.dialect == Dialect::Vhlo ? vhlo_type(in) : entry.dialect == Dialect::Builtin ? builtin_type(in) : unsupported_type("a type of another dialect");
+    MlirType decoded = entry.dialect == Dialect::Vhlo      ? vhlo_type(in)
+                       : entry.dialect == Dialect::Builtin ? builtin_type(in)
+                                                           : unsupported_type("a type of another dialect");
     entry.type = &module_.types.emplace_back(std::move(decoded));
   }
   return entry.type;
@@ -139,7 +175,8 @@ Attribute BytecodeTables::scalar(ByteStream& in) {
   const MlirType& element_type = *type(in.varint());
   const DType dtype = element_type.tensor.dtype;
   if (element_type.kind != MlirType::Kind::Element || ir::is_complex(dtype)) return {};
-  return {Kind::Scalar, element_type.tensor, ir::truncate_bits(dtype, ir::info(dtype).bits <= 8 ? in.byte() : in.signed_varint())};
+  return {Kind::Scalar, element_type.tensor,
+          ir::truncate_bits(dtype, ir::info(dtype).bits <= 8 ? in.byte() : in.signed_varint())};
 }
 
 Attribute BytecodeTables::tensor(ByteStream& in) {
@@ -149,9 +186,11 @@ Attribute BytecodeTables::tensor(ByteStream& in) {
   const int64_t elements = value.type.elements();
   if (value.type.dtype == DType::Bool) {
     // Booleans are packed eight to a byte, and a lone 0xff stands for all true.
-    const bool packed = length(value.bytes) == ceil_div(elements, 8) && length(value.bytes) != elements && value.bytes != "\xff";
+    const bool packed =
+        length(value.bytes) == ceil_div(elements, 8) && length(value.bytes) != elements && value.bytes != "\xff";
     std::string unpacked(packed ? elements : length(value.bytes), 0);
-    for (size_t i = 0; i < unpacked.size(); ++i) unpacked[i] = static_cast<char>(packed ? value.bytes[i / 8] >> i % 8 & 1 : value.bytes[i] & 1);
+    for (size_t i = 0; i < unpacked.size(); ++i)
+      unpacked[i] = static_cast<char>(packed ? value.bytes[i / 8] >> i % 8 & 1 : value.bytes[i] & 1);
     value.bytes = module_.keep(std::move(unpacked));
   }
   require(length(value.bytes) == value.type.bytes() || length(value.bytes) == ir::byte_size(value.type.dtype),
@@ -171,7 +210,8 @@ Attribute BytecodeTables::builtin_attribute(ByteStream in) {
 
 Attribute BytecodeTables::vhlo_attribute(ByteStream in) {
   static constexpr auto kDirections = std::to_array<std::string_view>({"EQ", "NE", "GE", "GT", "LE", "LT"});
-  static constexpr auto kOrders = std::to_array<std::string_view>({"NOTYPE", "FLOAT", "TOTALORDER", "SIGNED", "UNSIGNED"});
+  static constexpr auto kOrders =
+      std::to_array<std::string_view>({"NOTYPE", "FLOAT", "TOTALORDER", "SIGNED", "UNSIGNED"});
   switch (in.varint()) {
     case vhlo::kArray: return array(in);
     case vhlo::kBoolean: return {Kind::Scalar, {DType::Bool, {}}, in.varint() & 1};
@@ -186,10 +226,15 @@ Attribute BytecodeTables::vhlo_attribute(ByteStream in) {
     case vhlo::kTensor: return tensor(in);
     case vhlo::kTranspose: return enumerator(in, ir::enumerators_of("transpose_a"));
     case vhlo::kAlias: {
-      const auto number = [&] { return &module_.attributes.emplace_back(Attribute{Kind::Scalar, {DType::I64, {}}, static_cast<uint64_t>(in.signed_varint())}); };
+      const auto number = [&] {
+        return &module_.attributes.emplace_back(
+            Attribute{Kind::Scalar, {DType::I64, {}}, static_cast<uint64_t>(in.signed_varint())});
+      };
       Attribute path{Kind::Array};
       for (uint64_t left = in.count(); left > 0; --left) path.elements.push_back(number());
-      return {.kind = Kind::Dictionary, .elements = {&module_.attributes.emplace_back(path), number()}, .names = {"output_tuple_indices", "operand_index"}};
+      return {.kind = Kind::Dictionary,
+              .elements = {&module_.attributes.emplace_back(path), number()},
+              .names = {"output_tuple_indices", "operand_index"}};
     }
     default: return {};
   }
@@ -208,7 +253,8 @@ MlirType BytecodeTables::tensor_type(ByteStream& in) {
 
 MlirType BytecodeTables::complex_type(ByteStream& in) {
   const DType part = type(in.varint())->tensor.dtype;
-  return part == DType::F32 || part == DType::F64 ? element(ir::complex_type(part)) : unsupported_type("narrow complex numbers");
+  return part == DType::F32 || part == DType::F64 ? element(ir::complex_type(part))
+                                                  : unsupported_type("narrow complex numbers");
 }
 
 MlirType BytecodeTables::builtin_type(ByteStream in) {

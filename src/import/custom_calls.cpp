@@ -30,7 +30,8 @@ CallAttribute call_attribute(std::string_view name, const Attribute& attribute, 
       break;
     case Attribute::Kind::Dictionary:
       converted.kind = CallAttribute::Kind::Dictionary;
-      for (size_t i = 0; i < attribute.names.size(); ++i) converted.members.push_back(call_attribute(attribute.names[i], *attribute.elements[i], budget));
+      for (size_t i = 0; i < attribute.names.size(); ++i)
+        converted.members.push_back(call_attribute(attribute.names[i], *attribute.elements[i], budget));
       std::ranges::sort(converted.members, {}, &CallAttribute::name);
       break;
     case Attribute::Kind::Array:
@@ -56,7 +57,8 @@ Dims memory_order(const Attribute* layouts, size_t index, int64_t rank) {
 }
 
 Values add_call(Site& site, ir::CallTarget target, bool has_effects) {
-  ir::Attributes attributes{.lists = {{static_cast<int64_t>(has_effects)}}, .results = site.results,
+  ir::Attributes attributes{.lists = {{static_cast<int64_t>(has_effects)}},
+                            .results = site.results,
                             .target = std::make_shared<const ir::CallTarget>(std::move(target))};
   return site.builder.results(site.builder.add(Op::CustomCall, site.operands, std::move(attributes), {}));
 }
@@ -65,7 +67,8 @@ Values add_call(Site& site, ir::CallTarget target, bool has_effects) {
 Values foreign_call(Site& site, std::string_view name) {
   Builder& b = site.builder;
   ir::CallTarget target{std::string(name)};
-  if (int64_t budget = 1 << 30; const Attribute* config = typed_config(site.op)) target.config = call_attribute("", *config, budget);
+  if (int64_t budget = 1 << 30; const Attribute* config = typed_config(site.op))
+    target.config = call_attribute("", *config, budget);
   if (const Attribute* aliases = site.op.find("output_operand_aliases")) {
     for (const Attribute* alias : aliases->elements) {
       const Attribute* path = alias->find("output_tuple_indices");
@@ -104,12 +107,14 @@ Values approximate_top_k(Site& site) {
 }  // namespace
 
 Values translate_custom_call(Site& site) {
-  static constexpr auto kAnnotations = std::to_array<std::string_view>(
-      {"Sharding", "LayoutConstraint", "annotate_device_placement", "Pin", "Unpin", "SPMDFullToShardShape", "SPMDShardToFullShape", "xla.sdy.FuncResultSharding"});
+  static constexpr auto kAnnotations =
+      std::to_array<std::string_view>({"Sharding", "LayoutConstraint", "annotate_device_placement", "Pin", "Unpin",
+                                       "SPMDFullToShardShape", "SPMDShardToFullShape", "xla.sdy.FuncResultSharding"});
   constexpr std::string_view kOwnPrefix = "hotforge.";
   const std::string_view name = site.op.get("call_target_name").bytes;
   if (name.starts_with(kOwnPrefix)) {
-    if (const std::optional<Op> op = ir::op_named(name.substr(kOwnPrefix.size())); op && ir::has_trait(*op, ir::kOwn)) return translate_by_table(site, *op);
+    if (const std::optional<Op> op = ir::op_named(name.substr(kOwnPrefix.size())); op && ir::has_trait(*op, ir::kOwn))
+      return translate_by_table(site, *op);
   }
   if (contains(kAnnotations, name)) return site.operands;
   if (name == "CreateBuffer" || name == "AllocateBuffer") return {site.builder.splat(site.result(), 0)};
@@ -122,7 +127,8 @@ Values translate_host_transfer(Site& site) {
   if (to_host == nullptr || to_host->integer() == 0) unsupported("a transfer between devices is not supported");
   const int64_t channel = site.op.get("channel_id").integer();
   ir::CallTarget target{fmt::format("hotforge.{}", site.op.name)};
-  target.config.members.push_back({"channel", CallAttribute::Kind::Scalar, ir::DType::I64, std::string(reinterpret_cast<const char*>(&channel), sizeof(channel))});
+  target.config.members.push_back({"channel", CallAttribute::Kind::Scalar, ir::DType::I64,
+                                   std::string(reinterpret_cast<const char*>(&channel), sizeof(channel))});
   return add_call(site, std::move(target), true);
 }
 
@@ -138,7 +144,8 @@ std::optional<Values> translate_composite(Site& site) {
   if (!name.starts_with(kPrefix)) return std::nullopt;
   Operation inner;
   if (const Attribute* attributes = site.op.find("composite_attributes")) {
-    for (size_t i = 0; i < attributes->names.size(); ++i) inner.attributes.emplace_back(attributes->names[i], attributes->elements[i]);
+    for (size_t i = 0; i < attributes->names.size(); ++i)
+      inner.attributes.emplace_back(attributes->names[i], attributes->elements[i]);
   }
   Site inner_site{site.builder, inner, site.operands, site.results};
   return translate_chlo(inner_site, name.substr(kPrefix.size()));

@@ -30,8 +30,11 @@ class Translator {
       std::vector<ir::Type> parameters;
       for (size_t i = 0; i < body.arguments.size(); ++i) {
         flatten(*body.arguments[i], parameters);
-        const Attribute* attributes = argument_attributes && i < argument_attributes->elements.size() ? argument_attributes->elements[i] : nullptr;
-        program_.donated.resize(parameters.size(), attributes && (attributes->find("tf.aliasing_output") || attributes->find("jax.buffer_donor")));
+        const Attribute* attributes = argument_attributes && i < argument_attributes->elements.size()
+                                          ? argument_attributes->elements[i]
+                                          : nullptr;
+        program_.donated.resize(parameters.size(), attributes && (attributes->find("tf.aliasing_output") ||
+                                                                  attributes->find("jax.buffer_donor")));
       }
       Builder builder(parameters, nullptr, Builder::Duplicates::Keep);
       program_.graph = builder.finish(run_block(builder, body, builder.parameters()));
@@ -39,9 +42,11 @@ class Translator {
       throw error.at(main.location, "main");
     }
     program_.memory_kinds.resize(program_.graph.results.size());
-    if (const Attribute* results = main.find("res_attrs"); results && results->elements.size() == program_.memory_kinds.size()) {
+    if (const Attribute* results = main.find("res_attrs");
+        results && results->elements.size() == program_.memory_kinds.size()) {
       for (size_t i = 0; i < results->elements.size(); ++i) {
-        if (const Attribute* kind = results->elements[i]->find("mhlo.memory_kind")) program_.memory_kinds[i] = kind->bytes;
+        if (const Attribute* kind = results->elements[i]->find("mhlo.memory_kind"))
+          program_.memory_kinds[i] = kind->bytes;
       }
     }
     return std::move(program_);
@@ -209,7 +214,8 @@ class Translator {
 
   ir::Region scalar_region(const Builder& builder, const Block& block) {
     const Closure closure = close_over(builder, {&block, 1});
-    if (!closure.captured.empty()) unsupported("a region on scalars that reads {} from outside", builder.type(closure.captured[0]));
+    if (!closure.captured.empty())
+      unsupported("a region on scalars that reads {} from outside", builder.type(closure.captured[0]));
     return closed_region(builder, block, closure);
   }
 

@@ -20,7 +20,8 @@ Dims Attribute::integers() const {
   if (kind == Kind::Array) {
     for (const Attribute* element : elements) append(values, element->integers());
   } else if (kind == Kind::Tensor) {
-    require(type.dtype <= ir::DType::U64 && type.elements() <= kLongestList, "an attribute should be a list of integers, not {}", type);
+    require(type.dtype <= ir::DType::U64 && type.elements() <= kLongestList,
+            "an attribute should be a list of integers, not {}", type);
     const int64_t size = ir::byte_size(type.dtype);
     for (int64_t i = 0; i < type.elements(); ++i) {
       uint64_t element = 0;

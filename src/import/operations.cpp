@@ -34,7 +34,9 @@ Dims attribute_values(const Site& site, Op op, const ir::AttributeInfo& attribut
     return {number};
   }
   // Text may leave out an attribute that has its default value.
-  const int64_t rank = site.operands.empty() ? 0 : std::max<int64_t>(0, site.builder.rank(site.operand(0)) - (op == Op::Convolution ? 2 : 0));
+  const int64_t rank = site.operands.empty()
+                           ? 0
+                           : std::max<int64_t>(0, site.builder.rank(site.operand(0)) - (op == Op::Convolution ? 2 : 0));
   if (name == "padding") return Dims(2 * rank, 0);
   if (name == "window_reversal") return Dims(rank, 0);
   if (name == "window_strides" || name.find("dilation") != std::string_view::npos) return Dims(rank, 1);
@@ -89,7 +91,8 @@ Values compare(Site& site) {
 
 Values select(Site& site) {
   Builder& b = site.builder;
-  return {b.add(Op::Select, {spread_scalar(b, site.operand(0), b.dims(site.operand(1))), site.operand(1), site.operand(2)})};
+  return {b.add(Op::Select,
+                {spread_scalar(b, site.operand(0), b.dims(site.operand(1))), site.operand(1), site.operand(2)})};
 }
 
 Values clamp(Site& site) {
@@ -101,12 +104,15 @@ Values clamp(Site& site) {
 
 /// Elements below a byte are stored apart, so joining or splitting them takes shifts.
 Value bitcast_sub_byte(Builder& b, Value x, const Type& target) {
-  const auto as_integer = [&](Value value) { return b.dtype(value) == DType::Bool ? Expr{&b, value} : bits_of(Expr{&b, value}); };
+  const auto as_integer = [&](Value value) {
+    return b.dtype(value) == DType::Bool ? Expr{&b, value} : bits_of(Expr{&b, value});
+  };
   const int from = ir::info(b.dtype(x)).bits;
   const int to = ir::info(target.dtype).bits;
   const DType wide = ir::unsigned_type(std::max(from, to));
   const Dims pieces = from < to ? b.dims(x) : target.dims;
-  require(!pieces.empty() && pieces.back() == std::max(from, to) / std::min(from, to), "cannot read {} as {}", b.type(x), target);
+  require(!pieces.empty() && pieces.back() == std::max(from, to) / std::min(from, to), "cannot read {} as {}",
+          b.type(x), target);
   const int64_t last = length(pieces) - 1;
   const Expr shifts = Expr{&b, b.iota({wide, pieces}, last)} * std::min(from, to);
   if (from < to) return b.bitcast(b.fold(Op::Or, as_integer(x).to(wide) << shifts, {last}), target.dtype);
@@ -129,11 +135,13 @@ Values bitcast_convert(Site& site) {
 Values broadcast(Site& site) {
   const Dims sizes = site.op.get("broadcast_sizes").integers();
   const Dims& dims = site.builder.dims(site.operand(0));
-  return {site.builder.broadcast(site.operand(0), join(sizes, dims), sequence(length(sizes), length(sizes) + length(dims)))};
+  return {site.builder.broadcast(site.operand(0), join(sizes, dims),
+                                 sequence(length(sizes), length(sizes) + length(dims)))};
 }
 
 Values dot(Site& site) {
-  return {site.builder.add(Op::Dot, site.operands, {{}, {}, {site.builder.rank(site.operand(0)) - 1}, {0}}, site.result())};
+  return {
+      site.builder.add(Op::Dot, site.operands, {{}, {}, {site.builder.rank(site.operand(0)) - 1}, {0}}, site.result())};
 }
 
 Values dimension_size(Site& site) {
@@ -145,9 +153,11 @@ Values dimension_size(Site& site) {
 
 /// The arithmetic that the three batch_norm ops share.
 struct BatchNorm {
-  explicit BatchNorm(const Site& site) : x{&site.builder, site.operand(0)}, axis(site.op.get("feature_index").integer()) {
+  explicit BatchNorm(const Site& site)
+      : x{&site.builder, site.operand(0)}, axis(site.op.get("feature_index").integer()) {
     const Attribute& given = site.op.get("epsilon");
-    require(given.kind == Attribute::Kind::Scalar && axis >= 0 && axis < x.type().rank(), "epsilon or feature_index is invalid");
+    require(given.kind == Attribute::Kind::Scalar && axis >= 0 && axis < x.type().rank(),
+            "epsilon or feature_index is invalid");
     epsilon = ir::decode(given.type.dtype, given.bits);
   }
   Expr spread(Value per_feature) const { return x.wrap(x.builder->broadcast(per_feature, x.type().dims, {axis})); }
@@ -163,7 +173,8 @@ struct BatchNorm {
 
 Values batch_norm_inference(Site& site) {
   const BatchNorm norm(site);
-  return {norm.normalised(site.operand(3), site.operand(4)) * norm.spread(site.operand(1)) + norm.spread(site.operand(2))};
+  return {norm.normalised(site.operand(3), site.operand(4)) * norm.spread(site.operand(1)) +
+          norm.spread(site.operand(2))};
 }
 
 Values batch_norm_training(Site& site) {
@@ -171,7 +182,8 @@ Values batch_norm_training(Site& site) {
   const Expr mean = norm.mean(norm.x);
   const Expr centred = norm.x - norm.spread(mean);
   const Expr variance = norm.mean(centred * centred);
-  return {norm.normalised(mean, variance) * norm.spread(site.operand(1)) + norm.spread(site.operand(2)), mean, variance};
+  return {norm.normalised(mean, variance) * norm.spread(site.operand(1)) + norm.spread(site.operand(2)), mean,
+          variance};
 }
 
 Values batch_norm_grad(Site& site) {
@@ -179,7 +191,8 @@ Values batch_norm_grad(Site& site) {
   const Expr gradient = norm.x.wrap(site.operand(4));
   const Expr unit = norm.normalised(site.operand(2), site.operand(3));
   const Expr inner = gradient - norm.spread(norm.mean(gradient)) - unit * norm.spread(norm.mean(gradient * unit));
-  return {inner * norm.spread(site.operand(1)) / norm.deviation(site.operand(3)), norm.sum(gradient * unit), norm.sum(gradient)};
+  return {inner * norm.spread(site.operand(1)) / norm.deviation(site.operand(3)), norm.sum(gradient * unit),
+          norm.sum(gradient)};
 }
 
 Values pass_through(Site& site) { return site.operands; }
@@ -187,22 +200,47 @@ Values zero(Site& site) { return {site.builder.splat(site.result(), 0)}; }
 Values nothing(Site&) { return {}; }
 
 /// The one device receives its own value only if some pair says so.
-Values collective_permute(Site& site) { return site.op.get("source_target_pairs").integers().empty() ? zero(site) : site.operands; }
+Values collective_permute(Site& site) {
+  return site.op.get("source_target_pairs").integers().empty() ? zero(site) : site.operands;
+}
 
 using Handler = Values (*)(Site&);
 
 Handler handler_for(std::string_view name) {
   static const std::unordered_map<std::string_view, Handler> kHandlers = {
-      {"constant", constant}, {"compare", compare}, {"select", select}, {"clamp", clamp}, {"bitcast_convert", bitcast_convert},
-      {"broadcast", broadcast}, {"dot", dot}, {"get_dimension_size", dimension_size},
-      {"batch_norm_inference", batch_norm_inference}, {"batch_norm_training", batch_norm_training}, {"batch_norm_grad", batch_norm_grad},
-      {"custom_call", translate_custom_call}, {"send", translate_host_transfer}, {"recv", translate_host_transfer},
-      {"tuple", pass_through}, {"copy", pass_through}, {"optimization_barrier", pass_through}, {"unrealized_conversion_cast", pass_through},
-      {"after_all", zero}, {"create_token", zero},
+      {"constant", constant},
+      {"compare", compare},
+      {"select", select},
+      {"clamp", clamp},
+      {"bitcast_convert", bitcast_convert},
+      {"broadcast", broadcast},
+      {"dot", dot},
+      {"get_dimension_size", dimension_size},
+      {"batch_norm_inference", batch_norm_inference},
+      {"batch_norm_training", batch_norm_training},
+      {"batch_norm_grad", batch_norm_grad},
+      {"custom_call", translate_custom_call},
+      {"send", translate_host_transfer},
+      {"recv", translate_host_transfer},
+      {"tuple", pass_through},
+      {"copy", pass_through},
+      {"optimization_barrier", pass_through},
+      {"unrealized_conversion_cast", pass_through},
+      {"after_all", zero},
+      {"create_token", zero},
       // On one device, shardings say nothing and a collective has one member.
-      {"sharding_constraint", pass_through}, {"reshard", pass_through}, {"propagation_barrier", pass_through}, {"sharding_group", nothing},
-      {"all_reduce", pass_through}, {"all_gather", pass_through}, {"all_to_all", pass_through}, {"reduce_scatter", pass_through},
-      {"collective_broadcast", pass_through}, {"collective_permute", collective_permute}, {"partition_id", zero}, {"replica_id", zero},
+      {"sharding_constraint", pass_through},
+      {"reshard", pass_through},
+      {"propagation_barrier", pass_through},
+      {"sharding_group", nothing},
+      {"all_reduce", pass_through},
+      {"all_gather", pass_through},
+      {"all_to_all", pass_through},
+      {"reduce_scatter", pass_through},
+      {"collective_broadcast", pass_through},
+      {"collective_permute", collective_permute},
+      {"partition_id", zero},
+      {"replica_id", zero},
   };
   const auto found = kHandlers.find(name);
   return found == kHandlers.end() ? nullptr : found->second;
@@ -238,9 +276,12 @@ Values translate_by_table(Site& site, Op op) {
   Builder& b = site.builder;
   if (op == Op::Reduce || op == Op::ReduceWindow || op == Op::Scatter) promote_to_region(site, op);
   ir::Attributes attributes;
-  for (const ir::AttributeInfo& attribute : ir::attributes_of(op)) attributes.lists.push_back(attribute_values(site, op, attribute));
-  if (op == Op::Sort && length(attributes.lists[0]) == 1 && attributes.lists[0][0] < 0) attributes.lists[0][0] += b.rank(site.operand(0));
-  if (site.regions.empty() && !ir::has_trait(op, ir::kMultiple)) return {b.add(op, site.operands, std::move(attributes.lists), site.result())};
+  for (const ir::AttributeInfo& attribute : ir::attributes_of(op))
+    attributes.lists.push_back(attribute_values(site, op, attribute));
+  if (op == Op::Sort && length(attributes.lists[0]) == 1 && attributes.lists[0][0] < 0)
+    attributes.lists[0][0] += b.rank(site.operand(0));
+  if (site.regions.empty() && !ir::has_trait(op, ir::kMultiple))
+    return {b.add(op, site.operands, std::move(attributes.lists), site.result())};
   attributes.regions = site.regions;
   if (ir::has_trait(op, ir::kMultiple)) attributes.results = site.results;
   return b.results(b.add(op, site.operands, std::move(attributes), site.result()));

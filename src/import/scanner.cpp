@@ -141,7 +141,8 @@ void Scanner::skip_group() {
     if (c == '"') {
       string();
     } else if (!accept("->")) {
-      depth += static_cast<int>(c == '(' || c == '[' || c == '{' || c == '<') - static_cast<int>(c == ')' || c == ']' || c == '}' || c == '>');
+      depth += static_cast<int>(c == '(' || c == '[' || c == '{' || c == '<') -
+               static_cast<int>(c == ')' || c == ']' || c == '}' || c == '>');
       ++position_;
     }
   } while (depth > 0);

@@ -14,13 +14,25 @@ std::string_view attribute_for(std::string_view op, std::string_view keyword) {
     std::string_view op, keyword, attribute;
   };
   static constexpr auto kRows = std::to_array<Row>({
-      {"broadcast_in_dim", "dims", "broadcast_dimensions"}, {"broadcast", "sizes", "broadcast_sizes"},
-      {"transpose", "dims", "permutation"}, {"reverse", "dims", "dimensions"}, {"concatenate", "dim", "dimension"},
-      {"get_dimension_size", "dim", "dimension"}, {"iota", "dim", "iota_dimension"}, {"dynamic_slice", "sizes", "slice_sizes"},
-      {"pad", "low", "edge_padding_low"}, {"pad", "high", "edge_padding_high"}, {"pad", "interior", "interior_padding"},
-      {"fft", "type", "fft_type"}, {"fft", "length", "fft_length"}, {"rng_bit_generator", "algorithm", "rng_algorithm"},
-      {"convolution", "stride", "window_strides"}, {"convolution", "pad", "padding"}, {"convolution", "lhs_dilate", "lhs_dilation"},
-      {"convolution", "rhs_dilate", "rhs_dilation"}, {"convolution", "reverse", "window_reversal"},
+      {"broadcast_in_dim", "dims", "broadcast_dimensions"},
+      {"broadcast", "sizes", "broadcast_sizes"},
+      {"transpose", "dims", "permutation"},
+      {"reverse", "dims", "dimensions"},
+      {"concatenate", "dim", "dimension"},
+      {"get_dimension_size", "dim", "dimension"},
+      {"iota", "dim", "iota_dimension"},
+      {"dynamic_slice", "sizes", "slice_sizes"},
+      {"pad", "low", "edge_padding_low"},
+      {"pad", "high", "edge_padding_high"},
+      {"pad", "interior", "interior_padding"},
+      {"fft", "type", "fft_type"},
+      {"fft", "length", "fft_length"},
+      {"rng_bit_generator", "algorithm", "rng_algorithm"},
+      {"convolution", "stride", "window_strides"},
+      {"convolution", "pad", "padding"},
+      {"convolution", "lhs_dilate", "lhs_dilation"},
+      {"convolution", "rhs_dilate", "rhs_dilation"},
+      {"convolution", "reverse", "window_reversal"},
   });
   for (const Row& row : kRows) {
     if (row.op == op && row.keyword == keyword) return row.attribute;
@@ -30,7 +42,8 @@ std::string_view attribute_for(std::string_view op, std::string_view keyword) {
 
 class Reader {
  public:
-  Reader(std::string_view text, std::string_view file_name, Module& module) : in_(text, file_name), module_(module), parser_(in_, module) {}
+  Reader(std::string_view text, std::string_view file_name, Module& module)
+      : in_(text, file_name), module_(module), parser_(in_, module) {}
 
   void read() {
     try {
@@ -85,7 +98,8 @@ class Reader {
   /// A structure of dimension numbers is spread out, as the bytecode has it.
   static void add_attribute(Operation& op, std::string_view name, const Attribute* value) {
     if (name.ends_with("dimension_numbers") || name == "channel_handle") {
-      for (size_t i = 0; i < value->names.size(); ++i) op.attributes.emplace_back(value->names[i] == "handle" ? "channel_id" : value->names[i], value->elements[i]);
+      for (size_t i = 0; i < value->names.size(); ++i)
+        op.attributes.emplace_back(value->names[i] == "handle" ? "channel_id" : value->names[i], value->elements[i]);
     } else {
       op.attributes.emplace_back(name, value);
     }
@@ -282,9 +296,12 @@ class Reader {
 
   Block applying(const Operation& reduce, std::string_view name) {
     require(reduce.results.size() == 1, "a reduce that applies one op has one result");
-    const MlirType* scalar = &module_.types.emplace_back(MlirType{MlirType::Kind::Tensor, {reduce.results[0]->tensor.dtype, {}}});
+    const MlirType* scalar =
+        &module_.types.emplace_back(MlirType{MlirType::Kind::Tensor, {reduce.results[0]->tensor.dtype, {}}});
     const int32_t first = std::exchange(module_.value_count, module_.value_count + 3);
-    const Operation combine{reduce.dialect, name.substr(name.find('.') + 1), {first, first + 1}, first + 2, {scalar}, {}, {}, reduce.location};
+    const Operation combine{
+        reduce.dialect, name.substr(name.find('.') + 1), {first, first + 1}, first + 2, {scalar}, {}, {},
+        reduce.location};
     return {first, {scalar, scalar}, {combine, Operation{reduce.dialect, "return", {first + 2}, first + 3}}};
   }
 
@@ -298,9 +315,11 @@ class Reader {
       in_.list_until("}", [&] { keyed_item(op); });
     } else if (key == "batching_dims" || key == "contracting_dims") {
       const bool batching = key == "batching_dims";
-      op.attributes.emplace_back(batching ? "lhs_batching_dimensions" : "lhs_contracting_dimensions", parser_.attribute());
+      op.attributes.emplace_back(batching ? "lhs_batching_dimensions" : "lhs_contracting_dimensions",
+                                 parser_.attribute());
       in_.expect("x");
-      op.attributes.emplace_back(batching ? "rhs_batching_dimensions" : "rhs_contracting_dimensions", parser_.attribute());
+      op.attributes.emplace_back(batching ? "rhs_batching_dimensions" : "rhs_contracting_dimensions",
+                                 parser_.attribute());
     } else if (key == "format") {
       in_.expect("e");
       op.attributes.emplace_back("exponent_bits", parser_.make_integer(in_.integer()));
@@ -319,7 +338,9 @@ class Reader {
       limit.push_back(in_.integer());
       strides.push_back(in_.accept(":") ? in_.integer() : 1);
     });
-    op.attributes = {{"start_indices", parser_.make_list(start)}, {"limit_indices", parser_.make_list(limit)}, {"strides", parser_.make_list(strides)}};
+    op.attributes = {{"start_indices", parser_.make_list(start)},
+                     {"limit_indices", parser_.make_list(limit)},
+                     {"strides", parser_.make_list(strides)}};
   }
 
   /// Operands and attributes, in the free form that most ops share, up to the dictionary or the types.
@@ -345,7 +366,8 @@ class Reader {
       } else if (in_.at("\"") || in_.at("<")) {
         op.attributes.emplace_back("name", parser_.attribute());
       } else if (op.name == "compare" && in_.at_word()) {
-        op.attributes.emplace_back(op.operands.empty() ? "comparison_direction" : "compare_type", parser_.make_string(in_.word()));
+        op.attributes.emplace_back(op.operands.empty() ? "comparison_direction" : "compare_type",
+                                   parser_.make_string(in_.word()));
       } else {
         in_.expected("an operand, an attribute or ':'");
       }

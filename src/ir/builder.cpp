@@ -27,9 +27,12 @@ bool same_node(const Node& a, const Node& b) {
   static const Attributes kNone;
   const Attributes& x = a.attributes ? *a.attributes : kNone;
   const Attributes& y = b.attributes ? *b.attributes : kNone;
-  const auto same_region = [](const Region& p, const Region& q) { return p == q || (p->size() == q->size() && digest(*p) == digest(*q)); };
+  const auto same_region = [](const Region& p, const Region& q) {
+    return p == q || (p->size() == q->size() && digest(*p) == digest(*q));
+  };
   return x.lists == y.lists && x.results == y.results && x.target == y.target &&
-         (!x.literal || x.literal->digest() == y.literal->digest()) && std::ranges::equal(x.regions, y.regions, same_region);
+         (!x.literal || x.literal->digest() == y.literal->digest()) &&
+         std::ranges::equal(x.regions, y.regions, same_region);
 }
 
 std::shared_ptr<const Attributes> index_attribute(int64_t index) {
@@ -44,7 +47,8 @@ std::shared_ptr<const Attributes> index_attribute(int64_t index) {
 
 }  // namespace
 
-Builder::Builder(const std::vector<Type>& parameters, const Rule* rule, Duplicates duplicates) : rule_(rule), duplicates_(duplicates) {
+Builder::Builder(const std::vector<Type>& parameters, const Rule* rule, Duplicates duplicates)
+    : rule_(rule), duplicates_(duplicates) {
   for (const Type& type : parameters) {
     check_limits(type);
     graph_.nodes.push_back({Op::Parameter, type, {}, index_attribute(graph_.parameter_count++), {}});
@@ -63,7 +67,8 @@ Graph Builder::finish(Values results) {
 }
 
 Value Builder::insert(Node node) {
-  if (node.op == Op::Result && graph_[node.operands[0]].op == Op::Tuple) return graph_[node.operands[0]].operands[node.number()];
+  if (node.op == Op::Result && graph_[node.operands[0]].op == Op::Tuple)
+    return graph_[node.operands[0]].operands[node.number()];
   if (has_trait(node.op, kCommutative) && duplicates_ == Duplicates::Merge) {
     // Constants go right, where rules look for them.
     const auto key = [&](Value value) { return std::pair(ir::splat_bits(graph_, value).has_value(), value); };
@@ -82,7 +87,8 @@ Value Builder::insert(Node node) {
   if (has_effects(node)) {
     graph_.has_effects = true;
   } else if (duplicates_ == Duplicates::Merge) {
-    const Value twin = table_.find_or_insert(hash_node(node), value, [&](Value other) { return same_node(graph_[other], node); });
+    const Value twin =
+        table_.find_or_insert(hash_node(node), value, [&](Value other) { return same_node(graph_[other], node); });
     if (twin != value) return twin;
   }
   graph_.nodes.push_back(std::move(node));
@@ -108,7 +114,8 @@ Value Builder::add(Op op, Values operands, std::vector<Dims> lists, Type hint) {
 }
 
 Value Builder::add(Op op, Values operands, Attributes attributes, Type hint) {
-  return infer_and_insert({op, std::move(hint), std::move(operands), std::make_shared<const Attributes>(std::move(attributes)), location});
+  return infer_and_insert(
+      {op, std::move(hint), std::move(operands), std::make_shared<const Attributes>(std::move(attributes)), location});
 }
 
 Value Builder::add_like(const Node& model, Values operands, Type hint) {
@@ -192,7 +199,8 @@ Values Builder::map(const Graph& scalar_region, const Values& arguments) {
 }
 
 Value Builder::constant(Type type, const void* data) {
-  auto attributes = std::make_shared<const Attributes>(Attributes{.literal = std::make_shared<const Literal>(data, type.bytes())});
+  auto attributes =
+      std::make_shared<const Attributes>(Attributes{.literal = std::make_shared<const Literal>(data, type.bytes())});
   return insert({Op::Constant, std::move(type), {}, std::move(attributes), location});
 }
 
@@ -203,20 +211,30 @@ Value Builder::indices(const Dims& values, DType dtype) {
   return constant({dtype, {length(values)}}, bytes.data());
 }
 
-Value Builder::splat_bits(const Type& type, uint64_t bits) { return broadcast(constant({type.dtype, {}}, &bits), type.dims); }
+Value Builder::splat_bits(const Type& type, uint64_t bits) {
+  return broadcast(constant({type.dtype, {}}, &bits), type.dims);
+}
 
 Value Builder::splat(const Type& type, double value) {
   const std::array<uint64_t, 2> parts = {encode(real_type(type.dtype), value), 0};
   return broadcast(constant({type.dtype, {}}, parts.data()), type.dims);
 }
 
-Value Builder::convert(Value x, DType dtype) { return dtype == this->dtype(x) ? x : add(Op::Convert, {x}, std::vector<Dims>{}, {dtype, {}}); }
+Value Builder::convert(Value x, DType dtype) {
+  return dtype == this->dtype(x) ? x : add(Op::Convert, {x}, std::vector<Dims>{}, {dtype, {}});
+}
 
-Value Builder::bitcast(Value x, DType dtype) { return dtype == this->dtype(x) ? x : add(Op::Bitcast, {x}, std::vector<Dims>{}, {dtype, {}}); }
+Value Builder::bitcast(Value x, DType dtype) {
+  return dtype == this->dtype(x) ? x : add(Op::Bitcast, {x}, std::vector<Dims>{}, {dtype, {}});
+}
 
-Value Builder::reinterpret(Value x, const Type& type) { return type == this->type(x) ? x : add(Op::Reinterpret, {x}, std::vector<Dims>{}, type); }
+Value Builder::reinterpret(Value x, const Type& type) {
+  return type == this->type(x) ? x : add(Op::Reinterpret, {x}, std::vector<Dims>{}, type);
+}
 
-Value Builder::reshape(Value x, const Dims& dims) { return dims == this->dims(x) ? x : add(Op::Reshape, {x}, std::vector<Dims>{}, {dtype(x), dims}); }
+Value Builder::reshape(Value x, const Dims& dims) {
+  return dims == this->dims(x) ? x : add(Op::Reshape, {x}, std::vector<Dims>{}, {dtype(x), dims});
+}
 
 Value Builder::broadcast(Value x, const Dims& dims, const Dims& axes) {
   if (dims == this->dims(x) && axes == sequence(0, length(dims))) return x;
@@ -249,7 +267,9 @@ Value Builder::pad(Value x, Value fill, const Dims& low, const Dims& high, Dims 
   return add(Op::Pad, {x, fill}, {low, high, interior});
 }
 
-Value Builder::concatenate(const Values& pieces, int64_t axis) { return pieces.size() == 1 ? pieces[0] : add(Op::Concatenate, pieces, {Dims{axis}}); }
+Value Builder::concatenate(const Values& pieces, int64_t axis) {
+  return pieces.size() == 1 ? pieces[0] : add(Op::Concatenate, pieces, {Dims{axis}});
+}
 
 Value Builder::move_axis(Value x, int64_t from, int64_t to) {
   Dims permutation = other_axes(rank(x), {from});

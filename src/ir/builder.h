@@ -18,7 +18,8 @@ class Builder {
  public:
   enum class Duplicates : uint8_t { Keep, Merge };
 
-  explicit Builder(const std::vector<Type>& parameters, const Rule* rule = nullptr, Duplicates duplicates = Duplicates::Merge);
+  explicit Builder(const std::vector<Type>& parameters, const Rule* rule = nullptr,
+                   Duplicates duplicates = Duplicates::Merge);
 
   const Graph& graph() const { return graph_; }
   const Node& operator[](Value value) const { return graph_[value]; }

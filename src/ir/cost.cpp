@@ -6,7 +6,9 @@ namespace hotforge::ir {
 namespace {
 
 double flops_of(const Graph& graph, const Node& node) {
-  const auto elements = [&](size_t operand) { return static_cast<double>(graph.type(node.operands[operand]).elements()); };
+  const auto elements = [&](size_t operand) {
+    return static_cast<double>(graph.type(node.operands[operand]).elements());
+  };
   const auto own = static_cast<double>(node.type.elements());
   const auto side = [&] { return static_cast<double>(graph.type(node.operands[0]).dims.back()); };
   switch (node.op) {
@@ -33,7 +35,8 @@ double flops_of(const Graph& graph, const Node& node) {
 Cost count_operations(const Graph& graph) {
   Cost total;
   for (const Node& node : graph.nodes) {
-    const bool transcendental = node.op == Op::Pow || node.op == Op::Atan2 || (node.op >= Op::Sqrt && node.op <= Op::ErfInv);
+    const bool transcendental =
+        node.op == Op::Pow || node.op == Op::Atan2 || (node.op >= Op::Sqrt && node.op <= Op::ErfInv);
     (transcendental ? total.transcendentals : total.flops) += flops_of(graph, node);
     if (node.op != Op::While && node.op != Op::Case) continue;
     for (const Region& region : node.attributes->regions) {

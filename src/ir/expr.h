@@ -26,10 +26,16 @@ template <class T>
 concept Number = std::is_arithmetic_v<T>;
 
 // C++ leaves open the order in which operands are evaluated. That only changes the numbering of the nodes.
-#define HOTFORGE_EXPR_BINARY(name, op, first, second) \
+#define HOTFORGE_EXPR_BINARY(name, op, first, second)                        \
   inline Expr name(Expr a, Expr b) { return (first).apply(Op::op, second); } \
-  template <Number T> Expr name(Expr a, T b) { return name(a, a.like(static_cast<double>(b))); } \
-  template <Number T> Expr name(T a, Expr b) { return name(b.like(static_cast<double>(a)), b); }
+  template <Number T>                                                        \
+  Expr name(Expr a, T b) {                                                   \
+    return name(a, a.like(static_cast<double>(b)));                          \
+  }                                                                          \
+  template <Number T>                                                        \
+  Expr name(T a, Expr b) {                                                   \
+    return name(b.like(static_cast<double>(a)), b);                          \
+  }
 HOTFORGE_EXPR_BINARY(operator+, Add, a, b)
 HOTFORGE_EXPR_BINARY(operator-, Sub, a, b)
 HOTFORGE_EXPR_BINARY(operator*, Mul, a, b)
@@ -56,8 +62,14 @@ inline Expr sqrt(Expr x) { return x.apply(Op::Sqrt); }
 inline Expr is_nan(Expr x) { return ne(x, x); }
 inline Expr fma(Expr a, Expr b, Expr c) { return a.wrap(a.builder->add(Op::Fma, {a, b, c})); }
 inline Expr select(Expr test, Expr a, Expr b) { return a.wrap(a.builder->add(Op::Select, {test, a, b})); }
-template <Number T> Expr select(Expr test, T a, Expr b) { return select(test, b.like(static_cast<double>(a)), b); }
-template <Number T> Expr select(Expr test, Expr a, T b) { return select(test, a, a.like(static_cast<double>(b))); }
+template <Number T>
+Expr select(Expr test, T a, Expr b) {
+  return select(test, b.like(static_cast<double>(a)), b);
+}
+template <Number T>
+Expr select(Expr test, Expr a, T b) {
+  return select(test, a, a.like(static_cast<double>(b)));
+}
 
 /// The encoding, as an unsigned integer.
 inline Expr bits_of(Expr x) { return x.as(unsigned_type(info(x.dtype()).bits)); }
@@ -65,7 +77,8 @@ inline Expr sign_bit_set(Expr x) { return x.as(signed_type(info(x.dtype()).bits)
 
 inline Expr copy_sign(Expr magnitude, Expr sign) {
   const Expr bits = bits_of(sign);
-  return (bits_of(abs(magnitude)) | (bits & bits.like_bits(uint64_t{1} << (info(sign.dtype()).bits - 1)))).as(sign.dtype());
+  return (bits_of(abs(magnitude)) | (bits & bits.like_bits(uint64_t{1} << (info(sign.dtype()).bits - 1))))
+      .as(sign.dtype());
 }
 
 }  // namespace hotforge::ir

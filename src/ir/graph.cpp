@@ -110,7 +110,8 @@ Digest digest(const Graph& graph) {
   Hasher hasher;
   hasher.add(graph.size());
   for (const Node& node : graph.nodes) {
-    hasher.add(node.op, node.has_regions() ? node.attributes->regions.size() : 0, node.attributes ? node.results().size() : 0);
+    hasher.add(node.op, node.has_regions() ? node.attributes->regions.size() : 0,
+               node.attributes ? node.results().size() : 0);
     hash_type(hasher, node.type);
     hasher.add_list(node.operands);
     if (node.attributes) hash_attributes(hasher, *node.attributes);

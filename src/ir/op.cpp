@@ -41,7 +41,8 @@ std::span<const AttributeInfo> attributes_of(Op op) {
 
 std::span<const std::string_view> enumerators_of(std::string_view attribute) {
   static constexpr std::array<std::string_view, 4> kFftTypes = {"FFT", "IFFT", "RFFT", "IRFFT"};
-  static constexpr std::array<std::string_view, 4> kTransposes = {"TRANSPOSE_INVALID", "NO_TRANSPOSE", "TRANSPOSE", "ADJOINT"};
+  static constexpr std::array<std::string_view, 4> kTransposes = {"TRANSPOSE_INVALID", "NO_TRANSPOSE", "TRANSPOSE",
+                                                                  "ADJOINT"};
   static constexpr std::array<std::string_view, 3> kAlgorithms = {"DEFAULT", "THREE_FRY", "PHILOX"};
   if (attribute == "fft_type") return kFftTypes;
   if (attribute == "transpose_a") return kTransposes;

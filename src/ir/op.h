@@ -23,10 +23,10 @@ enum Accepts : uint8_t {
 enum Trait : uint8_t {
   kElementwise = 1,  ///< Operands and result have one shape.
   kCommutative = 2,
-  kMovement = 4,     ///< Each element of the result is an element of an operand.
-  kMultiple = 8,     ///< The results are read through Result nodes.
-  kOwn = 16,         ///< Not in StableHLO: prints as a custom call to `hotforge.<name>`.
-  kComposite = 32,   ///< The expand pass replaces it, so no back end sees it.
+  kMovement = 4,    ///< Each element of the result is an element of an operand.
+  kMultiple = 8,    ///< The results are read through Result nodes.
+  kOwn = 16,        ///< Not in StableHLO: prints as a custom call to `hotforge.<name>`.
+  kComposite = 32,  ///< The expand pass replaces it, so no back end sees it.
 };
 
 // One row per op. An arity of -1 is variadic. The cost is a rough count of vector instructions per element. Attributes
@@ -170,7 +170,10 @@ constexpr bool is_comparison(Op op) { return op >= Op::Eq && op <= Op::Le; }
 constexpr bool is_combiner(Op op) { return op == Op::Add || op == Op::Mul || (op >= Op::Max && op <= Op::Xor); }
 
 constexpr bool accepts(Op op, DType dtype) {
-  const int kind = dtype == DType::Bool ? kBools : is_integer(dtype) ? kIntegers : is_float(dtype) ? kFloats : kComplexes;
+  const int kind = dtype == DType::Bool ? kBools
+                   : is_integer(dtype)  ? kIntegers
+                   : is_float(dtype)    ? kFloats
+                                        : kComplexes;
   return (info(op).accepts & kind) != 0;
 }
 
@@ -192,13 +195,28 @@ namespace pad { enum : uint8_t { kLow, kHigh, kInterior }; }
 namespace window { enum : uint8_t { kSizes, kStrides, kDilations, kBaseDilations, kPadding }; }
 namespace select_and_scatter { enum : uint8_t { kSizes, kStrides, kPadding }; }
 /// Shared by Gather and Scatter; only Gather has slice sizes.
-namespace indexing { enum : uint8_t { kWindowAxes, kCollapsed, kOperandBatch, kIndexBatch, kIndexMap, kVectorAxis, kSliceSizes }; }
+namespace indexing {
+enum : uint8_t { kWindowAxes, kCollapsed, kOperandBatch, kIndexBatch, kIndexMap, kVectorAxis, kSliceSizes };
+}
 namespace fold { enum : uint8_t { kAxes, kCombiner, kChunk }; }
 namespace scan { enum : uint8_t { kAxis, kCombiner, kReverse }; }
 namespace dot { enum : uint8_t { kLhsBatch, kRhsBatch, kLhsContract, kRhsContract }; }
 namespace pack { enum : uint8_t { kBatch, kContract, kPanel }; }
 /// Each order lists axes: batch, spatial..., feature; for the kernel, input feature, spatial..., output feature.
-namespace conv { enum : uint8_t { kInput, kKernel, kOutput, kStrides, kPadding, kLhsDilation, kRhsDilation, kReversal, kFeatureGroups, kBatchGroups }; }
+namespace conv {
+enum : uint8_t {
+  kInput,
+  kKernel,
+  kOutput,
+  kStrides,
+  kPadding,
+  kLhsDilation,
+  kRhsDilation,
+  kReversal,
+  kFeatureGroups,
+  kBatchGroups
+};
+}
 namespace fft { enum : uint8_t { kType, kLength }; }
 namespace solve { enum : uint8_t { kLeftSide, kLower, kUnitDiagonal, kTranspose }; }
 

@@ -24,7 +24,8 @@ std::string quoted(std::string_view text) {
 
 std::string element_text(DType dtype, const void* data, int64_t index) {
   if (is_complex(dtype)) {
-    return fmt::format("({}, {})", element_text(real_type(dtype), data, 2 * index), element_text(real_type(dtype), data, 2 * index + 1));
+    return fmt::format("({}, {})", element_text(real_type(dtype), data, 2 * index),
+                       element_text(real_type(dtype), data, 2 * index + 1));
   }
   uint64_t bits = 0;
   std::memcpy(&bits, static_cast<const char*>(data) + index * byte_size(dtype), byte_size(dtype));
@@ -66,13 +67,16 @@ std::string dense_text(const Type& type, const void* data) {
 std::string call_attribute_text(const CallAttribute& attribute) {
   using Kind = CallAttribute::Kind;
   if (attribute.kind == Kind::String) return quoted(attribute.bytes);
-  if (attribute.kind == Kind::Array) return dense_text({attribute.dtype, {length(attribute.bytes) / byte_size(attribute.dtype)}}, attribute.bytes.data());
+  if (attribute.kind == Kind::Array)
+    return dense_text({attribute.dtype, {length(attribute.bytes) / byte_size(attribute.dtype)}},
+                      attribute.bytes.data());
   if (attribute.kind == Kind::Scalar) {
     const std::string text = element_text(attribute.dtype, attribute.bytes.data(), 0);
     return attribute.dtype == DType::Bool ? text : fmt::format("{} : {}", text, attribute.dtype);
   }
   Names members;
-  for (const CallAttribute& member : attribute.members) members.push_back(fmt::format("{} = {}", quoted(member.name), call_attribute_text(member)));
+  for (const CallAttribute& member : attribute.members)
+    members.push_back(fmt::format("{} = {}", quoted(member.name), call_attribute_text(member)));
   return "{" + comma_list(members) + "}";
 }
 
@@ -116,7 +120,8 @@ std::string dimension_numbers(const Node& node, int count, std::string_view attr
 
 std::string axis_labels(const Dims& order, const char* first, const char* last) {
   Names labels(order.size());
-  for (size_t i = 0; i < order.size(); ++i) labels[order[i]] = i == 0 ? first : i + 1 == order.size() ? last : std::to_string(i - 1);
+  for (size_t i = 0; i < order.size(); ++i)
+    labels[order[i]] = i == 0 ? first : i + 1 == order.size() ? last : std::to_string(i - 1);
   return "[" + comma_list(labels) + "]";
 }
 
@@ -124,10 +129,12 @@ Names custom_call_attributes(const Node& node) {
   const CallTarget& target = *node.attributes->target;
   Names aliases;
   for (const auto& [result, operand] : target.aliases) {
-    aliases.push_back(fmt::format("#stablehlo.output_operand_alias<output_tuple_indices = [{}], operand_index = {}, operand_tuple_indices = []>",
-                                  node.results().size() > 1 ? std::to_string(result) : "", operand));
+    aliases.push_back(fmt::format(
+        "#stablehlo.output_operand_alias<output_tuple_indices = [{}], operand_index = {}, operand_tuple_indices = []>",
+        node.results().size() > 1 ? std::to_string(result) : "", operand));
   }
-  return {"call_target_name = " + quoted(target.name), "api_version = 4 : i32", "backend_config = " + call_attribute_text(target.config),
+  return {"call_target_name = " + quoted(target.name), "api_version = 4 : i32",
+          "backend_config = " + call_attribute_text(target.config),
           "output_operand_aliases = [" + comma_list(aliases) + "]"};
 }
 
@@ -145,8 +152,9 @@ Names attribute_list(const Node& node) {
   } else if (node.op == Op::Dot) {
     items.push_back(dimension_numbers(node, next = dot::kRhsContract + 1, "dot_dimension_numbers", "dot"));
   } else if (node.op == Op::Convolution) {
-    items.push_back(fmt::format("dimension_numbers = #stablehlo.conv<{}x{}->{}>", axis_labels(node.list(conv::kInput), "b", "f"),
-                                axis_labels(node.list(conv::kKernel), "i", "o"), axis_labels(node.list(conv::kOutput), "b", "f")));
+    items.push_back(
+        fmt::format("dimension_numbers = #stablehlo.conv<{}x{}->{}>", axis_labels(node.list(conv::kInput), "b", "f"),
+                    axis_labels(node.list(conv::kKernel), "i", "o"), axis_labels(node.list(conv::kOutput), "b", "f")));
     next = conv::kStrides;
   } else if (node.op == Op::Sort) {
     items.emplace_back("is_stable = true");
@@ -167,7 +175,8 @@ class Printer {
     for (Value i = 0; i < graph.parameter_count; ++i) {
       parameters.push_back(fmt::format("%arg{}", i));
       const bool donated = i < length(program.donated) && program.donated[i];
-      declarations.push_back(fmt::format("%arg{}: {}{}", i, graph.type(i), donated ? " {jax.buffer_donor = true}" : ""));
+      declarations.push_back(
+          fmt::format("%arg{}: {}{}", i, graph.type(i), donated ? " {jax.buffer_donor = true}" : ""));
     }
     Names results;
     for (size_t i = 0; i < graph.results.size(); ++i) {
@@ -206,7 +215,8 @@ class Printer {
     }
     Names results;
     for (const Value result : graph.results) results.push_back(names[result]);
-    line(depth, fmt::format("\"{}\"({}) : {} -> ()", terminator, comma_list(results), type_list(graph.types(graph.results))));
+    line(depth,
+         fmt::format("\"{}\"({}) : {} -> ()", terminator, comma_list(results), type_list(graph.types(graph.results))));
   }
 
   /// The last parameters of a region print as the outer values that they stand for.
@@ -227,8 +237,12 @@ class Printer {
     const int64_t listed = node.op == Op::While ? length(results) : node.op == Op::Case ? 1 : length(node.operands);
     Names operands;
     for (const Value operand : node.operands) operands.push_back(names[operand]);
-    std::string text = results.empty() ? "" : results.size() == 1 ? names.back() + " = " : fmt::format("{}:{} = ", names.back(), results.size());
-    const std::string_view name = has_trait(node.op, kOwn) ? "custom_call" : is_comparison(node.op) ? "compare" : info(node.op).name;
+    std::string text = results.empty()       ? ""
+                       : results.size() == 1 ? names.back() + " = "
+                                             : fmt::format("{}:{} = ", names.back(), results.size());
+    const std::string_view name = has_trait(node.op, kOwn) ? "custom_call"
+                                  : is_comparison(node.op) ? "compare"
+                                                           : info(node.op).name;
     text += fmt::format("\"stablehlo.{}\"({})", name, comma_list(sublist(operands, 0, listed)));
     if (node.has_regions()) {
       text += " (";

@@ -9,8 +9,19 @@ namespace hotforge::ir {
 namespace {
 
 constexpr std::array<DTypeInfo, kDTypeCount> kDTypes = {{
-    {"i1", 1}, {"i2", 2}, {"i4", 4}, {"i8", 8}, {"i16", 16}, {"i32", 32}, {"i64", 64},
-    {"ui2", 2}, {"ui4", 4}, {"ui8", 8}, {"ui16", 16}, {"ui32", 32}, {"ui64", 64},
+    {"i1", 1},
+    {"i2", 2},
+    {"i4", 4},
+    {"i8", 8},
+    {"i16", 16},
+    {"i32", 32},
+    {"i64", 64},
+    {"ui2", 2},
+    {"ui4", 4},
+    {"ui8", 8},
+    {"ui16", 16},
+    {"ui32", 32},
+    {"ui64", 64},
     {"f4E2M1FN", 4, 2, 1, 1, Specials::None},
     {"f8E3M4", 8, 3, 4, 3},
     {"f8E4M3", 8, 4, 3, 7},
@@ -41,7 +52,8 @@ uint64_t encode_narrow_float(DType dtype, double value) {
   uint64_t magnitude = ~uint64_t{0};
   if (std::isfinite(value)) {
     const int exponent = std::max(value == 0 ? -1000 : std::ilogb(value), 1 - format.bias);
-    const auto units = static_cast<uint64_t>(std::nearbyint(std::ldexp(std::abs(value), format.mantissa_bits - exponent)));
+    const auto units =
+        static_cast<uint64_t>(std::nearbyint(std::ldexp(std::abs(value), format.mantissa_bits - exponent)));
     magnitude = (static_cast<uint64_t>(exponent + format.bias - 1) << format.mantissa_bits) + units;
   }
   switch (format.specials) {
@@ -52,8 +64,7 @@ uint64_t encode_narrow_float(DType dtype, double value) {
       if (magnitude >= sign_bit(format)) return sign_bit(format);
       return magnitude == 0 ? 0 : sign | magnitude;
     case Specials::NanAllOnes:
-    case Specials::None:
-      break;
+    case Specials::None: break;
   }
   return sign | std::min(magnitude, sign_bit(format) - 1);
 }
@@ -89,7 +100,8 @@ std::optional<DType> dtype_named(std::string_view name) {
 }
 
 int32_t xla_type_code(DType dtype) {
-  static constexpr std::array<int32_t, kDTypeCount> kCodes = {1, 26, 21, 2, 3, 4, 5, 27, 22, 6, 7, 8, 9, 32, 29, 28, 23, 20, 25, 19, 24, 33, 10, 16, 11, 12, 15, 18};
+  static constexpr std::array<int32_t, kDTypeCount> kCodes = {1,  26, 21, 2,  3,  4,  5,  27, 22, 6,  7,  8,  9,  32,
+                                                              29, 28, 23, 20, 25, 19, 24, 33, 10, 16, 11, 12, 15, 18};
   return kCodes[static_cast<int>(dtype)];
 }
 

@@ -13,9 +13,34 @@ constexpr int64_t kMaxRank = 128;
 constexpr int64_t kMaxElements = int64_t{1} << 54;
 
 enum class DType : uint8_t {
-  Bool, I2, I4, I8, I16, I32, I64, U2, U4, U8, U16, U32, U64,
-  F4E2M1FN, F8E3M4, F8E4M3, F8E4M3B11FNUZ, F8E4M3FN, F8E4M3FNUZ, F8E5M2, F8E5M2FNUZ, F8E8M0FNU,
-  F16, BF16, F32, F64, C64, C128,
+  Bool,
+  I2,
+  I4,
+  I8,
+  I16,
+  I32,
+  I64,
+  U2,
+  U4,
+  U8,
+  U16,
+  U32,
+  U64,
+  F4E2M1FN,
+  F8E3M4,
+  F8E4M3,
+  F8E4M3B11FNUZ,
+  F8E4M3FN,
+  F8E4M3FNUZ,
+  F8E5M2,
+  F8E5M2FNUZ,
+  F8E8M0FNU,
+  F16,
+  BF16,
+  F32,
+  F64,
+  C64,
+  C128,
 };
 constexpr int kDTypeCount = static_cast<int>(DType::C128) + 1;
 
@@ -48,7 +73,9 @@ constexpr bool is_integer(DType t) { return is_signed(t) || is_unsigned(t); }
 constexpr bool is_float(DType t) { return t >= DType::F4E2M1FN && t <= DType::F64; }
 constexpr bool is_complex(DType t) { return t >= DType::C64; }
 constexpr bool is_narrow_float(DType t) { return is_float(t) && t < DType::F32; }
-constexpr bool is_narrow_integer(DType t) { return t == DType::I2 || t == DType::I4 || t == DType::U2 || t == DType::U4; }
+constexpr bool is_narrow_integer(DType t) {
+  return t == DType::I2 || t == DType::I4 || t == DType::U2 || t == DType::U4;
+}
 constexpr DType real_type(DType t) { return t == DType::C64 ? DType::F32 : t == DType::C128 ? DType::F64 : t; }
 constexpr DType complex_type(DType t) { return real_type(t) == DType::F64 ? DType::C128 : DType::C64; }
 

@@ -16,7 +16,8 @@ int64_t dilated(int64_t size, int64_t dilation) { return size == 0 ? 0 : multipl
 
 void check_axes(const Dims& axes, int64_t rank, std::string_view what) {
   for (int64_t i = 0; i < length(axes); ++i) {
-    require(axes[i] >= 0 && axes[i] < rank && index_of(axes, axes[i]) == i, "{} {} are not distinct axes below {}", what, axes, rank);
+    require(axes[i] >= 0 && axes[i] < rank && index_of(axes, axes[i]) == i, "{} {} are not distinct axes below {}",
+            what, axes, rank);
   }
 }
 
@@ -49,7 +50,8 @@ Dims window_counts(const Dims& dims, const Dims& sizes, const Dims& strides, con
 Dims padded(Dims dims, const Dims& dilations, const Dims& padding) {
   check_positive(dilations, length(dims), "dilations");
   check_length(padding, 2 * length(dims), "padding");
-  for (size_t i = 0; i < dims.size(); ++i) dims[i] = std::max<int64_t>(0, dilated(dims[i], dilations[i]) + padding[2 * i] + padding[2 * i + 1]);
+  for (size_t i = 0; i < dims.size(); ++i)
+    dims[i] = std::max<int64_t>(0, dilated(dims[i], dilations[i]) + padding[2 * i] + padding[2 * i + 1]);
   return dims;
 }
 
@@ -64,17 +66,18 @@ class Checker {
     switch (node_.op) {
       case Op::Parameter: return {node_.type};
       case Op::Constant:
-        require(node_.attributes && node_.attributes->literal && node_.attributes->literal->size() == node_.type.bytes(), "the data does not fit {}", node_.type);
+        require(
+            node_.attributes && node_.attributes->literal && node_.attributes->literal->size() == node_.type.bytes(),
+            "the data does not fit {}", node_.type);
         return {node_.type};
       case Op::Result: {
         const Node& source = graph_[node_.operands[0]];
-        require(has_trait(source.op, kMultiple) && node_.number() >= 0 && node_.number() < length(source.results()), "there is no result {}", node_.number());
+        require(has_trait(source.op, kMultiple) && node_.number() >= 0 && node_.number() < length(source.results()),
+                "there is no result {}", node_.number());
         return {source.results()[node_.number()]};
       }
       case Op::Tuple: return operand_types(0, count_);
-      case Op::Iota:
-        check_axes(node_.list(), node_.type.rank(), "dimensions");
-        return {node_.type};
+      case Op::Iota: check_axes(node_.list(), node_.type.rank(), "dimensions"); return {node_.type};
       case Op::Reinterpret:
         require(in(0).bytes() == node_.type.bytes(), "{} and {} differ in size", in(0), node_.type);
         return {node_.type};
@@ -88,8 +91,9 @@ class Checker {
         check_combiner(node_.number(scan::kCombiner));
         return {in(0)};
       case Op::ReduceWindow:
-        return reduction(window_counts(padded(in(0).dims, node_.list(window::kBaseDilations), node_.list(window::kPadding)),
-                                       node_.list(window::kSizes), node_.list(window::kStrides), node_.list(window::kDilations)));
+        return reduction(
+            window_counts(padded(in(0).dims, node_.list(window::kBaseDilations), node_.list(window::kPadding)),
+                          node_.list(window::kSizes), node_.list(window::kStrides), node_.list(window::kDilations)));
       case Op::SelectAndScatter: return {select_and_scatter()};
       case Op::Map: return {map()};
       case Op::Sort: return sort();
@@ -102,9 +106,7 @@ class Checker {
       case Op::PackedDot: return {packed_dot()};
       case Op::Convolution: return {convolution()};
       case Op::Fft: return {fft()};
-      case Op::Cholesky:
-        check_square(in(0));
-        return {in(0)};
+      case Op::Cholesky: check_square(in(0)); return {in(0)};
       case Op::TriangularSolve: return {triangular_solve()};
       case Op::Lu: return lu();
       case Op::Threefry:
@@ -132,14 +134,18 @@ class Checker {
     return types;
   }
 
-  static void check_type(const Type& type, const Type& expected) { require(type == expected, "found {} where {} is needed", type, expected); }
+  static void check_type(const Type& type, const Type& expected) {
+    require(type == expected, "found {} where {} is needed", type, expected);
+  }
 
   static void check_square(const Type& type) {
-    require(type.rank() >= 2 && type.dims.back() == type.dims[type.rank() - 2], "{} is not a batch of square matrices", type);
+    require(type.rank() >= 2 && type.dims.back() == type.dims[type.rank() - 2], "{} is not a batch of square matrices",
+            type);
   }
 
   void check_combiner(int64_t number) const {
-    require(number >= 0 && number < length(kOps) && is_combiner(static_cast<Op>(number)) && accepts(static_cast<Op>(number), in(0).dtype),
+    require(number >= 0 && number < length(kOps) && is_combiner(static_cast<Op>(number)) &&
+                accepts(static_cast<Op>(number), in(0).dtype),
             "{} is not a combiner for {}", number, in(0));
   }
 
@@ -149,7 +155,8 @@ class Checker {
     const DType dtype = count_ > 0 ? in(0).dtype : node_.type.dtype;
     require(accepts(node_.op, dtype), "does not take {}", dtype);
     const auto attributes = attributes_of(node_.op);
-    require(attributes.empty() || (node_.attributes && node_.attributes->lists.size() == attributes.size()), "lacks attributes");
+    require(attributes.empty() || (node_.attributes && node_.attributes->lists.size() == attributes.size()),
+            "lacks attributes");
     for (int i = 0; i < length(attributes); ++i) {
       if (attributes[i].kind != AttributeInfo::Kind::List) check_length(node_.list(i), 1, attributes[i].name);
       for (const int64_t entry : node_.list(i)) {
@@ -161,14 +168,16 @@ class Checker {
   const Graph& region(int64_t index, const Types& parameters) const {
     require(node_.has_regions() && index < length(node_.attributes->regions), "lacks a region");
     const Graph& body = node_.region(index);
-    require(body.parameter_count == length(parameters), "region {} takes {} values, not {}", index, body.parameter_count, parameters.size());
+    require(body.parameter_count == length(parameters), "region {} takes {} values, not {}", index,
+            body.parameter_count, parameters.size());
     for (Value i = 0; i < body.parameter_count; ++i) check_type(body.type(i), parameters[i]);
     return body;
   }
 
   void check_region(int64_t index, const Types& parameters, const Types& results) const {
     const Graph& body = region(index, parameters);
-    require(body.results.size() == results.size(), "region {} returns {} values, not {}", index, body.results.size(), results.size());
+    require(body.results.size() == results.size(), "region {} returns {} values, not {}", index, body.results.size(),
+            results.size());
     for (size_t i = 0; i < results.size(); ++i) check_type(body.type(body.results[i]), results[i]);
   }
 
@@ -187,7 +196,8 @@ class Checker {
 
   Type elementwise() const {
     const Type& last = in(count_ - 1);
-    for (int64_t i = 0; i < count_; ++i) check_type(in(i), node_.op == Op::Select && i == 0 ? last.with(DType::Bool) : last);
+    for (int64_t i = 0; i < count_; ++i)
+      check_type(in(i), node_.op == Op::Select && i == 0 ? last.with(DType::Bool) : last);
     if (is_comparison(node_.op) || node_.op == Op::IsFinite) return last.with(DType::Bool);
     if (node_.op == Op::Abs || node_.op == Op::Real || node_.op == Op::Imag) return last.with(real_type(last.dtype));
     if (node_.op == Op::OrderKey) return last.with(unsigned_type(std::max(8, info(last.dtype).bits)));
@@ -197,7 +207,8 @@ class Checker {
     }
     if (node_.op == Op::ReducePrecision) require(node_.number(0) >= 1 && node_.number(1) >= 0, "the format is invalid");
     if (node_.op == Op::Bitcast) {
-      require(info(last.dtype).bits == info(node_.type.dtype).bits && !is_complex(last.dtype) && !is_complex(node_.type.dtype),
+      require(info(last.dtype).bits == info(node_.type.dtype).bits && !is_complex(last.dtype) &&
+                  !is_complex(node_.type.dtype),
               "cannot read {} as {}", last, node_.type);
     }
     return node_.op == Op::Convert || node_.op == Op::Bitcast ? last.with(node_.type.dtype) : last;
@@ -206,13 +217,15 @@ class Checker {
   void check_starts(int64_t first, const Dims& sizes) const {
     const Type& operand = in(0);
     require(count_ - first == operand.rank(), "{} needs {} start indices", operand, operand.rank());
-    for (int64_t i = first; i < count_; ++i) require(in(i).rank() == 0 && is_integer(in(i).dtype), "{} is not an index", in(i));
+    for (int64_t i = first; i < count_; ++i)
+      require(in(i).rank() == 0 && is_integer(in(i).dtype), "{} is not an index", in(i));
     check_fits(sizes);
   }
 
   void check_fits(const Dims& sizes) const {
     check_length(sizes, in(0).rank(), "sizes");
-    for (size_t i = 0; i < sizes.size(); ++i) require(sizes[i] >= 0 && sizes[i] <= in(0).dims[i], "a slice of {} does not fit in {}", sizes, in(0));
+    for (size_t i = 0; i < sizes.size(); ++i)
+      require(sizes[i] >= 0 && sizes[i] <= in(0).dims[i], "a slice of {} does not fit in {}", sizes, in(0));
   }
 
   Dims movement() const {
@@ -227,15 +240,12 @@ class Checker {
         check_length(node_.list(), rank, "dimensions");
         check_axes(node_.list(), node_.type.rank(), "dimensions");
         for (int64_t i = 0; i < rank; ++i) {
-          require(dims[i] == 1 || dims[i] == node_.type.dims[node_.list()[i]], "cannot broadcast {} to {} along {}", operand, node_.type.dims, node_.list());
+          require(dims[i] == 1 || dims[i] == node_.type.dims[node_.list()[i]], "cannot broadcast {} to {} along {}",
+                  operand, node_.type.dims, node_.list());
         }
         return node_.type.dims;
-      case Op::Transpose:
-        check_permutation(node_.list(), rank, "permutation");
-        return pick(dims, node_.list());
-      case Op::Reverse:
-        check_axes(node_.list(), rank, "dimensions");
-        return dims;
+      case Op::Transpose: check_permutation(node_.list(), rank, "permutation"); return pick(dims, node_.list());
+      case Op::Reverse: check_axes(node_.list(), rank, "dimensions"); return dims;
       case Op::Slice:
         check_length(node_.list(slice::kStart), rank, "start");
         check_length(node_.list(slice::kLimit), rank, "limit");
@@ -243,18 +253,22 @@ class Checker {
         for (int64_t i = 0; i < rank; ++i) {
           const int64_t start = node_.list(slice::kStart)[i];
           const int64_t limit = node_.list(slice::kLimit)[i];
-          require(0 <= start && start <= limit && limit <= dims[i], "[{}:{}] is outside axis {} of {}", start, limit, i, operand);
+          require(0 <= start && start <= limit && limit <= dims[i], "[{}:{}] is outside axis {} of {}", start, limit, i,
+                  operand);
           dims[i] = ceil_div(limit - start, node_.list(slice::kStrides)[i]);
         }
         return dims;
       case Op::Windows:
-        return join(window_counts(dims, node_.list(window::kSizes), node_.list(window::kStrides), node_.list(window::kDilations)), node_.list(window::kSizes));
+        return join(window_counts(dims, node_.list(window::kSizes), node_.list(window::kStrides),
+                                  node_.list(window::kDilations)),
+                    node_.list(window::kSizes));
       case Op::Pad:
         check_type(in(1), {operand.dtype, {}});
         for (int list = 0; list < 3; ++list) check_length(node_.list(list), rank, "padding");
         for (int64_t i = 0; i < rank; ++i) {
           require(node_.list(pad::kInterior)[i] >= 0, "interior padding is negative");
-          dims[i] = dilated(dims[i], node_.list(pad::kInterior)[i] + 1) + node_.list(pad::kLow)[i] + node_.list(pad::kHigh)[i];
+          dims[i] = dilated(dims[i], node_.list(pad::kInterior)[i] + 1) + node_.list(pad::kLow)[i] +
+                    node_.list(pad::kHigh)[i];
         }
         return dims;
       case Op::Concatenate: {
@@ -262,15 +276,14 @@ class Checker {
         const int64_t axis = node_.number();
         const Dims others = other_axes(rank, {axis});
         for (int64_t i = 1; i < count_; ++i) {
-          require(in(i).dtype == operand.dtype && in(i).rank() == rank && pick(in(i).dims, others) == pick(dims, others),
-                  "cannot join {} and {} along axis {}", operand, in(i), axis);
+          require(
+              in(i).dtype == operand.dtype && in(i).rank() == rank && pick(in(i).dims, others) == pick(dims, others),
+              "cannot join {} and {} along axis {}", operand, in(i), axis);
           dims[axis] = multiply_add(dims[axis], 1, in(i).dims[axis]);
         }
         return dims;
       }
-      case Op::DynamicSlice:
-        check_starts(1, node_.list());
-        return node_.list();
+      case Op::DynamicSlice: check_starts(1, node_.list()); return node_.list();
       case Op::DynamicUpdate:
         check_type(in(1), in(1).with(operand.dtype));
         check_starts(2, in(1).dims);
@@ -286,9 +299,11 @@ class Checker {
     const Type& operand = in(0);
     const int64_t vector_axis = node_.number(kVectorAxis);
     require(is_integer(indices.dtype), "{} cannot hold indices", indices);
-    require(vector_axis >= 0 && vector_axis <= indices.rank(), "index_vector_dim {} is outside {}", vector_axis, indices);
+    require(vector_axis >= 0 && vector_axis <= indices.rank(), "index_vector_dim {} is outside {}", vector_axis,
+            indices);
     check_length(node_.list(kIndexMap), vector_axis < indices.rank() ? indices.dims[vector_axis] : 1, "index map");
-    check_axes(join(node_.list(kIndexMap), node_.list(kOperandBatch)), operand.rank(), "indexed and batching dimensions");
+    check_axes(join(node_.list(kIndexMap), node_.list(kOperandBatch)), operand.rank(),
+               "indexed and batching dimensions");
     const Dims dropped = join(node_.list(kCollapsed), node_.list(kOperandBatch));
     check_axes(dropped, operand.rank(), "collapsed and batching dimensions");
     check_axes(node_.list(kIndexBatch), indices.rank(), "index batching dimensions");
@@ -308,9 +323,11 @@ class Checker {
     const Dims batch = check_indexing(in(1));
     const Dims& sizes = node_.list(kSliceSizes);
     check_fits(sizes);
-    for (const int64_t axis : node_.list(kCollapsed)) require(sizes[axis] <= 1, "collapsed axis {} has slice size {}", axis, sizes[axis]);
+    for (const int64_t axis : node_.list(kCollapsed))
+      require(sizes[axis] <= 1, "collapsed axis {} has slice size {}", axis, sizes[axis]);
     const Dims window = pick(sizes, other_axes(in(0).rank(), join(node_.list(kCollapsed), node_.list(kOperandBatch))));
-    const Dims order = join(node_.list(kWindowAxes), other_axes(length(window) + length(batch), node_.list(kWindowAxes)));
+    const Dims order =
+        join(node_.list(kWindowAxes), other_axes(length(window) + length(batch), node_.list(kWindowAxes)));
     return pick(join(window, batch), inverse_permutation(order));
   }
 
@@ -322,10 +339,12 @@ class Checker {
     const Dims batch = check_indexing(in(inputs));
     const Type& updates = in(inputs + 1);
     const Dims& window = node_.list(kWindowAxes);
-    require(updates.rank() == length(batch) + length(window) && pick(updates.dims, other_axes(updates.rank(), window)) == batch,
+    require(updates.rank() == length(batch) + length(window) &&
+                pick(updates.dims, other_axes(updates.rank(), window)) == batch,
             "updates {} do not match indices {}", updates, in(inputs));
     const Dims spanned = other_axes(in(0).rank(), join(node_.list(kCollapsed), node_.list(kOperandBatch)));
-    for (size_t i = 0; i < window.size(); ++i) require(updates.dims[window[i]] <= in(0).dims[spanned[i]], "updates {} do not fit in {}", updates, in(0));
+    for (size_t i = 0; i < window.size(); ++i)
+      require(updates.dims[window[i]] <= in(0).dims[spanned[i]], "updates {} do not fit in {}", updates, in(0));
     for (int64_t i = 0; i < inputs; ++i) check_type(in(inputs + 1 + i), updates.with(in(i).dtype));
     return operand_types(0, inputs);
   }
@@ -346,7 +365,8 @@ class Checker {
     check_axes(axes, in(0).rank(), "dimensions");
     check_combiner(node_.number(fold::kCombiner));
     const int64_t chunk = node_.number(fold::kChunk);
-    require(std::is_sorted(axes.begin(), axes.end()) && chunk >= 0 && (chunk == 0 || !axes.empty()), "dimensions or chunk are invalid");
+    require(std::is_sorted(axes.begin(), axes.end()) && chunk >= 0 && (chunk == 0 || !axes.empty()),
+            "dimensions or chunk are invalid");
     if (chunk > 0) {
       dims[axes[0]] = ceil_div(dims[axes[0]], chunk);
       axes.erase(axes.begin());
@@ -358,7 +378,8 @@ class Checker {
     using namespace select_and_scatter;
     const Type scalar{in(0).dtype, {}};
     const Dims ones(in(0).rank(), 1);
-    check_type(in(1), {scalar.dtype, window_counts(padded(in(0).dims, ones, node_.list(kPadding)), node_.list(kSizes), node_.list(kStrides), ones)});
+    check_type(in(1), {scalar.dtype, window_counts(padded(in(0).dims, ones, node_.list(kPadding)), node_.list(kSizes),
+                                                   node_.list(kStrides), ones)});
     check_type(in(2), scalar);
     check_region(0, {scalar, scalar}, {Type{}});
     check_region(1, {scalar, scalar}, {scalar});
@@ -389,7 +410,8 @@ class Checker {
   /// The first k elements of each row.
   Type leading(DType dtype) const {
     Dims dims = in(0).dims;
-    require(!dims.empty() && node_.number() >= 0 && node_.number() <= dims.back(), "cannot take {} elements from rows of {}", node_.number(), in(0));
+    require(!dims.empty() && node_.number() >= 0 && node_.number() <= dims.back(),
+            "cannot take {} elements from rows of {}", node_.number(), in(0));
     if (dims.back() > INT32_MAX) unsupported("rows of {} are too long to sort", in(0));
     dims.back() = node_.number();
     return {dtype, dims};
@@ -403,10 +425,12 @@ class Checker {
     const Dims rhs_used = join(node_.list(kRhsBatch), node_.list(kRhsContract));
     check_axes(lhs_used, lhs.rank(), "lhs dimensions");
     check_axes(rhs_used, rhs.rank(), "rhs dimensions");
-    require(node_.list(kLhsBatch).size() == node_.list(kRhsBatch).size() && pick(lhs.dims, lhs_used) == pick(rhs.dims, rhs_used),
+    require(node_.list(kLhsBatch).size() == node_.list(kRhsBatch).size() &&
+                pick(lhs.dims, lhs_used) == pick(rhs.dims, rhs_used),
             "batch or contracted sizes differ: lhs {} on axes {}, rhs {} on axes {}", lhs, lhs_used, rhs, rhs_used);
-    return {node_.type.dtype, join(pick(lhs.dims, node_.list(kLhsBatch)), pick(lhs.dims, other_axes(lhs.rank(), lhs_used)),
-                                   pick(rhs.dims, other_axes(rhs.rank(), rhs_used)))};
+    return {node_.type.dtype,
+            join(pick(lhs.dims, node_.list(kLhsBatch)), pick(lhs.dims, other_axes(lhs.rank(), lhs_used)),
+                 pick(rhs.dims, other_axes(rhs.rank(), rhs_used)))};
   }
 
   Type pack() const {
@@ -426,10 +450,12 @@ class Checker {
     const Dims batch = pick(lhs.dims, node_.list(pack::kBatch));
     const Dims rows = join(batch, pick(lhs.dims, other_axes(lhs.rank(), used)));
     const Dims& dims = node_.type.dims;
-    require(dims.size() >= rows.size() && in(1).rank() > 0 && in(1).dims.back() > 0 && !is_narrow_float(lhs.dtype), "{} cannot be the result", node_.type);
+    require(dims.size() >= rows.size() && in(1).rank() > 0 && in(1).dims.back() > 0 && !is_narrow_float(lhs.dtype),
+            "{} cannot be the result", node_.type);
     const Dims columns = sublist(dims, length(rows), length(dims));
     const int64_t panel = in(1).dims.back();
-    check_type(in(1), {lhs.dtype, join(batch, {ceil_div(product(columns), panel), product(pick(lhs.dims, node_.list(pack::kContract))), panel})});
+    check_type(in(1), {lhs.dtype, join(batch, {ceil_div(product(columns), panel),
+                                               product(pick(lhs.dims, node_.list(pack::kContract))), panel})});
     return {lhs.dtype, join(rows, columns)};
   }
 
@@ -443,12 +469,16 @@ class Checker {
     const Dims kernel = pick(in(1).dims, node_.list(kKernel));
     const int64_t feature_groups = node_.number(kFeatureGroups);
     const int64_t batch_groups = node_.number(kBatchGroups);
-    require(feature_groups > 0 && batch_groups > 0 && (feature_groups == 1 || batch_groups == 1) && input[0] % batch_groups == 0 &&
-                input.back() == multiply_add(kernel[0], feature_groups, 0) && kernel.back() % (feature_groups * batch_groups) == 0,
-            "input {} and kernel {} do not fit {} feature groups and {} batch groups", in(0), in(1), feature_groups, batch_groups);
-    const Dims spatial = window_counts(padded(sublist(input, 1, rank - 1), node_.list(kLhsDilation), node_.list(kPadding)),
-                                       sublist(kernel, 1, rank - 1), node_.list(kStrides), node_.list(kRhsDilation));
-    return {node_.type.dtype, pick(join({input[0] / batch_groups}, spatial, {kernel.back()}), inverse_permutation(node_.list(kOutput)))};
+    require(feature_groups > 0 && batch_groups > 0 && (feature_groups == 1 || batch_groups == 1) &&
+                input[0] % batch_groups == 0 && input.back() == multiply_add(kernel[0], feature_groups, 0) &&
+                kernel.back() % (feature_groups * batch_groups) == 0,
+            "input {} and kernel {} do not fit {} feature groups and {} batch groups", in(0), in(1), feature_groups,
+            batch_groups);
+    const Dims spatial =
+        window_counts(padded(sublist(input, 1, rank - 1), node_.list(kLhsDilation), node_.list(kPadding)),
+                      sublist(kernel, 1, rank - 1), node_.list(kStrides), node_.list(kRhsDilation));
+    return {node_.type.dtype,
+            pick(join({input[0] / batch_groups}, spatial, {kernel.back()}), inverse_permutation(node_.list(kOutput)))};
   }
 
   Type fft() const {
@@ -474,7 +504,8 @@ class Checker {
     require(b.dtype == a.dtype && b.rank() == rank && sublist(a.dims, 0, rank - 2) == sublist(b.dims, 0, rank - 2) &&
                 b.dims[rank - (node_.number(solve::kLeftSide) != 0 ? 2 : 1)] == a.dims.back(),
             "{} and {} do not match", a, b);
-    require(node_.number(solve::kTranspose) >= kNoTranspose && node_.number(solve::kTranspose) <= kAdjoint, "transpose_a is invalid");
+    require(node_.number(solve::kTranspose) >= kNoTranspose && node_.number(solve::kTranspose) <= kAdjoint,
+            "transpose_a is invalid");
     return b;
   }
 
@@ -507,7 +538,8 @@ class Checker {
   Types custom_call() const {
     require(node_.attributes->target != nullptr, "lacks a target");
     for (const auto& [result, operand] : node_.attributes->target->aliases) {
-      require(result >= 0 && result < length(node_.results()) && operand >= 0 && node_.results()[result].bytes() == in(operand).bytes(),
+      require(result >= 0 && result < length(node_.results()) && operand >= 0 &&
+                  node_.results()[result].bytes() == in(operand).bytes(),
               "result {} cannot alias operand {}", result, operand);
     }
     return {node_.results().begin(), node_.results().end()};
@@ -533,16 +565,20 @@ SmallVector<Type, 1> infer_types(const Graph& graph, const Node& node) {
 }
 
 void verify(const Graph& graph) {
-  const auto is_value = [&](Value value, Value end) { return value >= 0 && value < end && !has_trait(graph[value].op, kMultiple); };
+  const auto is_value = [&](Value value, Value end) {
+    return value >= 0 && value < end && !has_trait(graph[value].op, kMultiple);
+  };
   for (Value value = 0; value < graph.size(); ++value) {
     const Node& node = graph[value];
     try {
       require((node.op == Op::Parameter) == (value < graph.parameter_count), "parameters must come first");
       for (const Value operand : node.operands) {
-        require(node.op == Op::Result ? operand >= 0 && operand < value : is_value(operand, value), "operand {} is not an earlier value", operand);
+        require(node.op == Op::Result ? operand >= 0 && operand < value : is_value(operand, value),
+                "operand {} is not an earlier value", operand);
       }
       const Types types = infer_types(graph, node);
-      const bool same = has_trait(node.op, kMultiple) ? std::ranges::equal(types, node.results()) : types[0] == node.type;
+      const bool same =
+          has_trait(node.op, kMultiple) ? std::ranges::equal(types, node.results()) : types[0] == node.type;
       require(same, "the recorded type is not the inferred one");
       require(graph.has_effects || !has_effects(node), "its effects are not recorded");
       if (!node.has_regions()) continue;

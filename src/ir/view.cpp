@@ -75,7 +75,8 @@ View whole_view(const Graph& graph, Value value) {
 
 View deepest_view(const Graph& graph, Value value) {
   Values chain;
-  for (; is_reindexing(graph[value].op) && chain.size() < kLongestChain; value = graph[value].operands[0]) chain.push_back(value);
+  for (; is_reindexing(graph[value].op) && chain.size() < kLongestChain; value = graph[value].operands[0])
+    chain.push_back(value);
   View view = whole_view(graph, value);
   for (auto link = chain.rbegin(); link != chain.rend(); ++link) {
     if (!apply(graph[*link], view)) view = whole_view(graph, *link);

@@ -21,7 +21,9 @@ struct View {
   int64_t offset = 0;
   Axes axes;
 
-  Axes pick(const Dims& which) const { return {hotforge::pick(axes.sizes, which), hotforge::pick(axes.strides, which)}; }
+  Axes pick(const Dims& which) const {
+    return {hotforge::pick(axes.sizes, which), hotforge::pick(axes.strides, which)};
+  }
 };
 
 /// Whether the op only changes how its one operand is indexed, by a rule fixed at compile time.

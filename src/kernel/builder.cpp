@@ -8,7 +8,9 @@ namespace hotforge::kernel {
 namespace {
 
 uint64_t hash_instruction(const Instruction& in) {
-  uint64_t hash = mix(static_cast<uint64_t>(in.kind) << 16 | static_cast<uint64_t>(in.op) << 8 | static_cast<uint64_t>(in.type), in.immediate << 1);
+  uint64_t hash =
+      mix(static_cast<uint64_t>(in.kind) << 16 | static_cast<uint64_t>(in.op) << 8 | static_cast<uint64_t>(in.type),
+          in.immediate << 1);
   for (const Reg arg : in.args) hash = mix(hash, arg);
   for (const Term& term : in.address.terms) hash = mix(mix(hash, term.reg), term.scale);
   return mix(mix(mix(hash, in.address.constant), in.buffer), in.immediate);
@@ -59,14 +61,20 @@ void estimate(Kernel& kernel, const Loop& loop, double runs, int64_t lanes) {
     const Instruction& in = kernel[reg];
     if (in.kind == Kind::Loop) {
       const Loop& inner = kernel.loops[in.immediate];
-      estimate(kernel, inner, inner.vector ? runs : runs * static_cast<double>(inner.most_trips), inner.vector ? inner.most_trips : lanes);
+      estimate(kernel, inner, inner.vector ? runs : runs * static_cast<double>(inner.most_trips),
+               inner.vector ? inner.most_trips : lanes);
       continue;
     }
     if (in.kind == Kind::Constant) continue;
     const bool is_function = in.kind == Kind::Compute && ir::is_float(in.type) && math::is_function(in.op);
-    const bool scattered = in.buffer >= 0 && (in.args[0] != kNoReg || std::ranges::any_of(in.address.terms, [&](Term term) { return kernel[term.reg].varying && std::abs(term.scale) > 4; }));
+    const bool scattered =
+        in.buffer >= 0 && (in.args[0] != kNoReg || std::ranges::any_of(in.address.terms, [&](Term term) {
+                             return kernel[term.reg].varying && std::abs(term.scale) > 4;
+                           }));
     const int64_t weight = in.kind == Kind::Compute ? ir::info(in.op).cost : in.buffer >= 0 ? 2 : 1;
-    const int64_t vectors = lanes == 0 ? 1 : scattered ? lanes : ceil_div(lanes * std::max<int64_t>(4, ir::byte_size(in.type)), 64);
+    const int64_t vectors = lanes == 0  ? 1
+                            : scattered ? lanes
+                                        : ceil_div(lanes * std::max<int64_t>(4, ir::byte_size(in.type)), 64);
     kernel.cost += runs * static_cast<double>(weight) * static_cast<double>(vectors);
     kernel.dispatches += runs * static_cast<double>(std::max<int64_t>(1, ceil_div(lanes, 256)));
     kernel.size += is_function ? weight : 1;
@@ -77,7 +85,8 @@ Digest digest_of(const Kernel& kernel) {
   Hasher hasher;
   hasher.add(kernel.extent, kernel.instructions.size(), kernel.loops.size());
   for (const Instruction& in : kernel.instructions) {
-    hasher.add(in.kind, in.op, in.type, in.guarded, in.buffer, in.args[0], in.args[1], in.args[2], in.immediate, in.address.constant, in.address.terms.size());
+    hasher.add(in.kind, in.op, in.type, in.guarded, in.buffer, in.args[0], in.args[1], in.args[2], in.immediate,
+               in.address.constant, in.address.terms.size());
     for (const Term& term : in.address.terms) hasher.add(term.reg, term.scale);
   }
   for (const Loop& loop : kernel.loops) {
@@ -124,15 +133,19 @@ Reg Builder::add(Instruction instruction) {
     instruction.varying |= kernel_[input].varying;
   });
   const auto reg = static_cast<Reg>(kernel_.instructions.size());
-  const Reg twin = table_.find_or_insert(hash_instruction(instruction), reg, [&](Reg other) { return kernel_[other] == instruction; });
+  const Reg twin = table_.find_or_insert(hash_instruction(instruction), reg,
+                                         [&](Reg other) { return kernel_[other] == instruction; });
   const int32_t scope = instruction.scope;
   return twin != reg ? twin : append(std::move(instruction), scope);
 }
 
-Reg Builder::constant(DType type, uint64_t bits) { return add({.type = type, .immediate = static_cast<int64_t>(ir::truncate_bits(type, bits))}); }
+Reg Builder::constant(DType type, uint64_t bits) {
+  return add({.type = type, .immediate = static_cast<int64_t>(ir::truncate_bits(type, bits))});
+}
 
 std::optional<uint64_t> Builder::constant_bits(Reg reg) const {
-  return reg != kNoReg && kernel_[reg].kind == Kind::Constant ? std::optional<uint64_t>(kernel_[reg].immediate) : std::nullopt;
+  return reg != kNoReg && kernel_[reg].kind == Kind::Constant ? std::optional<uint64_t>(kernel_[reg].immediate)
+                                                              : std::nullopt;
 }
 
 Reg Builder::simplified(Op op, DType result, Reg a, Reg b, Reg c) {
@@ -142,7 +155,8 @@ Reg Builder::simplified(Op op, DType result, Reg a, Reg b, Reg c) {
   if (op == Op::Convert || op == Op::Bitcast) {
     if (type == result) return a;
     if (first && op == Op::Bitcast) return constant(result, *first);
-    if (first && ir::is_integer(type) && ir::is_integer(result)) return constant(result, ir::integer_value(type, *first));
+    if (first && ir::is_integer(type) && ir::is_integer(result))
+      return constant(result, ir::integer_value(type, *first));
     if (op == Op::Bitcast && kernel_[a].op == Op::Bitcast) return compute(op, result, kernel_[a].args[0]);
   }
   if (op == Op::And && result == DType::Bool) {
@@ -159,11 +173,14 @@ Reg Builder::compute(Op op, DType result, Reg a, Reg b, Reg c) {
   return simpler != kNoReg ? simpler : add({.kind = Kind::Compute, .op = op, .type = result, .args = {a, b, c}});
 }
 
-Reg Builder::apply(Op op, Reg a, Reg b) { return compute(op, ir::is_comparison(op) ? DType::Bool : kernel_[a].type, a, b); }
+Reg Builder::apply(Op op, Reg a, Reg b) {
+  return compute(op, ir::is_comparison(op) ? DType::Bool : kernel_[a].type, a, b);
+}
 
 Emitter::Handle Builder::emit(Op op, DType result, DType, Handle a, Handle b, Handle c) {
   const int arity = ir::info(op).arity;
-  return compute(op, result, static_cast<Reg>(a), arity > 1 ? static_cast<Reg>(b) : kNoReg, arity > 2 ? static_cast<Reg>(c) : kNoReg);
+  return compute(op, result, static_cast<Reg>(a), arity > 1 ? static_cast<Reg>(b) : kNoReg,
+                 arity > 2 ? static_cast<Reg>(c) : kNoReg);
 }
 
 Instruction Builder::access(Kind kind, int32_t buffer, DType type, const Affine& address) {
@@ -223,7 +240,8 @@ Affine Builder::open_loop(int64_t extent, bool vector) {
 Affine Builder::open_range_loop(int64_t extent, bool vector) {
   kernel_.extent = extent;
   const Reg begin = add({.kind = Kind::Bound, .type = DType::I64, .immediate = 0});
-  return open_loop(begin, add({.kind = Kind::Bound, .type = DType::I64, .immediate = 1}), {0, extent - 1}, extent, vector);
+  return open_loop(begin, add({.kind = Kind::Bound, .type = DType::I64, .immediate = 1}), {0, extent - 1}, extent,
+                   vector);
 }
 
 void Builder::close_loop() {
@@ -233,17 +251,30 @@ void Builder::close_loop() {
 }
 
 Reg Builder::carry(Reg initial) {
-  return append({.kind = Kind::Carry, .type = kernel_[initial].type, .varying = in_vector_loop(), .args = {initial, kNoReg, kNoReg}}, open_.back());
+  return append({.kind = Kind::Carry,
+                 .type = kernel_[initial].type,
+                 .varying = in_vector_loop(),
+                 .args = {initial, kNoReg, kNoReg}},
+                open_.back());
 }
 
 Reg Builder::fold(Op op, int32_t lanes, Reg a, Reg b) {
   const DType type = kernel_[a].type;
   kernel_.loops[open_.back()].lanes = lanes;
-  return append({.kind = Kind::Fold, .op = type == DType::Bool ? logical_op(op) : op, .type = type, .varying = true, .args = {a, b, kNoReg}}, open_.back());
+  return append({.kind = Kind::Fold,
+                 .op = type == DType::Bool ? logical_op(op) : op,
+                 .type = type,
+                 .varying = true,
+                 .args = {a, b, kNoReg}},
+                open_.back());
 }
 
 Reg Builder::exit(Reg carry_or_fold) {
-  return append({.kind = Kind::Exit, .type = kernel_[carry_or_fold].type, .varying = in_vector_loop(), .args = {carry_or_fold, kNoReg, kNoReg}}, open_.back());
+  return append({.kind = Kind::Exit,
+                 .type = kernel_[carry_or_fold].type,
+                 .varying = in_vector_loop(),
+                 .args = {carry_or_fold, kNoReg, kNoReg}},
+                open_.back());
 }
 
 Kernel Builder::finish() {

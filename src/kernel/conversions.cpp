@@ -18,7 +18,8 @@ constexpr int kBias = 127;
 
 Float decode_float(Word code, DType dtype) {
   if (dtype == DType::BF16) return as<float>(code << 16);
-  if (dtype == DType::F8E8M0FNU) return as<float>(select(eq(code, 0xff), kQuietNan, select(eq(code, 0), 1U << (kMantissa - 1), code << kMantissa)));
+  if (dtype == DType::F8E8M0FNU)
+    return as<float>(select(eq(code, 0xff), kQuietNan, select(eq(code, 0), 1U << (kMantissa - 1), code << kMantissa)));
   const ir::DTypeInfo& format = ir::info(dtype);
   const uint32_t sign_bit = 1U << (format.bits - 1);
   const uint32_t least_normal = 1U << format.mantissa_bits;
@@ -26,7 +27,8 @@ Float decode_float(Word code, DType dtype) {
   const Word aligned = magnitude << (kMantissa - format.mantissa_bits);
   const Float subnormal = to<float>(as<int32_t>(magnitude)) * std::ldexp(1.0F, 1 - format.bias - format.mantissa_bits);
   Word result = select(magnitude < least_normal, bits(subnormal), aligned + ((kBias - format.bias) << kMantissa));
-  if (format.specials == Specials::Ieee) result = select(magnitude >= sign_bit - least_normal, aligned | kInfinity, result);
+  if (format.specials == Specials::Ieee)
+    result = select(magnitude >= sign_bit - least_normal, aligned | kInfinity, result);
   if (format.specials == Specials::NanAllOnes) result = select(eq(magnitude, sign_bit - 1), kQuietNan, result);
   if (format.specials == Specials::NanNegativeZero) result = select(eq(code, sign_bit), kQuietNan, result);
   return as<float>(result | (code & sign_bit) << (32 - format.bits));
@@ -50,8 +52,10 @@ Word encode_float(Float x, DType dtype) {
   Word code = select(magnitude < rebias + (1U << kMantissa), bits(abs(x) + aligner) - scalar::bits(aligner),
                      round_off(magnitude - rebias, kMantissa - format.mantissa_bits));
   const Word sign = (bits(x) >> (32 - format.bits)) & sign_bit;
-  if (format.specials == Specials::NanNegativeZero) return select(code >= sign_bit, sign_bit, select(eq(code, 0), code, code | sign));
-  if (format.specials == Specials::None) return select(magnitude > kInfinity, sign ^ sign_bit, minimum(code, sign_bit - 1) | sign);
+  if (format.specials == Specials::NanNegativeZero)
+    return select(code >= sign_bit, sign_bit, select(eq(code, 0), code, code | sign));
+  if (format.specials == Specials::None)
+    return select(magnitude > kInfinity, sign ^ sign_bit, minimum(code, sign_bit - 1) | sign);
   if (format.specials == Specials::NanAllOnes) return minimum(code, sign_bit - 1) | sign;
   const auto infinity = static_cast<uint32_t>(ir::highest_bits(dtype));
   return select(magnitude > kInfinity, infinity | 1U << (format.mantissa_bits - 1), minimum(code, infinity)) | sign;
@@ -71,7 +75,8 @@ Reg Builder::convert(Reg x, DType from, DType to) {
   if (from == to) return x;
   const auto handle = [](Reg reg) { return static_cast<Handle>(reg); };
   if (ir::is_narrow_float(from)) {
-    return convert(static_cast<Reg>(decode_float({this, handle(compute(Op::Convert, DType::U32, x))}, from).value), DType::F32, to);
+    return convert(static_cast<Reg>(decode_float({this, handle(compute(Op::Convert, DType::U32, x))}, from).value),
+                   DType::F32, to);
   }
   if (ir::is_narrow_integer(from)) {
     const DType wide = ir::is_signed(from) ? DType::I8 : DType::U8;
@@ -81,7 +86,8 @@ Reg Builder::convert(Reg x, DType from, DType to) {
   }
   if (ir::is_narrow_float(to)) {
     const bool rounds_twice = ir::byte_size(from) >= 4 && from != DType::F32;
-    const Float single = rounds_twice ? round_to_odd({this, handle(convert(x, from, DType::F64))}) : Float{this, handle(convert(x, from, DType::F32))};
+    const Float single = rounds_twice ? round_to_odd({this, handle(convert(x, from, DType::F64))})
+                                      : Float{this, handle(convert(x, from, DType::F32))};
     return compute(Op::Convert, register_type(to), static_cast<Reg>(encode_float(single, to).value));
   }
   if (ir::is_narrow_integer(to)) {

@@ -60,11 +60,13 @@ Affine Builder::division_term(Kind kind, const Affine& x, int64_t divisor) {
     const Affine source = facts_[inner].dividend;
     if (kind == Kind::Quotient && inner_kind == Kind::Quotient) return divide(source, inner_divisor * divisor);
     if (inner_kind == Kind::Remainder && inner_divisor % divisor == 0) {
-      return kind == Kind::Remainder ? modulo(source, divisor) : modulo(divide(source, divisor), inner_divisor / divisor);
+      return kind == Kind::Remainder ? modulo(source, divisor)
+                                     : modulo(divide(source, divisor), inner_divisor / divisor);
     }
   }
   const Reg operand = value_of(x);
-  const Reg reg = add({.kind = kind, .type = kernel_[operand].type, .args = {operand, kNoReg, kNoReg}, .immediate = divisor});
+  const Reg reg =
+      add({.kind = kind, .type = kernel_[operand].type, .args = {operand, kNoReg, kNoReg}, .immediate = divisor});
   facts_[reg] = {{0, kind == Kind::Quotient ? range(x).high / divisor : divisor - 1}, x};
   return Affine::of(reg);
 }
@@ -73,7 +75,8 @@ Affine Builder::divide(const Affine& x, int64_t divisor) {
   if (divisor == 1) return x;
   const auto [whole, rest] = split(*this, x, divisor);
   if (range(rest).high < divisor) return whole;
-  if (const int64_t factor = clean_factor(*this, rest, divisor); factor > 1) return whole + divide(split(*this, rest, factor).whole, divisor / factor);
+  if (const int64_t factor = clean_factor(*this, rest, divisor); factor > 1)
+    return whole + divide(split(*this, rest, factor).whole, divisor / factor);
   return whole + division_term(Kind::Quotient, rest, divisor);
 }
 
@@ -101,7 +104,8 @@ Affine Builder::recombined(Affine x) const {
       const Affine& base = nested ? facts_[inner].dividend : source;
       const int64_t total = divisor * (nested ? kernel_[inner].immediate : 1);
       const auto partner = std::ranges::find_if(x.terms, [&, scale = scale](const Term& term) {
-        return kernel_[term.reg].kind == Kind::Quotient && kernel_[term.reg].immediate == total && term.scale == scale * divisor && facts_[term.reg].dividend == base;
+        return kernel_[term.reg].kind == Kind::Quotient && kernel_[term.reg].immediate == total &&
+               term.scale == scale * divisor && facts_[term.reg].dividend == base;
       });
       if (partner == x.terms.end()) continue;
       x = x + (source - Affine::of(remainder) - Affine::of(partner->reg) * divisor) * scale;
@@ -125,7 +129,8 @@ Reg Builder::value_as(const Affine& x, DType type) {
     sum = sum == kNoReg ? part : apply(Op::Add, sum, part);
   }
   if (sum != kNoReg && direct == Affine()) return sum;
-  const Reg base = direct.is_constant() ? constant(type, direct.constant) : add({.kind = Kind::Index, .type = type, .address = direct});
+  const Reg base = direct.is_constant() ? constant(type, direct.constant)
+                                        : add({.kind = Kind::Index, .type = type, .address = direct});
   return sum == kNoReg ? base : apply(Op::Add, sum, base);
 }
 
@@ -149,7 +154,8 @@ Affine Builder::clamped(Reg value, int64_t high) {
   const DType type = kernel_[value].type;
   if (high == 0) return {};
   if (const std::optional<uint64_t> bits = constant_bits(value)) {
-    return ir::is_signed(type) ? std::clamp<int64_t>(ir::integer_value(type, *bits), 0, high) : static_cast<int64_t>(std::min<uint64_t>(*bits, high));
+    return ir::is_signed(type) ? std::clamp<int64_t>(ir::integer_value(type, *bits), 0, high)
+                               : static_cast<int64_t>(std::min<uint64_t>(*bits, high));
   }
   if (ir::is_signed(type)) value = apply(Op::Max, value, constant(type, 0));
   if (static_cast<uint64_t>(high) < ir::highest_bits(type)) value = apply(Op::Min, value, constant(type, high));

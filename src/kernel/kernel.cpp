@@ -5,7 +5,8 @@ namespace {
 
 std::string address_text(const Instruction& instruction) {
   std::string text;
-  for (const auto [reg, scale] : instruction.address.terms) text += scale == 1 ? fmt::format("r{} + ", reg) : fmt::format("{} * r{} + ", scale, reg);
+  for (const auto [reg, scale] : instruction.address.terms)
+    text += scale == 1 ? fmt::format("r{} + ", reg) : fmt::format("{} * r{} + ", scale, reg);
   if (instruction.args[0] != kNoReg) text += fmt::format("r{} + ", instruction.args[0]);
   if (instruction.address.constant == 0 && !text.empty()) return text.substr(0, text.size() - 3);
   return text + std::to_string(instruction.address.constant);
@@ -24,7 +25,8 @@ std::string instruction_text(const Instruction& in) {
     case Kind::Compute: return fmt::format("{}{}", op, args);
     case Kind::Load: return fmt::format("b{}[{}]{}", in.buffer, address_text(in), in.guarded ? " guarded" : "");
     case Kind::Store: return fmt::format("b{}[{}] = r{}", in.buffer, address_text(in), in.args[1]);
-    case Kind::Update: return fmt::format("b{}[{}] {} r{} if r{}", in.buffer, address_text(in), op, in.args[1], in.args[2]);
+    case Kind::Update:
+      return fmt::format("b{}[{}] {} r{} if r{}", in.buffer, address_text(in), op, in.args[1], in.args[2]);
     case Kind::Carry: return "carry" + args;
     case Kind::Fold: return fmt::format("fold {}{}", op, args);
     case Kind::Exit: return "exit" + args;
@@ -42,8 +44,8 @@ void print_loop(const Kernel& kernel, const Loop& loop, size_t indent, std::stri
     out.append(indent, ' ');
     if (in.kind == Kind::Loop) {
       const Loop& inner = kernel.loops[in.immediate];
-      out += fmt::format("{} r{} in r{}..r{}{}:\n", inner.vector ? "vector" : "for", inner.counter, inner.begin, inner.end,
-                         inner.lanes > 0 ? fmt::format(" lanes {}", inner.lanes) : "");
+      out += fmt::format("{} r{} in r{}..r{}{}:\n", inner.vector ? "vector" : "for", inner.counter, inner.begin,
+                         inner.end, inner.lanes > 0 ? fmt::format(" lanes {}", inner.lanes) : "");
       print_loop(kernel, inner, indent + 2, out);
     } else {
       if (in.kind != Kind::Store && in.kind != Kind::Update) out += fmt::format("r{}: {} = ", reg, in.type);

@@ -39,20 +39,20 @@ Affine operator*(Affine a, int64_t factor);
 inline Affine operator-(const Affine& a, const Affine& b) { return a + b * -1; }
 
 enum class Kind : uint8_t {
-  Constant,   ///< `immediate` holds the encoding.
-  Bound,      ///< The begin (immediate 0) or end (1) of the range that the kernel is called for.
-  Counter,    ///< Of the loop `scope`.
-  Index,      ///< The value of `address`.
-  Quotient,   ///< args[0] / immediate, where args[0] is not negative.
+  Constant,  ///< `immediate` holds the encoding.
+  Bound,     ///< The begin (immediate 0) or end (1) of the range that the kernel is called for.
+  Counter,   ///< Of the loop `scope`.
+  Index,     ///< The value of `address`.
+  Quotient,  ///< args[0] / immediate, where args[0] is not negative.
   Remainder,
-  Compute,    ///< An elementwise `op`.
-  Load,       ///< buffer[address + args[0]], the offset being optional.
-  Store,      ///< buffer[address + args[0]] = args[1]. Lanes write different elements.
-  Update,     ///< Like Store where args[2] holds, but combining by `op` (Select replaces), one lane after another.
-  Loop,       ///< Runs the loop `immediate`.
-  Carry,      ///< In a serial loop: args[0] at first, then the previous iteration's args[1].
-  Fold,       ///< In a vector loop: combines args[0] by `op`; for Fma, sums args[0] * args[1]. See Loop::lanes.
-  Exit,       ///< After its loop, the final value of the Carry or Fold args[0].
+  Compute,  ///< An elementwise `op`.
+  Load,     ///< buffer[address + args[0]], the offset being optional.
+  Store,    ///< buffer[address + args[0]] = args[1]. Lanes write different elements.
+  Update,   ///< Like Store where args[2] holds, but combining by `op` (Select replaces), one lane after another.
+  Loop,     ///< Runs the loop `immediate`.
+  Carry,    ///< In a serial loop: args[0] at first, then the previous iteration's args[1].
+  Fold,     ///< In a vector loop: combines args[0] by `op`; for Fma, sums args[0] * args[1]. See Loop::lanes.
+  Exit,     ///< After its loop, the final value of the Carry or Fold args[0].
 };
 
 struct Instruction {

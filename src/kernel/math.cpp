@@ -20,7 +20,8 @@ Angle<Double> split_large_angle(double x) {
   int exponent = 0;
   const auto mantissa = static_cast<uint64_t>(std::ldexp(std::frexp(x, &exponent), 53));
   const int first = exponent - 53 + 62;
-  const Wider turns = (static_cast<Wider>(mantissa * table_bits(first)) << 64) + static_cast<Wider>(mantissa) * table_bits(first + 64) +
+  const Wider turns = (static_cast<Wider>(mantissa * table_bits(first)) << 64) +
+                      static_cast<Wider>(mantissa) * table_bits(first + 64) +
                       (static_cast<Wider>(mantissa) * table_bits(first + 128) >> 64);
   const auto fraction = static_cast<__int128>(turns << 2) / 2;
   const auto high = static_cast<double>(fraction);

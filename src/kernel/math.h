@@ -51,28 +51,46 @@ HOTFORGE_INLINE Wide<V> wide_product(V a, V b) {
 }
 
 template <class V>
-HOTFORGE_INLINE V flip_sign(V x, V sign) { return as<Literal<V>>(bits(x) ^ (bits(sign) & Format<V>::kSign)); }
+HOTFORGE_INLINE V flip_sign(V x, V sign) {
+  return as<Literal<V>>(bits(x) ^ (bits(sign) & Format<V>::kSign));
+}
 
 template <class V>
-HOTFORGE_INLINE Mask<V> sign_bit_set(V x) { return as<std::make_signed_t<BitsOf<Literal<V>>>>(x) < 0; }
+HOTFORGE_INLINE Mask<V> sign_bit_set(V x) {
+  return as<std::make_signed_t<BitsOf<Literal<V>>>>(x) < 0;
+}
 
-template <size_t kFirst, size_t kStep, class V, size_t N>
+template <size_t kFirst, class V, size_t N>
 HOTFORGE_INLINE V horner(V x, const std::array<Literal<V>, N>& c) {
-  if constexpr (kFirst + kStep >= N) {
+  if constexpr (kFirst + 1 == N) {
     return x.like(std::get<kFirst>(c));
   } else {
-    return fma(horner<kFirst + kStep, kStep>(x, c), x, std::get<kFirst>(c));
+    return fma(horner<kFirst + 1>(x, c), x, std::get<kFirst>(c));
   }
 }
 
-/// A long polynomial runs as two interleaved chains, which halves its latency.
+/// Estrin's scheme for `kCount` terms from `kFirst` on. `powers` holds x, x^2, x^4 and so on.
+template <size_t kFirst, size_t kCount, class V, size_t N>
+HOTFORGE_INLINE V estrin(const std::array<V, 5>& powers, const std::array<Literal<V>, N>& c) {
+  if constexpr (kCount == 1) {
+    return std::get<0>(powers).like(std::get<kFirst>(c));
+  } else {
+    constexpr size_t kLow = std::bit_floor(kCount - 1);
+    const V high = estrin<kFirst + kLow, kCount - kLow>(powers, c);
+    return fma(high, std::get<std::countr_zero(kLow)>(powers), estrin<kFirst, kLow>(powers, c));
+  }
+}
+
+/// A long polynomial trades a few multiplications for a much shorter chain. Its largest terms still come last.
 template <class V, size_t N>
 HOTFORGE_INLINE V polynomial(V x, const std::array<Literal<V>, N>& c) {
   if constexpr (N < 8) {
-    return horner<0, 1>(x, c);
+    return horner<0>(x, c);
   } else {
-    const V square = x * x;
-    return fma(fma(horner<2, 2>(square, c), x, horner<1, 2>(square, c)), x, std::get<0>(c));
+    const V x2 = x * x;
+    const V x4 = x2 * x2;
+    const V x8 = x4 * x4;
+    return fma(estrin<1, N - 1>(std::array{x, x2, x4, x8, x8 * x8}, c), x, std::get<0>(c));
   }
 }
 
@@ -91,16 +109,23 @@ HOTFORGE_INLINE ExpParts<V> split_exp(V x) {
   return {fma(n, -Table<V>::kLn2[1], fma(n, -Table<V>::kLn2[0], x)), bits(shifted) << F::kMantissa};
 }
 
+/// For an exponential that is a normal number.
 template <class V>
-HOTFORGE_INLINE V finish_exp(V x, ExpParts<V> parts) {
-  using F = Format<V>;
+HOTFORGE_INLINE V normal_exp(ExpParts<V> parts) {
   const V mantissa = fma(fma(polynomial(parts.r, Table<V>::kExp), parts.r, 1), parts.r, 1);
-  const V normal = as<Literal<V>>(bits(mantissa) + parts.exponent);
-  return select(x < F::kExpLow, 0, select(x <= F::kExpHigh, normal, x + F::kInfinity));
+  return as<Literal<V>>(bits(mantissa) + parts.exponent);
 }
 
 template <class V>
-HOTFORGE_INLINE V exp(V x) { return finish_exp(x, split_exp(x)); }
+HOTFORGE_INLINE V finish_exp(V x, ExpParts<V> parts) {
+  using F = Format<V>;
+  return select(x < F::kExpLow, 0, select(x <= F::kExpHigh, normal_exp(parts), x + F::kInfinity));
+}
+
+template <class V>
+HOTFORGE_INLINE V exp(V x) {
+  return finish_exp(x, split_exp(x));
+}
 
 template <class V>
 HOTFORGE_INLINE V exp(Wide<V> x) {
@@ -131,7 +156,9 @@ HOTFORGE_INLINE V tanh(V x) {
 }
 
 template <class V>
-HOTFORGE_INLINE V logistic(V x) { return 1 / (1 + exp(-x)); }
+HOTFORGE_INLINE V logistic(V x) {
+  return 1 / (1 + exp(-x));
+}
 
 /// x = 2^k (1 + f), with 1 + f within a factor of the square root of 2 from 1.
 template <class V>
@@ -164,7 +191,8 @@ HOTFORGE_INLINE V finish_log(V k, V f, V correction) {
 template <class V>
 HOTFORGE_INLINE V log_edges(V x, V regular) {
   using F = Format<V>;
-  return select(x > 0, select(x < F::kInfinity, regular, F::kInfinity), select(eq(x, 0), x.like(-F::kInfinity), F::kNan));
+  return select(x > 0, select(x < F::kInfinity, regular, F::kInfinity),
+                select(eq(x, 0), x.like(-F::kInfinity), F::kNan));
 }
 
 template <class V>
@@ -183,7 +211,8 @@ HOTFORGE_INLINE V log1p(V x) {
   const V s = g / (2 + g);
   const V z = s * s;
   const V half_square = g * 0.5 * g;
-  const V small = fma(s, fma(z, polynomial(z, Table<V>::kLog), half_square), fma(k, Table<V>::kLn2[1], select(near_zero, 0, lost)));
+  const V small =
+      fma(s, fma(z, polynomial(z, Table<V>::kLog), half_square), fma(k, Table<V>::kLn2[1], select(near_zero, 0, lost)));
   // The two large terms are added exactly, which is what keeps this under 1 ulp.
   const Wide<V> scaled = wide_product(k, x.like(Table<V>::kLn2[0]));
   const Wide<V> large = wide_sum(scaled.high, g);
@@ -215,19 +244,26 @@ template <class V>
 HOTFORGE_INLINE V pow(V x, V y) {
   using F = Format<V>;
   const V a = abs(x);
-  V magnitude = a;
-  if constexpr (F::kSingle) {
-    magnitude = to<float>(exp(to<double>(y) * log(to<double>(a))));
-  } else {
-    const Wide<V> logarithm = precise_log(a);
-    const Wide<V> product = wide_product(y, log_edges(a, logarithm.high));
-    magnitude = exp(Wide<V>{product.high, fma(y, logarithm.low, product.low)});
-  }
   const Mask<V> whole = eq(floor(y), y);
-  const Mask<V> odd = whole & ne(floor(y * 0.5), y * 0.5);
+  const V sign = select(whole & ne(floor(y * 0.5), y * 0.5), x, 0);
   const Mask<V> undefined = (x < 0) & (a < F::kInfinity) & ~whole;
   const Mask<V> one = eq(y, 0) | eq(x, 1) | (eq(a, 1) & eq(abs(y), F::kInfinity));
-  return select(one, 1, select(undefined, F::kNan, select(odd, flip_sign(magnitude, x), magnitude)));
+  const auto or_exact = [&](V magnitude) HOTFORGE_ALWAYS_INLINE {
+    return select(one, 1, select(undefined, F::kNan, flip_sign(magnitude, sign)));
+  };
+  if constexpr (F::kSingle) {
+    return or_exact(to<float>(exp(to<double>(y) * log(to<double>(a)))));
+  } else {
+    // A serial loop waits for this whole chain, so every edge is settled beside it and only one select follows it.
+    const Wide<V> logarithm = precise_log(a);
+    const Wide<V> product = wide_product(y, logarithm.high);
+    const ExpParts<V> parts = split_exp(product.high);
+    const V usual =
+        normal_exp<V>({parts.r + fma(y, logarithm.low, product.low), parts.exponent + (bits(sign) & F::kSign)});
+    const V power = y * log_edges(a, logarithm.high);
+    const Mask<V> in_range = (power >= F::kExpLow) & (power <= F::kExpHigh);
+    return select(in_range & ~undefined, usual, or_exact(select(power < 0, 0, power + F::kInfinity)));
+  }
 }
 
 template <class V>
@@ -308,10 +344,12 @@ HOTFORGE_INLINE V atan2(V y, V x) {
   const V tail = fma(t * z, polynomial(z, Table<V>::kAtan), fma(-z, lost, lost));
   const Mask<V> left = sign_bit_set(x);
   const Mask<V> subtract = steep ^ left;
-  const V quarters = select(steep, 1, select(left, x.like(2), 0)) + select(diagonal, select(subtract, x.like(-0.5), 0.5), 0);
+  const V quarters =
+      select(steep, 1, select(left, x.like(2), 0)) + select(diagonal, select(subtract, x.like(-0.5), 0.5), 0);
   const Wide<V> base = wide_product(quarters, x.like(Table<V>::kHalfPi[0]));
   const Wide<V> sum = wide_sum(base.high, select(subtract, -t, t));
-  return flip_sign(sum.high + (fma(quarters, Table<V>::kHalfPi[1], sum.low + base.low) + select(subtract, -tail, tail)), y);
+  return flip_sign(sum.high + (fma(quarters, Table<V>::kHalfPi[1], sum.low + base.low) + select(subtract, -tail, tail)),
+                   y);
 }
 
 /// erfc of a number that is not negative. The polynomial is that of (1 + 2a) exp(a^2) erfc(a) - 1.
@@ -354,7 +392,9 @@ HOTFORGE_INLINE V remainder(V x, V y) {
 }
 
 /// Whether `op`, on floats, is defined here rather than being a primitive.
-constexpr bool is_function(Op op) { return op == Op::Rem || op == Op::Pow || op == Op::Atan2 || (op >= Op::Rsqrt && op <= Op::ErfInv); }
+constexpr bool is_function(Op op) {
+  return op == Op::Rem || op == Op::Pow || op == Op::Atan2 || (op >= Op::Rsqrt && op <= Op::ErfInv);
+}
 
 /// Whether some arguments need `rare_result`.
 constexpr bool has_rare_path(Op op) { return op == Op::Rem || op == Op::Sin || op == Op::Cos || op == Op::Tan; }

@@ -14,36 +14,92 @@ template <>
 struct Tables<float> {
   static constexpr std::array<float, 2> kLn2 = {0x1.62e430p-1, -0x1.05c610p-29};
   static constexpr std::array<float, 3> kHalfPi = {0x1.921fb6p+0, -0x1.777a5cp-25, -0x1.ee59dap-50};
-  static constexpr std::array<float, 6> kExp = {0x1.000000p-1, 0x1.555556p-3, 0x1.5554e8p-5, 0x1.1110e0p-7, 0x1.6d43b0p-10, 0x1.a1256cp-13};
+  static constexpr std::array<float, 6> kExp = {0x1.000000p-1, 0x1.555556p-3,  0x1.5554e8p-5,
+                                                0x1.1110e0p-7, 0x1.6d43b0p-10, 0x1.a1256cp-13};
   static constexpr std::array<float, 4> kLog = {0x1.555556p-1, 0x1.9999ecp-2, 0x1.245c28p-2, 0x1.ddd4dap-3};
   static constexpr std::array<float, 4> kSin = {-0x1.555556p-3, 0x1.11110ep-7, -0x1.a01322p-13, 0x1.6d939ap-19};
   static constexpr std::array<float, 3> kCos = {0x1.555554p-5, -0x1.6c1280p-10, 0x1.9bacd6p-16};
-  static constexpr std::array<float, 6> kAtan = {-0x1.555556p-2, 0x1.9998f2p-3, -0x1.247348p-3, 0x1.c2d782p-4, -0x1.51538ap-4, 0x1.5a2b0ep-5};
-  static constexpr std::array<float, 7> kErf = {0x1.06eba8p-3, -0x1.81273ep-2, 0x1.ce2d10p-4, -0x1.b7fabap-6, 0x1.541270p-8, -0x1.a45088p-11, 0x1.4a5690p-14};
-  static constexpr std::array<float, 11> kErfc = {0x1.1ba03ap-2, -0x1.7bf604p-4, -0x1.540834p-3, 0x1.4ffb62p-3, -0x1.bc0e4ap-5, -0x1.07bc26p-7, 0x1.1b21dep-7, 0x1.50c910p-10, -0x1.4829d6p-10, -0x1.8a2852p-12, 0x1.54e7f8p-16};
-  static constexpr std::array<float, 10> kErfInvCentre = {0x1.805c5ep+0, 0x1.f91e8ap-3, -0x1.11c506p-8, -0x1.48650cp-10, 0x1.c9e970p-13, -0x1.4db186p-18, -0x1.d0eda0p-19, 0x1.f6a6f8p-22, 0x1.90e8acp-26, -0x1.32e60ep-27};
-  static constexpr std::array<float, 11> kErfInvTail = {0x1.6a9efcp+1, 0x1.006dcap+0, 0x1.358100p-7, -0x1.f4eb7ep-8, 0x1.74bff8p-8, -0x1.d31288p-9, 0x1.82783ep-10, -0x1.0b428ep-13, -0x1.1f9d2cp-12, 0x1.5b87aep-13, -0x1.11c3d0p-15};
+  static constexpr std::array<float, 6> kAtan = {-0x1.555556p-2, 0x1.9998f2p-3,  -0x1.247348p-3,
+                                                 0x1.c2d782p-4,  -0x1.51538ap-4, 0x1.5a2b0ep-5};
+  static constexpr std::array<float, 7> kErf = {0x1.06eba8p-3, -0x1.81273ep-2,  0x1.ce2d10p-4, -0x1.b7fabap-6,
+                                                0x1.541270p-8, -0x1.a45088p-11, 0x1.4a5690p-14};
+  static constexpr std::array<float, 11> kErfc = {0x1.1ba03ap-2,   -0x1.7bf604p-4,  -0x1.540834p-3, 0x1.4ffb62p-3,
+                                                  -0x1.bc0e4ap-5,  -0x1.07bc26p-7,  0x1.1b21dep-7,  0x1.50c910p-10,
+                                                  -0x1.4829d6p-10, -0x1.8a2852p-12, 0x1.54e7f8p-16};
+  static constexpr std::array<float, 10> kErfInvCentre = {
+      0x1.805c5ep+0,   0x1.f91e8ap-3,   -0x1.11c506p-8, -0x1.48650cp-10, 0x1.c9e970p-13,
+      -0x1.4db186p-18, -0x1.d0eda0p-19, 0x1.f6a6f8p-22, 0x1.90e8acp-26,  -0x1.32e60ep-27};
+  static constexpr std::array<float, 11> kErfInvTail = {
+      0x1.6a9efcp+1,  0x1.006dcap+0,   0x1.358100p-7,   -0x1.f4eb7ep-8, 0x1.74bff8p-8,  -0x1.d31288p-9,
+      0x1.82783ep-10, -0x1.0b428ep-13, -0x1.1f9d2cp-12, 0x1.5b87aep-13, -0x1.11c3d0p-15};
 };
 
 template <>
 struct Tables<double> {
   static constexpr std::array<double, 2> kLn2 = {0x1.62e42fefa39efp-1, 0x1.abc9e3b39803fp-56};
-  static constexpr std::array<double, 3> kHalfPi = {0x1.921fb54442d18p+0, 0x1.1a62633145c07p-54, -0x1.f1976b7ed8fbcp-110};
-  static constexpr std::array<double, 11> kExp = {0x1.000000p-1, 0x1.5555555555557p-3, 0x1.5555555555556p-5, 0x1.11111111100bep-7, 0x1.6c16c16c162c3p-10, 0x1.a01a01abf85abp-13, 0x1.a01a01a6e1e24p-16, 0x1.71de01fdbf9cap-19, 0x1.27e4db46cea3ap-22, 0x1.af4e554377204p-26, 0x1.1f7340da97363p-29};
-  static constexpr std::array<double, 8> kLog = {0x1.5555555555555p-1, 0x1.9999999999a39p-2, 0x1.2492492476a1ap-2, 0x1.c71c7201a55d7p-3, 0x1.745cf8e4bba1bp-3, 0x1.3b1c3c1c81c8fp-3, 0x1.0fbde0f4ad17bp-3, 0x1.0c0aff044a970p-3};
-  static constexpr std::array<double, 7> kSin = {-0x1.5555555555555p-3, 0x1.1111111111110p-7, -0x1.a01a01a0197b6p-13, 0x1.71de3a5432adep-19, -0x1.ae6453c4a3e65p-26, 0x1.6121425bdd148p-33, -0x1.aaf4c3626bdd9p-41};
-  static constexpr std::array<double, 6> kCos = {0x1.5555555555555p-5, -0x1.6c16c16c168d0p-10, 0x1.a01a019f2bd7bp-16, -0x1.27e4f9eb9238ep-22, 0x1.1eeb3bafbb15dp-29, -0x1.905db35e3081ap-37};
-  static constexpr std::array<double, 13> kAtan = {-0x1.5555555555555p-2, 0x1.99999999998e1p-3, -0x1.2492492488296p-3, 0x1.c71c71c01b24cp-4, -0x1.745d16026efd7p-4, 0x1.3b138e6372dcap-4, -0x1.110ea50256abfp-4, 0x1.e1a7b2562efc5p-5, -0x1.ad44da04adea3p-5, 0x1.7b20b751c966ap-5, -0x1.37d750492dd9bp-5, 0x1.99b4e0c058248p-6, -0x1.2dfbaab9786efp-7};
-  static constexpr std::array<double, 13> kErf = {0x1.06eba8214db69p-3, -0x1.812746b0379e6p-2, 0x1.ce2f21a042b30p-4, -0x1.b82ce31284e00p-6, 0x1.565bcd0dbaa38p-8, -0x1.c02db3dac435fp-11, 0x1.f9a321d5b8e1ep-14, -0x1.f4d1e3183f7aep-17, 0x1.b9df224ca4b97p-20, -0x1.5f1ecb6f0764cp-23, 0x1.f7b4bf3b13964p-27, -0x1.389d4f2641625p-30, 0x1.05ffd737fb32ep-34};
-  static constexpr std::array<double, 24> kErfc = {0x1.dd2c8b74febf6p-3, -0x1.1df1ad154a28fp-3, 0x1.f7f5df66fd6bep-7, 0x1.16ecefcfa5430p-4, -0x1.9ddb23c3e8913p-4, 0x1.7fee004e10dd2p-4, -0x1.0fb06dfe55461p-4, 0x1.3079edf6b51c5p-5, -0x1.09623882ab76bp-6, 0x1.49c67277b57a5p-8, -0x1.8d4a9c2ad2f16p-11, -0x1.a1df1bcaac9b5p-13, 0x1.3be067f6bfa99p-13, -0x1.995a3a2992d4ep-16, -0x1.788cc1619fea9p-17, 0x1.7f2fd20ab221ep-18, 0x1.3b860af7a67c7p-22, -0x1.bb4631475b59bp-21, 0x1.403a22cc8e143p-24, 0x1.d9408164c36f3p-24, -0x1.32697a30c6af5p-26, -0x1.e497bae171a2cp-27, 0x1.ef4ad82e175f6p-30, 0x1.55a3c044bdbfap-30};
-  static constexpr std::array<double, 22> kErfInvCentre = {0x1.805c5cfcedef5p+0, 0x1.f91e8993f0d14p-3, -0x1.11c3c302dfaf0p-8, -0x1.4863cdfb61517p-10, 0x1.c9b437ed0080cp-13, -0x1.4f47fe73684ebp-18, -0x1.ca9227b0a062dp-19, 0x1.01037e3d97bd8p-21, 0x1.ccff528c03084p-27, -0x1.752fdb81693a7p-27, 0x1.f2cd342e3526fp-31, 0x1.0704eb5764939p-33, -0x1.11a0e5e08c336p-35, 0x1.008e1e14bcf63p-40, 0x1.2e67836f4afd5p-41, -0x1.56c08cc65ee02p-44, -0x1.c9dd7964db247p-49, 0x1.10f9a3abd03bcp-49, -0x1.d3896566661f1p-54, -0x1.eb8684d3967aap-56, 0x1.7692a18a39c86p-59, 0x1.847e944433021p-63};
-  static constexpr std::array<double, 24> kErfInvTail = {0x1.6a9efbd66eae6p+1, 0x1.006dca7a9c22ap+0, 0x1.3582c8114bbc9p-7, -0x1.f4f1c6f0c0cadp-8, 0x1.7495888ecd6fbp-8, -0x1.d2754fd21e595p-9, 0x1.84f3ed5e872d7p-10, -0x1.38430fc2cef8dp-13, -0x1.28e09dc59e7dcp-12, 0x1.aeffe1c61e2c5p-13, -0x1.85bdbe333d811p-15, -0x1.7fbef130d7728p-16, 0x1.70050d4fa5546p-16, -0x1.8f29aa7f952e6p-18, -0x1.bc3cca69a6897p-20, 0x1.0c825d753fce4p-19, -0x1.57cf33dbad3bfp-21, -0x1.58bd1b235b1f6p-24, 0x1.5fd8c3bbc4b44p-23, -0x1.10f19beee7622p-24, -0x1.f7534de22a6acp-32, 0x1.6d083fd8d2397p-27, -0x1.22c8c73c2dd4dp-28, 0x1.40792a7635682p-31};
-  static constexpr std::array<double, 17> kErfInvFarTail = {0x1.3664ddd1ad7fbp+2, 0x1.02a30d1fba0dbp+0, -0x1.22ea5df1dc4e3p-13, -0x1.c2f36a8f545a5p-13, 0x1.3ebf4ef480760p-14, -0x1.4a34980f4e8eep-16, 0x1.2fbd07299180ap-18, -0x1.0a8d315067327p-20, 0x1.ebd9f30263057p-23, -0x1.22d4d2fb8af29p-24, 0x1.f398e5dc7dab2p-26, -0x1.00f32d6abd252p-26, 0x1.087273e4dc414p-27, -0x1.049714e2dc386p-28, 0x1.909f8308e6347p-30, -0x1.1828ab453985ap-32, -0x1.fbc84daeb77b0p-37};
+  static constexpr std::array<double, 3> kHalfPi = {0x1.921fb54442d18p+0, 0x1.1a62633145c07p-54,
+                                                    -0x1.f1976b7ed8fbcp-110};
+  static constexpr std::array<double, 11> kExp = {0x1.000000p-1,         0x1.5555555555557p-3,  0x1.5555555555556p-5,
+                                                  0x1.11111111100bep-7,  0x1.6c16c16c162c3p-10, 0x1.a01a01abf85abp-13,
+                                                  0x1.a01a01a6e1e24p-16, 0x1.71de01fdbf9cap-19, 0x1.27e4db46cea3ap-22,
+                                                  0x1.af4e554377204p-26, 0x1.1f7340da97363p-29};
+  static constexpr std::array<double, 8> kLog = {0x1.5555555555555p-1, 0x1.9999999999a39p-2, 0x1.2492492476a1ap-2,
+                                                 0x1.c71c7201a55d7p-3, 0x1.745cf8e4bba1bp-3, 0x1.3b1c3c1c81c8fp-3,
+                                                 0x1.0fbde0f4ad17bp-3, 0x1.0c0aff044a970p-3};
+  static constexpr std::array<double, 7> kSin = {-0x1.5555555555555p-3, 0x1.1111111111110p-7,   -0x1.a01a01a0197b6p-13,
+                                                 0x1.71de3a5432adep-19, -0x1.ae6453c4a3e65p-26, 0x1.6121425bdd148p-33,
+                                                 -0x1.aaf4c3626bdd9p-41};
+  static constexpr std::array<double, 6> kCos = {0x1.5555555555555p-5,  -0x1.6c16c16c168d0p-10,
+                                                 0x1.a01a019f2bd7bp-16, -0x1.27e4f9eb9238ep-22,
+                                                 0x1.1eeb3bafbb15dp-29, -0x1.905db35e3081ap-37};
+  static constexpr std::array<double, 13> kAtan = {
+      -0x1.5555555555555p-2, 0x1.99999999998e1p-3,  -0x1.2492492488296p-3, 0x1.c71c71c01b24cp-4,  -0x1.745d16026efd7p-4,
+      0x1.3b138e6372dcap-4,  -0x1.110ea50256abfp-4, 0x1.e1a7b2562efc5p-5,  -0x1.ad44da04adea3p-5, 0x1.7b20b751c966ap-5,
+      -0x1.37d750492dd9bp-5, 0x1.99b4e0c058248p-6,  -0x1.2dfbaab9786efp-7};
+  static constexpr std::array<double, 13> kErf = {
+      0x1.06eba8214db69p-3,  -0x1.812746b0379e6p-2,  0x1.ce2f21a042b30p-4,  -0x1.b82ce31284e00p-6,
+      0x1.565bcd0dbaa38p-8,  -0x1.c02db3dac435fp-11, 0x1.f9a321d5b8e1ep-14, -0x1.f4d1e3183f7aep-17,
+      0x1.b9df224ca4b97p-20, -0x1.5f1ecb6f0764cp-23, 0x1.f7b4bf3b13964p-27, -0x1.389d4f2641625p-30,
+      0x1.05ffd737fb32ep-34};
+  static constexpr std::array<double, 24> kErfc = {
+      0x1.dd2c8b74febf6p-3,   -0x1.1df1ad154a28fp-3,  0x1.f7f5df66fd6bep-7,   0x1.16ecefcfa5430p-4,
+      -0x1.9ddb23c3e8913p-4,  0x1.7fee004e10dd2p-4,   -0x1.0fb06dfe55461p-4,  0x1.3079edf6b51c5p-5,
+      -0x1.09623882ab76bp-6,  0x1.49c67277b57a5p-8,   -0x1.8d4a9c2ad2f16p-11, -0x1.a1df1bcaac9b5p-13,
+      0x1.3be067f6bfa99p-13,  -0x1.995a3a2992d4ep-16, -0x1.788cc1619fea9p-17, 0x1.7f2fd20ab221ep-18,
+      0x1.3b860af7a67c7p-22,  -0x1.bb4631475b59bp-21, 0x1.403a22cc8e143p-24,  0x1.d9408164c36f3p-24,
+      -0x1.32697a30c6af5p-26, -0x1.e497bae171a2cp-27, 0x1.ef4ad82e175f6p-30,  0x1.55a3c044bdbfap-30};
+  static constexpr std::array<double, 22> kErfInvCentre = {
+      0x1.805c5cfcedef5p+0,   0x1.f91e8993f0d14p-3,   -0x1.11c3c302dfaf0p-8,  -0x1.4863cdfb61517p-10,
+      0x1.c9b437ed0080cp-13,  -0x1.4f47fe73684ebp-18, -0x1.ca9227b0a062dp-19, 0x1.01037e3d97bd8p-21,
+      0x1.ccff528c03084p-27,  -0x1.752fdb81693a7p-27, 0x1.f2cd342e3526fp-31,  0x1.0704eb5764939p-33,
+      -0x1.11a0e5e08c336p-35, 0x1.008e1e14bcf63p-40,  0x1.2e67836f4afd5p-41,  -0x1.56c08cc65ee02p-44,
+      -0x1.c9dd7964db247p-49, 0x1.10f9a3abd03bcp-49,  -0x1.d3896566661f1p-54, -0x1.eb8684d3967aap-56,
+      0x1.7692a18a39c86p-59,  0x1.847e944433021p-63};
+  static constexpr std::array<double, 24> kErfInvTail = {
+      0x1.6a9efbd66eae6p+1,   0x1.006dca7a9c22ap+0,   0x1.3582c8114bbc9p-7,   -0x1.f4f1c6f0c0cadp-8,
+      0x1.7495888ecd6fbp-8,   -0x1.d2754fd21e595p-9,  0x1.84f3ed5e872d7p-10,  -0x1.38430fc2cef8dp-13,
+      -0x1.28e09dc59e7dcp-12, 0x1.aeffe1c61e2c5p-13,  -0x1.85bdbe333d811p-15, -0x1.7fbef130d7728p-16,
+      0x1.70050d4fa5546p-16,  -0x1.8f29aa7f952e6p-18, -0x1.bc3cca69a6897p-20, 0x1.0c825d753fce4p-19,
+      -0x1.57cf33dbad3bfp-21, -0x1.58bd1b235b1f6p-24, 0x1.5fd8c3bbc4b44p-23,  -0x1.10f19beee7622p-24,
+      -0x1.f7534de22a6acp-32, 0x1.6d083fd8d2397p-27,  -0x1.22c8c73c2dd4dp-28, 0x1.40792a7635682p-31};
+  static constexpr std::array<double, 17> kErfInvFarTail = {
+      0x1.3664ddd1ad7fbp+2,  0x1.02a30d1fba0dbp+0,   -0x1.22ea5df1dc4e3p-13, -0x1.c2f36a8f545a5p-13,
+      0x1.3ebf4ef480760p-14, -0x1.4a34980f4e8eep-16, 0x1.2fbd07299180ap-18,  -0x1.0a8d315067327p-20,
+      0x1.ebd9f30263057p-23, -0x1.22d4d2fb8af29p-24, 0x1.f398e5dc7dab2p-26,  -0x1.00f32d6abd252p-26,
+      0x1.087273e4dc414p-27, -0x1.049714e2dc386p-28, 0x1.909f8308e6347p-30,  -0x1.1828ab453985ap-32,
+      -0x1.fbc84daeb77b0p-37};
   static constexpr std::array<double, 2> kTwoThirds = {0x1.5555555555555p-1, 0x1.5555555555555p-55};
-  static constexpr std::array<double, 8> kPreciseLog = {0x1.999999999999ap-2, 0x1.2492492492522p-2, 0x1.c71c71c6ea5acp-3, 0x1.745d177ad436ap-3, 0x1.3b1395b82701cp-3, 0x1.1118cd6725209p-3, 0x1.df7ba1f47fdabp-4, 0x1.e03a7acf0ecfep-4};
+  static constexpr std::array<double, 8> kPreciseLog = {
+      0x1.999999999999ap-2, 0x1.2492492492522p-2, 0x1.c71c71c6ea5acp-3, 0x1.745d177ad436ap-3,
+      0x1.3b1395b82701cp-3, 0x1.1118cd6725209p-3, 0x1.df7ba1f47fdabp-4, 0x1.e03a7acf0ecfep-4};
 };
 
 /// The bits of 2 / pi, after one word of zeros for its integer part.
-constexpr std::array<uint64_t, 21> kTwoOverPi = {0x0000000000000000, 0xa2f9836e4e441529, 0xfc2757d1f534ddc0, 0xdb6295993c439041, 0xfe5163abdebbc561, 0xb7246e3a424dd2e0, 0x06492eea09d1921c, 0xfe1deb1cb129a73e, 0xe88235f52ebb4484, 0xe99c7026b45f7e41, 0x3991d639835339f4, 0x9c845f8bbdf9283b, 0x1ff897ffde05980f, 0xef2f118b5a0a6d1f, 0x6d367ecf27cb09b7, 0x4f463f669e5fea2d, 0x7527bac7ebe5f17b, 0x3d0739f78a5292ea, 0x6bfb5fb11f8d5d08, 0x56033046fc7b6bab, 0xf0cfbc209af4361d};
+constexpr std::array<uint64_t, 21> kTwoOverPi = {
+    0x0000000000000000, 0xa2f9836e4e441529, 0xfc2757d1f534ddc0, 0xdb6295993c439041, 0xfe5163abdebbc561,
+    0xb7246e3a424dd2e0, 0x06492eea09d1921c, 0xfe1deb1cb129a73e, 0xe88235f52ebb4484, 0xe99c7026b45f7e41,
+    0x3991d639835339f4, 0x9c845f8bbdf9283b, 0x1ff897ffde05980f, 0xef2f118b5a0a6d1f, 0x6d367ecf27cb09b7,
+    0x4f463f669e5fea2d, 0x7527bac7ebe5f17b, 0x3d0739f78a5292ea, 0x6bfb5fb11f8d5d08, 0x56033046fc7b6bab,
+    0xf0cfbc209af4361d};
 
 }  // namespace hotforge::kernel::math

@@ -27,11 +27,13 @@ class Extractor {
   NativeLoop run(const Step& loop) {
     result_.loop = copy(loop, true);
     for (size_t i = 1; i < loop.accesses.size(); ++i) {
-      if (const auto known = numbers_.find(loop.accesses[i].storage); known != numbers_.end()) result_.storages[known->second].outlives = true;
+      if (const auto known = numbers_.find(loop.accesses[i].storage); known != numbers_.end())
+        result_.storages[known->second].outlives = true;
     }
     int64_t stack = 0;
     for (NativeLoop::Memory& memory : result_.storages) {
-      memory.on_stack = memory.on_stack && memory.bytes <= kLargestStackStorage && (stack += memory.bytes) <= kStackBytes;
+      memory.on_stack =
+          memory.on_stack && memory.bytes <= kLargestStackStorage && (stack += memory.bytes) <= kStackBytes;
       hasher_.add(memory.bytes, memory.on_stack, memory.outlives);
     }
     result_.size = inlined_size(loop);
@@ -45,7 +47,8 @@ class Extractor {
     if (is_new) {
       binding_.storages.push_back(access.storage);
       const Storage& storage = plan_.storages[access.storage];
-      result_.storages.push_back({.bytes = storage.bytes, .on_stack = true, .outlives = storage.kind == Storage::Kind::Constant});
+      result_.storages.push_back(
+          {.bytes = storage.bytes, .on_stack = true, .outlives = storage.kind == Storage::Kind::Constant});
     }
     access.storage = entry->second;
     result_.storages[access.storage].on_stack &= !from_outside;
@@ -95,7 +98,9 @@ class Extractor {
 bool is_small_loop(const Step& loop) {
   int64_t size = 0;
   for (const Steps& block : loop.blocks) {
-    for_each_step(block, [&](const Step& step) { size += step.kind == Step::Kind::Swap ? kInlinedInnerLoopSize : step.kernel ? step.kernel->size : 4; });
+    for_each_step(block, [&](const Step& step) {
+      size += step.kind == Step::Kind::Swap ? kInlinedInnerLoopSize : step.kernel ? step.kernel->size : 4;
+    });
   }
   return size < kInlinedInnerLoopSize;
 }
@@ -117,6 +122,8 @@ bool is_inlined(const Step& step) {
   return false;
 }
 
-NativeLoop extract_loop(const Plan& plan, const Step& loop, LoopBinding& binding) { return Extractor(plan, binding).run(loop); }
+NativeLoop extract_loop(const Plan& plan, const Step& loop, LoopBinding& binding) {
+  return Extractor(plan, binding).run(loop);
+}
 
 }  // namespace hotforge::kernel

@@ -10,8 +10,8 @@ constexpr int32_t kHandleInterrupt = -1;
 
 /// What a native loop is called with. It starts at the loop's test, and returns false if it was stopped.
 struct LoopContext {
-  void** table;              ///< The address of each storage of the plan.
-  const StorageId* storages; ///< The plan's number for each of the loop's storages.
+  void** table;               ///< The address of each storage of the plan.
+  const StorageId* storages;  ///< The plan's number for each of the loop's storages.
   /// Runs one of the steps that the loop calls out for, or kHandleInterrupt. Returns false to stop the loop.
   bool (*run_step)(LoopContext*, int32_t call);
   const std::atomic<int32_t>* interrupted;

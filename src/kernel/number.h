@@ -30,11 +30,17 @@ struct Direct {
     const auto result = scalar::apply<kOp>(value, b.value, c.value);
     return Direct<std::remove_const_t<decltype(result)>>{result};
   }
-  HOTFORGE_INLINE Direct where(Direct<bool> test, Direct otherwise) const { return {test.value ? value : otherwise.value}; }
+  HOTFORGE_INLINE Direct where(Direct<bool> test, Direct otherwise) const {
+    return {test.value ? value : otherwise.value};
+  }
   template <class U>
-  HOTFORGE_INLINE Direct<U> converted() const { return {scalar::convert<U>(value)}; }
+  HOTFORGE_INLINE Direct<U> converted() const {
+    return {scalar::convert<U>(value)};
+  }
   template <class U>
-  HOTFORGE_INLINE Direct<U> reinterpreted() const { return {scalar::from_bits<U>(scalar::bits(value))}; }
+  HOTFORGE_INLINE Direct<U> reinterpreted() const {
+    return {scalar::from_bits<U>(scalar::bits(value))};
+  }
 };
 
 template <class T>
@@ -51,11 +57,17 @@ struct Symbolic {
   auto apply(Symbolic b = {}, Symbolic c = {}) const {
     return make<std::conditional_t<ir::is_comparison(kOp), bool, T>>(kOp, value, b.value, c.value);
   }
-  Symbolic where(Symbolic<bool> test, Symbolic otherwise) const { return make<T>(Op::Select, test.value, value, otherwise.value); }
+  Symbolic where(Symbolic<bool> test, Symbolic otherwise) const {
+    return make<T>(Op::Select, test.value, value, otherwise.value);
+  }
   template <class U>
-  Symbolic<U> converted() const { return make<U>(Op::Convert, value, 0, 0); }
+  Symbolic<U> converted() const {
+    return make<U>(Op::Convert, value, 0, 0);
+  }
   template <class U>
-  Symbolic<U> reinterpreted() const { return make<U>(Op::Bitcast, value, 0, 0); }
+  Symbolic<U> reinterpreted() const {
+    return make<U>(Op::Bitcast, value, 0, 0);
+  }
 
  private:
   template <class U>
@@ -73,9 +85,18 @@ template <class V>
 using Mask = typename V::template Of<bool>;
 
 #define HOTFORGE_NUMBER_BINARY(name, op, first, second) \
-  template <Numeric V> HOTFORGE_INLINE auto name(V a, V b) { return (first).template apply<Op::op>(second); } \
-  template <Numeric V> HOTFORGE_INLINE auto name(V a, Literal<V> b) { return name(a, a.like(b)); } \
-  template <Numeric V> HOTFORGE_INLINE auto name(Literal<V> a, V b) { return name(b.like(a), b); }
+  template <Numeric V>                                  \
+  HOTFORGE_INLINE auto name(V a, V b) {                 \
+    return (first).template apply<Op::op>(second);      \
+  }                                                     \
+  template <Numeric V>                                  \
+  HOTFORGE_INLINE auto name(V a, Literal<V> b) {        \
+    return name(a, a.like(b));                          \
+  }                                                     \
+  template <Numeric V>                                  \
+  HOTFORGE_INLINE auto name(Literal<V> a, V b) {        \
+    return name(b.like(a), b);                          \
+  }
 HOTFORGE_NUMBER_BINARY(operator+, Add, a, b)
 HOTFORGE_NUMBER_BINARY(operator-, Sub, a, b)
 HOTFORGE_NUMBER_BINARY(operator*, Mul, a, b)
@@ -98,20 +119,52 @@ template <Numeric V>
 HOTFORGE_INLINE V operator>>(V a, Literal<V> count) {
   return a.template apply<std::is_signed_v<Literal<V>> ? Op::ShrArithmetic : Op::ShrLogical>(a.like(count));
 }
-template <Numeric V> HOTFORGE_INLINE V operator-(V x) { return x.template apply<Op::Neg>(); }
-template <Numeric V> HOTFORGE_INLINE V operator~(V x) { return x.template apply<Op::Not>(); }
-template <Numeric V> HOTFORGE_INLINE V abs(V x) { return x.template apply<Op::Abs>(); }
-template <Numeric V> HOTFORGE_INLINE V sqrt(V x) { return x.template apply<Op::Sqrt>(); }
-template <Numeric V> HOTFORGE_INLINE V floor(V x) { return x.template apply<Op::Floor>(); }
-template <class U, Numeric V> HOTFORGE_INLINE auto to(V x) { return x.template converted<U>(); }
-template <class U, Numeric V> HOTFORGE_INLINE auto as(V x) { return x.template reinterpreted<U>(); }
-template <Numeric V> HOTFORGE_INLINE auto bits(V x) { return as<BitsOf<Literal<V>>>(x); }
+template <Numeric V>
+HOTFORGE_INLINE V operator-(V x) {
+  return x.template apply<Op::Neg>();
+}
+template <Numeric V>
+HOTFORGE_INLINE V operator~(V x) {
+  return x.template apply<Op::Not>();
+}
+template <Numeric V>
+HOTFORGE_INLINE V abs(V x) {
+  return x.template apply<Op::Abs>();
+}
+template <Numeric V>
+HOTFORGE_INLINE V sqrt(V x) {
+  return x.template apply<Op::Sqrt>();
+}
+template <Numeric V>
+HOTFORGE_INLINE V floor(V x) {
+  return x.template apply<Op::Floor>();
+}
+template <class U, Numeric V>
+HOTFORGE_INLINE auto to(V x) {
+  return x.template converted<U>();
+}
+template <class U, Numeric V>
+HOTFORGE_INLINE auto as(V x) {
+  return x.template reinterpreted<U>();
+}
+template <Numeric V>
+HOTFORGE_INLINE auto bits(V x) {
+  return as<BitsOf<Literal<V>>>(x);
+}
 
-template <Numeric V> HOTFORGE_INLINE V lift(V, V x) { return x; }
-template <Numeric V> HOTFORGE_INLINE V lift(V model, Literal<V> x) { return model.like(x); }
+template <Numeric V>
+HOTFORGE_INLINE V lift(V, V x) {
+  return x;
+}
+template <Numeric V>
+HOTFORGE_INLINE V lift(V model, Literal<V> x) {
+  return model.like(x);
+}
 
 template <Numeric V, class B, class C>
-HOTFORGE_INLINE V fma(V a, B b, C c) { return a.template apply<Op::Fma>(lift(a, b), lift(a, c)); }
+HOTFORGE_INLINE V fma(V a, B b, C c) {
+  return a.template apply<Op::Fma>(lift(a, b), lift(a, c));
+}
 
 template <class A, class B>
 HOTFORGE_INLINE auto select(Numeric auto test, A a, B b) {

@@ -5,7 +5,8 @@ namespace {
 
 std::string access_text(const Plan& plan, const Access& access) {
   const char letter = "utspoc"[static_cast<int>(plan.storages[access.storage].kind)];
-  return fmt::format("{}{}{}{}[{}]", access.writes ? "&" : "", letter, access.storage, access.offset > 0 ? fmt::format("+{}", access.offset) : "", access.bytes);
+  return fmt::format("{}{}{}{}[{}]", access.writes ? "&" : "", letter, access.storage,
+                     access.offset > 0 ? fmt::format("+{}", access.offset) : "", access.bytes);
 }
 
 std::string step_title(const Step& step) {

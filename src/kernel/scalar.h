@@ -19,11 +19,14 @@ template <class T>
 constexpr DType kDTypeOf = [] {
   if constexpr (std::is_same_v<T, bool>) return DType::Bool;
   if constexpr (std::is_floating_point_v<T>) return sizeof(T) == 4 ? DType::F32 : DType::F64;
-  return static_cast<DType>(static_cast<int>(std::is_signed_v<T> ? DType::I8 : DType::U8) + std::countr_zero(sizeof(T)));
+  return static_cast<DType>(static_cast<int>(std::is_signed_v<T> ? DType::I8 : DType::U8) +
+                            std::countr_zero(sizeof(T)));
 }();
 
 template <class T>
-using BitsOf = std::conditional_t<sizeof(T) == 1, uint8_t, std::conditional_t<sizeof(T) == 2, uint16_t, std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>>>;
+using BitsOf = std::conditional_t<
+    sizeof(T) == 1, uint8_t,
+    std::conditional_t<sizeof(T) == 2, uint16_t, std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>>>;
 
 /// Calls `visit` with a zero of the C++ type for one of the types that kernels compute in.
 template <class Visit>
@@ -47,12 +50,17 @@ HOTFORGE_INLINE auto with_type(DType dtype, Visit visit) {
 namespace scalar {
 
 template <class T>
-HOTFORGE_INLINE BitsOf<T> bits(T x) { return __builtin_bit_cast(BitsOf<T>, x); }
+HOTFORGE_INLINE BitsOf<T> bits(T x) {
+  return __builtin_bit_cast(BitsOf<T>, x);
+}
 
 template <class T, class Bits>
-HOTFORGE_INLINE T from_bits(Bits x) { return __builtin_bit_cast(T, static_cast<BitsOf<T>>(x)); }
+HOTFORGE_INLINE T from_bits(Bits x) {
+  return __builtin_bit_cast(T, static_cast<BitsOf<T>>(x));
+}
 
-#define HOTFORGE_BUILTIN(name, ...) (sizeof(T) == 4 ? __builtin_##name##f(__VA_ARGS__) : static_cast<T>(__builtin_##name(__VA_ARGS__)))
+#define HOTFORGE_BUILTIN(name, ...) \
+  (sizeof(T) == 4 ? __builtin_##name##f(__VA_ARGS__) : static_cast<T>(__builtin_##name(__VA_ARGS__)))
 
 template <Op kOp, class T>
 HOTFORGE_INLINE T on_floats(T a, T b, T c) {
@@ -99,7 +107,8 @@ HOTFORGE_INLINE T on_integers(T a, T b) {
   if constexpr (kOp == Op::Xor) return x ^ y;
   if constexpr (kOp == Op::Shl) return y < kWidth ? x << y : 0;
   if constexpr (kOp == Op::ShrLogical) return y < kWidth ? x >> y : 0;
-  if constexpr (kOp == Op::ShrArithmetic) return static_cast<std::make_signed_t<BitsOf<T>>>(x) >> (y < kWidth ? y : kWidth - 1);
+  if constexpr (kOp == Op::ShrArithmetic)
+    return static_cast<std::make_signed_t<BitsOf<T>>>(x) >> (y < kWidth ? y : kWidth - 1);
   if constexpr (kOp == Op::Rotl) return x << y % kWidth | x >> -y % kWidth;
   if constexpr (kOp == Op::Neg) return -x;
   if constexpr (kOp == Op::Abs) return a < T{0} ? -x : x;

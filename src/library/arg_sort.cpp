@@ -22,12 +22,15 @@ class ArgSortRoutine : public kernel::Routine {
   std::string name() const override { return fmt::format("sort {} of {}", count_, length_); }
 
   void run(void* const* buffers, int64_t begin, int64_t end, const kernel::CallContext&) const override {
-    const Allocation memory(length_ <= kLongestCountedRow ? 0 : (selects() ? 2 * count_ + 128 : 2 * length_) * static_cast<int64_t>(sizeof(Item)));
+    const Allocation memory(length_ <= kLongestCountedRow
+                                ? 0
+                                : (selects() ? 2 * count_ + 128 : 2 * length_) * static_cast<int64_t>(sizeof(Item)));
     for (int64_t row = begin; row < end; ++row) {
       const Key* keys = static_cast<const Key*>(buffers[0]) + row * length_;
       int32_t* order = static_cast<int32_t*>(buffers[1]) + row * count_;
       if (length_ <= kLongestCountedRow) {
-        with_isa(isa_, [&]<int kBytes>() HOTFORGE_ALWAYS_INLINE { sort_by_counting<kBytes / sizeof(Key)>(keys, order); });
+        with_isa(isa_,
+                 [&]<int kBytes>() HOTFORGE_ALWAYS_INLINE { sort_by_counting<kBytes / sizeof(Key)>(keys, order); });
       } else if (selects()) {
         with_isa(isa_, [&]<int>() HOTFORGE_ALWAYS_INLINE { select(keys, memory.as<Item>(), order); });
       } else if (length_ < kLongRow) {
@@ -80,8 +83,11 @@ class ArgSortRoutine : public kernel::Routine {
     trim();
     for (int64_t first = count_; first < length_; first += kBlock) {
       const auto present = first_lanes<kBlock>(length_ - first);
-      const auto block = first + kBlock <= length_ ? load_vector<kBlock>(keys + first) : __builtin_masked_load(present, keys + first, ~Vector<Key, kBlock>{});
-      for (auto hits = __builtin_bit_cast(uint32_t, __builtin_convertvector(block < limit, Vector<bool, kBlock>)); hits != 0; hits &= hits - 1) {
+      const auto block = first + kBlock <= length_
+                             ? load_vector<kBlock>(keys + first)
+                             : __builtin_masked_load(present, keys + first, ~Vector<Key, kBlock>{});
+      for (auto hits = __builtin_bit_cast(uint32_t, __builtin_convertvector(block < limit, Vector<bool, kBlock>));
+           hits != 0; hits &= hits - 1) {
         const auto position = static_cast<int32_t>(first + __builtin_ctz(hits));
         items[held++] = {keys[position], position};
       }

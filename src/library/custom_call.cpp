@@ -41,12 +41,15 @@ Registry& registry() {
   return *instance;
 }
 
-Status* unavailable(const char* what) { return new Status{fmt::format("{} is not available on hotforge", what), static_cast<int32_t>(ErrorKind::Unsupported)}; }
+Status* unavailable(const char* what) {
+  return new Status{fmt::format("{} is not available on hotforge", what), static_cast<int32_t>(ErrorKind::Unsupported)};
+}
 
 Status* set_state(State* args) {
   const std::lock_guard lock(registry().mutex);
   void (*deleter)(void*) = registry().deleters[*args->type];
-  args->context->states[static_cast<int>(args->stage) & 3].reset(args->state, deleter != nullptr ? deleter : [](void*) {});
+  args->context->states[static_cast<int>(args->stage) & 3].reset(
+      args->state, deleter != nullptr ? deleter : [](void*) {});
   return nullptr;
 }
 
@@ -62,19 +65,25 @@ const Api kApi = {
     .create_status = [](CreateStatus* args) { return new Status{args->message, args->code}; },
     .status_message = [](ReadStatus* args) { args->message = args->status->message.c_str(); },
     .destroy_status = [](ReadStatus* args) { delete args->status; },
-    .register_handler = succeed<[](RegisterHandler& args) { register_target({args.name.data, args.name.size}, args.handlers); }>,
+    .register_handler =
+        succeed<[](RegisterHandler& args) { register_target({args.name.data, args.name.size}, args.handlers); }>,
     .get_stream = [](void*) { return unavailable("a GPU stream"); },
     .register_type = succeed<[](RegisterType& args) { register_type(*args.id, args.info); }>,
     .get_user_data = [](void*) { return unavailable("user data"); },
     .set_state = set_state,
-    .get_state = succeed<[](State& args) { args.state = args.context->states[static_cast<int>(args.stage) & 3].get(); }>,
-    .allocate = succeed<[](Allocate& args) { args.data = std::aligned_alloc(std::max<size_t>(args.alignment, kAlignment), args.size); }>,
+    .get_state =
+        succeed<[](State& args) { args.state = args.context->states[static_cast<int>(args.stage) & 3].get(); }>,
+    .allocate = succeed<[](Allocate& args) {
+      args.data = std::aligned_alloc(std::max<size_t>(args.alignment, kAlignment), args.size);
+    }>,
     .free = succeed<[](Free& args) { std::free(args.data); }>,
     .schedule = succeed<[](Schedule& args) { args.task(args.data); }>,
     .count_threads = succeed<[](CountThreads& args) { *args.threads = 1; }>,
     .create_future = succeed<[](SetFuture& args) { args.future = new Future; }>,
-    .set_future_available = succeed<[](SetFuture& args) { std::promise<Status*>(std::move(args.future->promise)).set_value(nullptr); }>,
-    .set_future_error = succeed<[](SetFuture& args) { std::promise<Status*>(std::move(args.future->promise)).set_value(args.status); }>,
+    .set_future_available =
+        succeed<[](SetFuture& args) { std::promise<Status*>(std::move(args.future->promise)).set_value(nullptr); }>,
+    .set_future_error =
+        succeed<[](SetFuture& args) { std::promise<Status*>(std::move(args.future->promise)).set_value(args.status); }>,
     .get_run_id = succeed<[](GetNumber<int64_t>& args) { args.value = args.context->run; }>,
     .get_device_ordinal = succeed<[](GetNumber<int32_t>& args) { args.value = 0; }>,
 };
@@ -87,12 +96,21 @@ class AttributeTable {
     for (const ir::CallAttribute& member : dictionary.members) {
       names_.push_back(&strings_.emplace_back(Bytes{member.name.data(), member.name.size()}));
       switch (member.kind) {
-        case Kind::Scalar: add(AttributeKind::Scalar, &scalars_.emplace_back(Scalar{ir::xla_type_code(member.dtype), member.bytes.data()})); break;
-        case Kind::Array:
-          add(AttributeKind::Array, &arrays_.emplace_back(Array{ir::xla_type_code(member.dtype), member.bytes.size() / ir::byte_size(member.dtype), member.bytes.data()}));
+        case Kind::Scalar:
+          add(AttributeKind::Scalar,
+              &scalars_.emplace_back(Scalar{ir::xla_type_code(member.dtype), member.bytes.data()}));
           break;
-        case Kind::String: add(AttributeKind::String, &strings_.emplace_back(Bytes{member.bytes.data(), member.bytes.size()})); break;
-        case Kind::Dictionary: add(AttributeKind::Dictionary, &nested_.emplace_back(std::make_unique<AttributeTable>(member))->view); break;
+        case Kind::Array:
+          add(AttributeKind::Array,
+              &arrays_.emplace_back(Array{ir::xla_type_code(member.dtype),
+                                          member.bytes.size() / ir::byte_size(member.dtype), member.bytes.data()}));
+          break;
+        case Kind::String:
+          add(AttributeKind::String, &strings_.emplace_back(Bytes{member.bytes.data(), member.bytes.size()}));
+          break;
+        case Kind::Dictionary:
+          add(AttributeKind::Dictionary, &nested_.emplace_back(std::make_unique<AttributeTable>(member))->view);
+          break;
       }
     }
     view = {.size = length(items_), .kinds = kinds_.data(), .names = names_.data(), .items = items_.data()};
@@ -117,8 +135,12 @@ class AttributeTable {
 
 class ForeignCall : public kernel::Routine {
  public:
-  ForeignCall(std::shared_ptr<const ir::CallTarget> target, std::vector<ir::Type> operands, const std::vector<ir::Type>& results)
-      : target_(std::move(target)), operand_count_(length(operands)), types_(std::move(operands)), attributes_(target_->config) {
+  ForeignCall(std::shared_ptr<const ir::CallTarget> target, std::vector<ir::Type> operands,
+              const std::vector<ir::Type>& results)
+      : target_(std::move(target)),
+        operand_count_(length(operands)),
+        types_(std::move(operands)),
+        attributes_(target_->config) {
     append(types_, results);
     kinds_.resize(types_.size(), kBufferKind);
     {
@@ -147,12 +169,19 @@ class ForeignCall : public kernel::Routine {
     SmallVector<Buffer, 8> buffers(types_.size());
     SmallVector<Buffer*, 8> items;
     for (size_t i = 0; i < types_.size(); ++i) {
-      buffers[i] = {.dtype = ir::xla_type_code(types_[i].dtype), .data = data != nullptr ? data[i] : nullptr, .rank = types_[i].rank(), .dims = types_[i].dims.data()};
+      buffers[i] = {.dtype = ir::xla_type_code(types_[i].dtype),
+                    .data = data != nullptr ? data[i] : nullptr,
+                    .rank = types_[i].rank(),
+                    .dims = types_[i].dims.data()};
       items.push_back(&buffers[i]);
     }
-    CallFrame frame{.api = &kApi, .context = &context, .stage = stage,
+    CallFrame frame{.api = &kApi,
+                    .context = &context,
+                    .stage = stage,
                     .arguments = {.size = operand_count_, .kinds = kinds_.data(), .items = items.data()},
-                    .results = {.size = length(types_) - operand_count_, .kinds = kinds_.data(), .items = items.data() + operand_count_},
+                    .results = {.size = length(types_) - operand_count_,
+                                .kinds = kinds_.data(),
+                                .items = items.data() + operand_count_},
                     .attributes = attributes_.view};
     const FloatMode mode(FloatMode::Subnormals::Keep);
     std::unique_ptr<Status> status(handler(&frame));
@@ -191,10 +220,13 @@ namespace {
 /// Its operands are the data, if it sends, and a token; its results the data, if it receives, and a token.
 class HostTransfer : public kernel::Routine {
  public:
-  HostTransfer(const ir::CallTarget& target, const std::vector<ir::Type>& operands, const std::vector<ir::Type>& results) : sends_(target.name == "hotforge.send") {
+  HostTransfer(const ir::CallTarget& target, const std::vector<ir::Type>& operands,
+               const std::vector<ir::Type>& results)
+      : sends_(target.name == "hotforge.send") {
     const auto& members = target.config.members;
     require(members.size() == 1 && members[0].bytes.size() == sizeof(channel_), "a transfer needs its channel");
-    if (operands.size() != (sends_ ? 2 : 1) || results.size() != (sends_ ? 1 : 2)) unsupported("a transfer of several arrays");
+    if (operands.size() != (sends_ ? 2 : 1) || results.size() != (sends_ ? 1 : 2))
+      unsupported("a transfer of several arrays");
     std::memcpy(&channel_, members[0].bytes.data(), sizeof(channel_));
     bytes_ = (sends_ ? operands : results)[0].bytes();
     cost = 1000;
@@ -218,8 +250,10 @@ class HostTransfer : public kernel::Routine {
 
 }  // namespace
 
-RoutinePointer make_custom_call(std::shared_ptr<const ir::CallTarget> target, std::vector<ir::Type> operands, std::vector<ir::Type> results) {
-  if (target->name == "hotforge.send" || target->name == "hotforge.recv") return std::make_unique<HostTransfer>(*target, operands, results);
+RoutinePointer make_custom_call(std::shared_ptr<const ir::CallTarget> target, std::vector<ir::Type> operands,
+                                std::vector<ir::Type> results) {
+  if (target->name == "hotforge.send" || target->name == "hotforge.recv")
+    return std::make_unique<HostTransfer>(*target, operands, results);
   return std::make_unique<ffi::ForeignCall>(std::move(target), std::move(operands), results);
 }
 

@@ -26,7 +26,8 @@ HOTFORGE_INLINE T minus_product(T c, T a, T b) {
   if constexpr (kIsReal<T>) {
     return __builtin_elementwise_fma(-a, b, c);
   } else {
-    return {c.real() - (a.real() * b.real() - a.imag() * b.imag()), c.imag() - (a.real() * b.imag() + a.imag() * b.real())};
+    return {c.real() - (a.real() * b.real() - a.imag() * b.imag()),
+            c.imag() - (a.real() * b.imag() + a.imag() * b.real())};
   }
 }
 
@@ -38,7 +39,9 @@ struct Matrix {
   int64_t column_stride = 1;
   bool conjugated = false;
 
-  Matrix from(int64_t row, int64_t column) const { return {data + row * row_stride + column * column_stride, row_stride, column_stride, conjugated}; }
+  Matrix from(int64_t row, int64_t column) const {
+    return {data + row * row_stride + column * column_stride, row_stride, column_stride, conjugated};
+  }
   Matrix adjoint() const { return {data, column_stride, row_stride, !conjugated}; }
   T* row(int64_t index) const { return data + index * row_stride; }
   HOTFORGE_INLINE T operator()(int64_t row, int64_t column) const {
@@ -65,8 +68,9 @@ class Blocks {
       for (int64_t k = 0; k < std::min(depth, kDeepest); ++k) depth_offsets[k] = k * a.column_stride;
       for (int64_t k = 0; k < depth; k += kDeepest) {
         for (int64_t i = 0; i < rows; i += kBlock) {
-          multiply_for<T>(isa_)({std::min(kBlock, rows - i), columns, std::min(kDeepest, depth - k), a.from(i, k).data, row_offsets.data(), depth_offsets.data(),
-                                 b.row(k), b.row_stride, columns, 0, c.row(i), c.row_stride, Combine::Subtract});
+          multiply_for<T>(isa_)({std::min(kBlock, rows - i), columns, std::min(kDeepest, depth - k), a.from(i, k).data,
+                                 row_offsets.data(), depth_offsets.data(), b.row(k), b.row_stride, columns, 0, c.row(i),
+                                 c.row_stride, Combine::Subtract});
         }
       }
     } else {
@@ -132,7 +136,8 @@ class Blocks {
   template <class Body>
   void for_each_panel(int64_t begin, int64_t end, int64_t work, Body body) const {
     const bool large = static_cast<double>(work) * static_cast<double>(end - begin) > 4 * kernel::kParallelCost;
-    parallel_for(large ? threads_ : 1, ceil_div(end - begin, kPanel), [&](int64_t panel) { body(begin + panel * kPanel, std::min(kPanel, end - begin - panel * kPanel)); });
+    parallel_for(large ? threads_ : 1, ceil_div(end - begin, kPanel),
+                 [&](int64_t panel) { body(begin + panel * kPanel, std::min(kPanel, end - begin - panel * kPanel)); });
   }
 
  private:
@@ -153,17 +158,21 @@ class Blocks {
 template <class T, class Derived>
 class MatrixRoutine : public kernel::Routine {
  public:
-  MatrixRoutine(const ir::Type& type, Isa isa) : rows_(type.dims[type.rank() - 2]), columns_(type.dims.back()), isa_(isa) {
+  MatrixRoutine(const ir::Type& type, Isa isa)
+      : rows_(type.dims[type.rank() - 2]), columns_(type.dims.back()), isa_(isa) {
     extent = type.elements() / (rows_ * columns_);
     cost = static_cast<double>(type.elements()) * (8 + static_cast<double>(rows_) / 8);
   }
 
   void run(void* const* buffers, int64_t begin, int64_t end, const kernel::CallContext& context) const override {
-    for (int64_t index = begin; index < end; ++index) static_cast<const Derived*>(this)->one(Blocks<T>(isa_, context.threads), buffers, index);
+    for (int64_t index = begin; index < end; ++index)
+      static_cast<const Derived*>(this)->one(Blocks<T>(isa_, context.threads), buffers, index);
   }
 
  protected:
-  Matrix<T> matrix(void* buffer, int64_t index) const { return {static_cast<T*>(buffer) + index * rows_ * columns_, columns_}; }
+  Matrix<T> matrix(void* buffer, int64_t index) const {
+    return {static_cast<T*>(buffer) + index * rows_ * columns_, columns_};
+  }
 
   int64_t rows_;
   int64_t columns_;
@@ -185,7 +194,8 @@ class Cholesky : public MatrixRoutine<T, Cholesky<T>> {
       const int64_t rows = std::min(kBlock, size - first);
       blocks.for_each_panel(first, size, rows * first, [&](int64_t column, int64_t width) {
         for (int64_t i = first; i < first + rows; ++i) std::copy_n(a.row(i) + column, width, u.row(i) + column);
-        blocks.subtract_product(u.from(first, column), u.from(0, first).adjoint(), u.from(0, column), rows, width, first);
+        blocks.subtract_product(u.from(first, column), u.from(0, first).adjoint(), u.from(0, column), rows, width,
+                                first);
       });
       positive = blocks.factor_diagonal(u.from(first, first), rows);
       blocks.for_each_panel(first + rows, size, rows * rows, [&](int64_t column, int64_t width) {
@@ -203,7 +213,8 @@ class Cholesky : public MatrixRoutine<T, Cholesky<T>> {
 template <class T>
 class TriangularSolve : public MatrixRoutine<T, TriangularSolve<T>> {
  public:
-  TriangularSolve(const ir::Type& type, Isa isa, bool lower, bool unit_diagonal) : MatrixRoutine<T, TriangularSolve>(type, isa), lower_(lower), unit_diagonal_(unit_diagonal) {}
+  TriangularSolve(const ir::Type& type, Isa isa, bool lower, bool unit_diagonal)
+      : MatrixRoutine<T, TriangularSolve>(type, isa), lower_(lower), unit_diagonal_(unit_diagonal) {}
   std::string name() const override { return fmt::format("triangular solve {}x{}", this->rows_, this->columns_); }
 
   void one(const Blocks<T>& blocks, void* const* buffers, int64_t index) const {
@@ -262,7 +273,8 @@ class Lu : public MatrixRoutine<T, Lu<T>> {
     const int64_t depth = middle - first;
     blocks.for_each_panel(middle, end, depth * (this->rows_ - first), [&](int64_t column, int64_t width) {
       blocks.solve(a.from(first, first), a.from(first, column), depth, width, true);
-      blocks.subtract_product(a.from(middle, column), a.from(middle, first), a.from(first, column), this->rows_ - middle, width, depth);
+      blocks.subtract_product(a.from(middle, column), a.from(middle, first), a.from(first, column),
+                              this->rows_ - middle, width, depth);
     });
   }
 };

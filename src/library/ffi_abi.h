@@ -87,18 +87,70 @@ struct TypeInfo {
   void (*deleter)(void*);
 };
 
-struct CreateStatus { Header header; const char* message; int32_t code; };
-struct ReadStatus { Header header; Status* status; const char* message; };
-struct RegisterHandler { Header header; Bytes name; Bytes platform; Handlers handlers; };
-struct RegisterType { Header header; Bytes name; int64_t* id; const TypeInfo* info; };
-struct State { Header header; Context* context; Stage stage; int64_t* type; void* state; };
-struct Allocate { Header header; Context* context; size_t size; size_t alignment; void* data; };
-struct Free { Header header; Context* context; size_t size; void* data; };
-struct Schedule { Header header; Context* context; void (*task)(void*); void* data; };
-struct CountThreads { Header header; Context* context; int64_t* threads; };
-struct SetFuture { Header header; Future* future; Status* status; };
+struct CreateStatus {
+  Header header;
+  const char* message;
+  int32_t code;
+};
+struct ReadStatus {
+  Header header;
+  Status* status;
+  const char* message;
+};
+struct RegisterHandler {
+  Header header;
+  Bytes name;
+  Bytes platform;
+  Handlers handlers;
+};
+struct RegisterType {
+  Header header;
+  Bytes name;
+  int64_t* id;
+  const TypeInfo* info;
+};
+struct State {
+  Header header;
+  Context* context;
+  Stage stage;
+  int64_t* type;
+  void* state;
+};
+struct Allocate {
+  Header header;
+  Context* context;
+  size_t size;
+  size_t alignment;
+  void* data;
+};
+struct Free {
+  Header header;
+  Context* context;
+  size_t size;
+  void* data;
+};
+struct Schedule {
+  Header header;
+  Context* context;
+  void (*task)(void*);
+  void* data;
+};
+struct CountThreads {
+  Header header;
+  Context* context;
+  int64_t* threads;
+};
+struct SetFuture {
+  Header header;
+  Future* future;
+  Status* status;
+};
 template <class T>
-struct GetNumber { Header header; Context* context; T value; };
+struct GetNumber {
+  Header header;
+  Context* context;
+  T value;
+};
 
 struct Api {
   Header header{sizeof(Api)};

@@ -15,7 +15,12 @@ template <class T>
 class AxisTransform {
  public:
   AxisTransform(ir::FftType kind, int64_t outer, int64_t length, int64_t inner)
-      : kind_(kind), length_(length), inner_(inner), lines_(outer * inner), halved_(kind >= ir::kRealFft && length % 2 == 0), plan_(halved_ ? length / 2 : length) {
+      : kind_(kind),
+        length_(length),
+        inner_(inner),
+        lines_(outer * inner),
+        halved_(kind >= ir::kRealFft && length % 2 == 0),
+        plan_(halved_ ? length / 2 : length) {
     for (int64_t k = 0; halved_ && k <= length / 2; ++k) {
       const Pair<double> root = unit_root(k, length);
       roots_.push_back({static_cast<T>(root.re), static_cast<T>(root.im)});
@@ -54,7 +59,9 @@ class AxisTransform {
       starts[lane] = inner_ == 1 ? line * count : line / inner_ * count * inner_ + line % inner_ * 2;
     }
     int64_t done = 0;
-    if constexpr (kLanes > 1) done = inner_ == 1 ? move_rows<kLanes, kLoad>(memory, starts, count, vectors, step) : move_columns<kLanes, kLoad>(memory, starts, count, vectors);
+    if constexpr (kLanes > 1)
+      done = inner_ == 1 ? move_rows<kLanes, kLoad>(memory, starts, count, vectors, step)
+                         : move_columns<kLanes, kLoad>(memory, starts, count, vectors);
     for (int64_t i = done; i < count; ++i) {
       const int64_t offset = inner_ == 1 ? i : i / 2 * 2 * inner_ + i % 2;
       for (int64_t lane = 0; lane < kLanes; ++lane) {
@@ -68,12 +75,14 @@ class AxisTransform {
   }
 
   template <int kLanes, bool kLoad, class Memory>
-  HOTFORGE_INLINE static int64_t move_rows(Memory* memory, const std::array<int64_t, kLanes>& starts, int64_t count, T* vectors, int64_t step) {
+  HOTFORGE_INLINE static int64_t move_rows(Memory* memory, const std::array<int64_t, kLanes>& starts, int64_t count,
+                                           T* vectors, int64_t step) {
     int64_t i = 0;
     for (; i + kLanes <= count; i += kLanes) {
       Vector<T, kLanes> square[kLanes];
 #pragma unroll
-      for (int k = 0; k < kLanes; ++k) square[k] = load_vector<kLanes, T>(kLoad ? memory + starts[k] + i : vectors + (i + k) * step);
+      for (int k = 0; k < kLanes; ++k)
+        square[k] = load_vector<kLanes, T>(kLoad ? memory + starts[k] + i : vectors + (i + k) * step);
       transpose_square<kLanes>(square);
 #pragma unroll
       for (int k = 0; k < kLanes; ++k) {
@@ -88,7 +97,8 @@ class AxisTransform {
   }
 
   template <int kLanes, bool kLoad, class Memory>
-  HOTFORGE_INLINE int64_t move_columns(Memory* memory, const std::array<int64_t, kLanes>& starts, int64_t count, T* vectors) const {
+  HOTFORGE_INLINE int64_t move_columns(Memory* memory, const std::array<int64_t, kLanes>& starts, int64_t count,
+                                       T* vectors) const {
     if (starts.back() != starts[0] + 2 * (kLanes - 1)) return 0;
     for (int64_t i = 0; i < count; i += 2) {
       Memory* row = memory + starts[0] + i * inner_;
@@ -127,7 +137,8 @@ class AxisTransform {
     const bool from_real = kind_ == ir::kRealFft;
     const bool to_real = kind_ == ir::kInverseRealFft;
     if (from_real && !halved_) std::fill_n(x, size, Pair<V>{});
-    move<kLanes, true>(from, line, from_real ? length_ : 2 * (to_real ? spectrum : length_), reinterpret_cast<T*>(x), from_real && !halved_ ? 2 * kLanes : kLanes);
+    move<kLanes, true>(from, line, from_real ? length_ : 2 * (to_real ? spectrum : length_), reinterpret_cast<T*>(x),
+                       from_real && !halved_ ? 2 * kLanes : kLanes);
     if (to_real) {
       x[0].im = 0;
       if (halved_) x[size].im = 0;
@@ -142,7 +153,8 @@ class AxisTransform {
       x = other(x);
     }
     for (int64_t k = 0; inverse && k < size; ++k) x[k] = x[k].conjugate().scaled(T{1} / static_cast<T>(size));
-    move<kLanes, false>(to, line, to_real ? length_ : 2 * (from_real ? spectrum : length_), reinterpret_cast<T*>(x), to_real && !halved_ ? 2 * kLanes : kLanes);
+    move<kLanes, false>(to, line, to_real ? length_ : 2 * (from_real ? spectrum : length_), reinterpret_cast<T*>(x),
+                        to_real && !halved_ ? 2 * kLanes : kLanes);
   }
 
   ir::FftType kind_;
@@ -185,7 +197,8 @@ class FftRoutine : public kernel::Routine {
       const int64_t from_end = kind_ == ir::kInverseRealFft ? length(lengths_) - 1 - i : i;
       const int64_t axis = rank - 1 - from_end;
       const auto kind = static_cast<ir::FftType>(from_end == 0 ? kind_ : kind_ % 2);
-      axes_.emplace_back(kind, product(sublist(dims, 0, axis)), lengths_[length(lengths_) - 1 - from_end], product(sublist(dims, axis + 1, rank)));
+      axes_.emplace_back(kind, product(sublist(dims, 0, axis)), lengths_[length(lengths_) - 1 - from_end],
+                         product(sublist(dims, axis + 1, rank)));
     }
   }
 
@@ -200,7 +213,8 @@ class FftRoutine : public kernel::Routine {
 }  // namespace
 
 RoutinePointer make_fft(ir::FftType kind, const ir::Type& input, const ir::Type& output, const Dims& lengths, Isa isa) {
-  if (ir::real_type(input.dtype) == ir::DType::F32) return std::make_unique<FftRoutine<float>>(kind, input, output, lengths, isa);
+  if (ir::real_type(input.dtype) == ir::DType::F32)
+    return std::make_unique<FftRoutine<float>>(kind, input, output, lengths, isa);
   return std::make_unique<FftRoutine<double>>(kind, input, output, lengths, isa);
 }
 

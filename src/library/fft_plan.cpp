@@ -16,7 +16,9 @@ int64_t factorise(int64_t n, int largest, std::vector<int>& radices) {
 }
 
 template <class T>
-Pair<T> rounded(Pair<double> z) { return {static_cast<T>(z.re), static_cast<T>(z.im)}; }
+Pair<T> rounded(Pair<double> z) {
+  return {static_cast<T>(z.re), static_cast<T>(z.im)};
+}
 
 }  // namespace
 
@@ -26,7 +28,8 @@ Pair<double> unit_root(int64_t k, int64_t n) {
   // Reducing in integers keeps the angle accurate, and the quarter turns exact.
   const int64_t quarters = (8 * k + n) / (2 * n);
   const double rest = static_cast<double>(4 * k - quarters * n) / static_cast<double>(n);
-  const math::Angle<Double> angle{{static_cast<uint64_t>(quarters)}, math::wide_product(Double{rest}, Double{math::Tables<double>::kHalfPi[0]})};
+  const math::Angle<Double> angle{{static_cast<uint64_t>(quarters)},
+                                  math::wide_product(Double{rest}, Double{math::Tables<double>::kHalfPi[0]})};
   return {math::trigonometric<ir::Op::Cos>(angle).value, -math::trigonometric<ir::Op::Sin>(angle).value};
 }
 
@@ -36,7 +39,8 @@ FftPlan<T>::FftPlan(int64_t length) : length_(length), size_(length) {
     for (size_ = 2 * length - 1; factorise(size_, 5, radices_) > 1;) ++size_;
     std::vector<Pair<double>> filter(2 * size_);
     for (int64_t i = 0; i < length; ++i) {
-      const Pair<double> chirp = unit_root(static_cast<int64_t>(static_cast<__int128>(i) * i % (2 * static_cast<__int128>(length))), 2 * length);
+      const Pair<double> chirp = unit_root(
+          static_cast<int64_t>(static_cast<__int128>(i) * i % (2 * static_cast<__int128>(length))), 2 * length);
       chirp_.push_back(rounded<T>(chirp));
       filter[i] = filter[(size_ - i) % size_] = chirp.conjugate().scaled(1 / static_cast<double>(size_));
     }
@@ -44,7 +48,8 @@ FftPlan<T>::FftPlan(int64_t length) : length_(length), size_(length) {
     for (int64_t i = 0; i < size_; ++i) filter_.push_back(rounded<T>(spectrum[i]));
   }
   roots_.resize(size_);
-  for (int64_t i = 0; i < size_; ++i) roots_[i] = 2 * i <= size_ ? rounded<T>(unit_root(i, size_)) : roots_[size_ - i].conjugate();
+  for (int64_t i = 0; i < size_; ++i)
+    roots_[i] = 2 * i <= size_ ? rounded<T>(unit_root(i, size_)) : roots_[size_ - i].conjugate();
 }
 
 template class FftPlan<double>;

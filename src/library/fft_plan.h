@@ -19,10 +19,13 @@ struct Pair {
   HOTFORGE_INLINE Pair times_minus_i() const { return {im, -re}; }
   template <class T>
   HOTFORGE_INLINE Pair operator*(Pair<T> factor) const {
-    return {__builtin_elementwise_fma(re, V(factor.re), -(im * factor.im)), __builtin_elementwise_fma(re, V(factor.im), im * factor.re)};
+    return {__builtin_elementwise_fma(re, V(factor.re), -(im * factor.im)),
+            __builtin_elementwise_fma(re, V(factor.im), im * factor.re)};
   }
   template <class T>
-  HOTFORGE_INLINE Pair scaled(T factor) const { return {re * factor, im * factor}; }
+  HOTFORGE_INLINE Pair scaled(T factor) const {
+    return {re * factor, im * factor};
+  }
 };
 
 /// exp(-2 pi i k / n).
@@ -49,7 +52,8 @@ class FftPlan {
       stockham(x, spare);
       if (!chirps) break;
       // The inverse transform is the forward one between two conjugations.
-      for (int64_t i = 0; i < (round == 0 ? size_ : length_); ++i) x[i] = round == 0 ? (x[i] * filter_[i]).conjugate() : x[i].conjugate() * chirp_[i];
+      for (int64_t i = 0; i < (round == 0 ? size_ : length_); ++i)
+        x[i] = round == 0 ? (x[i] * filter_[i]).conjugate() : x[i].conjugate() * chirp_[i];
     }
     return x;
   }
@@ -96,7 +100,8 @@ class FftPlan {
   }
 
   template <int kRadix, class V>
-  HOTFORGE_INLINE static void butterfly(const Pair<V>* in, Pair<V>* out, int radix, const Pair<T>* roots, int64_t span) {
+  HOTFORGE_INLINE static void butterfly(const Pair<V>* in, Pair<V>* out, int radix, const Pair<T>* roots,
+                                        int64_t span) {
     if constexpr (kRadix == 2) {
       out[0] = in[0] + in[1];
       out[1] = in[0] - in[1];

@@ -54,6 +54,7 @@ RoutinePointer make_triangular_solve(const ir::Type& type, bool lower, bool unit
 RoutinePointer make_lu(const ir::Type& type, Isa isa);
 
 /// A host transfer, or a target registered through the FFI.
-RoutinePointer make_custom_call(std::shared_ptr<const ir::CallTarget> target, std::vector<ir::Type> operands, std::vector<ir::Type> results);
+RoutinePointer make_custom_call(std::shared_ptr<const ir::CallTarget> target, std::vector<ir::Type> operands,
+                                std::vector<ir::Type> results);
 
 }  // namespace hotforge::library

@@ -7,6 +7,8 @@
 namespace hotforge::library {
 namespace {
 
+constexpr int64_t kPrefetchRows = 12;
+
 template <class T, int kBytes>
 struct Tiles {
   static constexpr int kLanes = kBytes / sizeof(T);
@@ -16,7 +18,8 @@ struct Tiles {
   HOTFORGE_INLINE static void tile(const Block<T>& block, int64_t row, const T* b, T* c, int64_t width) {
     const Vector<bool, kLanes> last = first_lanes<kLanes>(width - int64_t{kVectors - 1} * kLanes);
     const auto load = [&](const T* from, int v) HOTFORGE_ALWAYS_INLINE {
-      return kPartial && v == kVectors - 1 ? __builtin_masked_load(last, from + v * kLanes, V{}) : load_vector<kLanes>(from + v * kLanes);
+      return kPartial && v == kVectors - 1 ? __builtin_masked_load(last, from + v * kLanes, V{})
+                                           : load_vector<kLanes>(from + v * kLanes);
     };
     const T* a[kRows];
     V sums[kRows][kVectors] = {};
@@ -27,6 +30,9 @@ struct Tiles {
 #pragma unroll 2
     for (const int64_t* offset = block.depth_offsets; offset != end; ++offset, b += b_stride) {
       V right[kVectors];
+#pragma unroll
+      for (int v = 0; v < kVectors && kRows >= 4 && kBytes == 64; ++v)
+        __builtin_prefetch(b + kPrefetchRows * b_stride + v * kLanes);
 #pragma unroll
       for (int v = 0; v < kVectors; ++v) right[v] = load(b, v);
 #pragma unroll
@@ -70,7 +76,8 @@ struct Tiles {
     for (int64_t first = 0; first < block.columns; first += block.panel, b += block.panel_stride) {
       const int64_t columns = std::min(block.panel, block.columns - first);
       for (int64_t column = 0; column < columns; column += kWidth) {
-        tile_of_width<kRows, kVectors>(block, row, b + column, block.c + row * block.c_stride + first + column, std::min(kWidth, columns - column));
+        tile_of_width<kRows, kVectors>(block, row, b + column, block.c + row * block.c_stride + first + column,
+                                       std::min(kWidth, columns - column));
       }
     }
   }
@@ -91,13 +98,17 @@ struct Tiles {
 template <class T>
 struct Multiply {
   template <int kBytes>
-  HOTFORGE_INLINE static void run(const Block<T>& block) { Tiles<T, kBytes>::run(block); }
+  HOTFORGE_INLINE static void run(const Block<T>& block) {
+    Tiles<T, kBytes>::run(block);
+  }
 };
 
 }  // namespace
 
 template <class T>
-MultiplyFunction<T> multiply_for(Isa isa) { return Multiversioned<Multiply<T>, const Block<T>&>::for_isa(isa); }
+MultiplyFunction<T> multiply_for(Isa isa) {
+  return Multiversioned<Multiply<T>, const Block<T>&>::for_isa(isa);
+}
 
 template MultiplyFunction<float> multiply_for<float>(Isa);
 template MultiplyFunction<double> multiply_for<double>(Isa);

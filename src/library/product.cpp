@@ -18,29 +18,43 @@ constexpr int64_t kColumnGrainBytes = 256;
 /// Blocks are summed apart and then added, so their depth fixes the bits and must follow from the shape alone.
 int64_t block_depth(int64_t depth) { return ceil_div(depth, ceil_div(depth, kDeepestBlock)); }
 
-int64_t rhs_bytes(const Product& product) { return product.depth.elements() * product.columns * ir::byte_size(product.dtype); }
+int64_t rhs_bytes(const Product& product) {
+  return product.depth.elements() * product.columns * ir::byte_size(product.dtype);
+}
 
 template <class T>
 class ProductRoutine : public kernel::Routine {
  public:
   ProductRoutine(const Product& product, Isa isa, int threads)
-      : p_(product), multiply_(multiply_for<T>(isa)), by_rows_(splits_rows(product, threads)), rows_(product.rows.elements()), depth_offsets_(product.depth.elements()) {
+      : p_(product),
+        multiply_(multiply_for<T>(isa)),
+        by_rows_(splits_rows(product, threads)),
+        rows_(product.rows.elements()),
+        depth_offsets_(product.depth.elements()) {
     for (ir::Axes* axes : {&p_.lhs_batch, &p_.rows, &p_.depth, &p_.rhs_batch}) *axes = axes->merged();
     list_offsets(p_.depth, 0, depth(), depth_offsets_.data());
     column_unit_ = p_.panel > 0 ? p_.panel : kColumnGrainBytes / static_cast<int64_t>(sizeof(T));
-    column_block_ = std::max<int64_t>(1, kCachedBytes / (block_depth(depth()) * column_unit_ * static_cast<int64_t>(sizeof(T)))) * column_unit_;
+    column_block_ =
+        std::max<int64_t>(1, kCachedBytes / (block_depth(depth()) * column_unit_ * static_cast<int64_t>(sizeof(T)))) *
+        column_unit_;
     const int64_t batch = p_.lhs_batch.elements();
     units_ = by_rows_ ? rows_ : ceil_div(p_.columns, column_unit_);
     extent = batch * units_;
     if (by_rows_) {
-      const int64_t wanted = rhs_bytes(p_) > kCachedBytes ? std::clamp(extent / threads / kLeastRows, int64_t{1}, int64_t{4}) * kLeastRows : kLeastRows;
+      const int64_t wanted =
+          rhs_bytes(p_) > kCachedBytes
+              ? std::clamp(extent / threads / kLeastRows, int64_t{1}, kRowBlock / kLeastRows) * kLeastRows
+              : kLeastRows;
       grain = rows_ < 2 * wanted && batch >= threads ? rows_ : wanted;
     }
     const auto vectors = static_cast<double>(ceil_div(p_.columns * static_cast<int64_t>(sizeof(T)), 64));
-    cost = static_cast<double>(batch) * (static_cast<double>(rows_ + 2) * static_cast<double>(depth() + 4) * vectors * 1.5 + 100);
+    cost = static_cast<double>(batch) *
+           (static_cast<double>(rows_ + 2) * static_cast<double>(depth() + 4) * vectors * 1.5 + 100);
   }
 
-  std::string name() const override { return fmt::format("product {}x{}x{}x{}", p_.lhs_batch.elements(), rows_, p_.columns, depth()); }
+  std::string name() const override {
+    return fmt::format("product {}x{}x{}x{}", p_.lhs_batch.elements(), rows_, p_.columns, depth());
+  }
 
   void run(void* const* buffers, int64_t begin, int64_t end, const kernel::CallContext&) const override {
     for (int64_t batch = begin / units_; batch * units_ < end; ++batch) {
@@ -60,7 +74,8 @@ class ProductRoutine : public kernel::Routine {
  private:
   int64_t depth() const { return length(depth_offsets_); }
 
-  void multiply(const T* a, const T* b, T* c, int64_t first_row, int64_t end_row, int64_t first_column, int64_t end_column) const {
+  void multiply(const T* a, const T* b, T* c, int64_t first_row, int64_t end_row, int64_t first_column,
+                int64_t end_column) const {
     std::array<int64_t, kRowBlock> row_offsets;
     const bool packed = p_.panel > 0;
     const int64_t b_stride = packed ? p_.panel : p_.rhs_depth_stride;
@@ -71,8 +86,9 @@ class ProductRoutine : public kernel::Routine {
         const int64_t columns = std::min(column_block_, end_column - column);
         for (int64_t k = 0; k < depth(); k += step_) {
           multiply_({rows, columns, std::min(step_, depth() - k), a, row_offsets.data(), depth_offsets_.data() + k,
-                     b + (packed ? column * depth() : column) + k * b_stride, b_stride, packed ? p_.panel : columns, p_.panel * depth(),
-                     c + row * p_.columns + column, p_.columns, k == 0 ? Combine::Assign : Combine::Add});
+                     b + (packed ? column * depth() : column) + k * b_stride, b_stride, packed ? p_.panel : columns,
+                     p_.panel * depth(), c + row * p_.columns + column, p_.columns,
+                     k == 0 ? Combine::Assign : Combine::Add});
         }
       }
     }
@@ -92,13 +108,17 @@ class ProductRoutine : public kernel::Routine {
 template <class T>
 class PackRoutine : public kernel::Routine {
  public:
-  PackRoutine(const Packing& packing, Isa isa) : p_(packing), isa_(isa), panels_(ceil_div(packing.columns.elements(), packing.panel)) {
+  PackRoutine(const Packing& packing, Isa isa)
+      : p_(packing), isa_(isa), panels_(ceil_div(packing.columns.elements(), packing.panel)) {
     for (ir::Axes* axes : {&p_.batch, &p_.depth, &p_.columns}) *axes = axes->merged();
     extent = p_.batch.elements() * panels_;
-    cost = static_cast<double>(extent) * static_cast<double>(p_.depth.elements() * p_.panel * static_cast<int64_t>(sizeof(T))) / 8;
+    cost = static_cast<double>(extent) *
+           static_cast<double>(p_.depth.elements() * p_.panel * static_cast<int64_t>(sizeof(T))) / 8;
   }
 
-  std::string name() const override { return fmt::format("pack {}x{}x{}", p_.batch.elements(), p_.depth.elements(), p_.columns.elements()); }
+  std::string name() const override {
+    return fmt::format("pack {}x{}x{}", p_.batch.elements(), p_.depth.elements(), p_.columns.elements());
+  }
 
   void run(void* const* buffers, int64_t begin, int64_t end, const kernel::CallContext&) const override {
     SmallVector<int64_t, 64> offsets(p_.panel);
@@ -109,7 +129,9 @@ class PackRoutine : public kernel::Routine {
       list_offsets(p_.columns, first, columns, offsets.data());
       const T* from = static_cast<const T*>(buffers[0]) + p_.offset + offset_of(p_.batch, unit / panels_);
       T* to = static_cast<T*>(buffers[1]) + unit * depth * p_.panel;
-      with_isa(isa_, [&]<int kBytes>() HOTFORGE_ALWAYS_INLINE { pack<kBytes / sizeof(T)>(from, offsets.data(), columns, depth, to); });
+      with_isa(isa_, [&]<int kBytes>() HOTFORGE_ALWAYS_INLINE {
+        pack<kBytes / sizeof(T)>(from, offsets.data(), columns, depth, to);
+      });
     }
   }
 
@@ -130,7 +152,8 @@ class PackRoutine : public kernel::Routine {
       }
       for (T* row = to + first * panel; row != to + (first + run) * panel; row += panel, source += stride) {
         int64_t j = 0;
-        for (; contiguous && j + kLanes <= columns; j += kLanes) store_vector(row + j, load_vector<kLanes>(source + offsets[0] + j));
+        for (; contiguous && j + kLanes <= columns; j += kLanes)
+          store_vector(row + j, load_vector<kLanes>(source + offsets[0] + j));
 #pragma clang loop vectorize(disable)
         for (; j < columns; ++j) row[j] = source[offsets[j]];
       }
@@ -146,7 +169,8 @@ class PackRoutine : public kernel::Routine {
 
 bool splits_rows(const Product& product, int threads) {
   const int64_t rows = product.rows.elements();
-  return product.lhs_batch.elements() * rows >= kLeastRows * threads || product.columns * ir::byte_size(product.dtype) <= kColumnGrainBytes;
+  return product.lhs_batch.elements() * rows >= kLeastRows * threads ||
+         product.columns * ir::byte_size(product.dtype) <= kColumnGrainBytes;
 }
 
 RoutinePointer make_product(const Product& product, Isa isa, int threads) {

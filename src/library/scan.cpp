@@ -14,7 +14,10 @@ template <class T, Op kOp>
 class ScanRoutine : public kernel::Routine {
  public:
   ScanRoutine(const ir::Type& type, int64_t axis, bool reverse, Isa isa)
-      : length_(type.dims[axis]), inner_(product(sublist(type.dims, axis + 1, type.rank()))), reverse_(reverse), isa_(isa) {
+      : length_(type.dims[axis]),
+        inner_(product(sublist(type.dims, axis + 1, type.rank()))),
+        reverse_(reverse),
+        isa_(isa) {
     extent = product(sublist(type.dims, 0, axis)) * ceil_div(inner_, kColumnBlock);
     cost = static_cast<double>(type.elements()) * (inner_ < 8 ? 6 : 1);
   }
@@ -31,7 +34,8 @@ class ScanRoutine : public kernel::Routine {
       if (inner_ == 1) {
         along_row(from, to);
       } else {
-        with_isa(isa_, [&]<int>() HOTFORGE_ALWAYS_INLINE { down_columns(from, to, std::min(kColumnBlock, inner_ - column)); });
+        with_isa(isa_, [&]<int>()
+                           HOTFORGE_ALWAYS_INLINE { down_columns(from, to, std::min(kColumnBlock, inner_ - column)); });
       }
     }
   }
@@ -44,7 +48,8 @@ class ScanRoutine : public kernel::Routine {
     const int64_t step = reverse_ ? -1 : 1;
     const int64_t end = length_ * step;
     Total total = to[0] = from[0];
-    for (int64_t i = step; i != end; i += step) to[i] = static_cast<T>(total = kernel::scalar::apply<kOp, Total>(total, from[i]));
+    for (int64_t i = step; i != end; i += step)
+      to[i] = static_cast<T>(total = kernel::scalar::apply<kOp, Total>(total, from[i]));
   }
 
   HOTFORGE_INLINE void down_columns(const T* from, T* to, int64_t width) const {
@@ -52,7 +57,8 @@ class ScanRoutine : public kernel::Routine {
     std::array<Total, kColumnBlock> totals;
     for (int64_t j = 0; j < width; ++j) totals[j] = to[j] = from[j];
     for (int64_t i = step; i != length_ * step; i += step) {
-      for (int64_t j = 0; j < width; ++j) to[i + j] = static_cast<T>(totals[j] = kernel::scalar::apply<kOp, Total>(totals[j], from[i + j]));
+      for (int64_t j = 0; j < width; ++j)
+        to[i + j] = static_cast<T>(totals[j] = kernel::scalar::apply<kOp, Total>(totals[j], from[i + j]));
     }
   }
 

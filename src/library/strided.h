@@ -53,7 +53,8 @@ HOTFORGE_INLINE void transpose_square(V (&rows)[kLanes]) {
 
 /// to[i * to_stride + j] = from[column_offsets[j] + i], for i below `rows` and j below `columns`.
 template <int kLanes, class T>
-HOTFORGE_INLINE void transpose_block(const T* from, const int64_t* column_offsets, int64_t rows, int64_t columns, T* to, int64_t to_stride) {
+HOTFORGE_INLINE void transpose_block(const T* from, const int64_t* column_offsets, int64_t rows, int64_t columns, T* to,
+                                     int64_t to_stride) {
   if (rows < kLanes || columns < kLanes) {
     if constexpr (kLanes > 4) return transpose_block<kLanes / 2>(from, column_offsets, rows, columns, to, to_stride);
     for (int64_t i = 0; i < rows; ++i) {

@@ -22,7 +22,9 @@ class TransposeRoutine : public kernel::Routine {
     cost = static_cast<double>(axes.elements()) * sizeof(T) / 4;
   }
 
-  std::string name() const override { return fmt::format("transpose {}x{}x{}", outer_.elements(), rows_, columns_.elements()); }
+  std::string name() const override {
+    return fmt::format("transpose {}x{}x{}", outer_.elements(), rows_, columns_.elements());
+  }
 
   void run(void* const* buffers, int64_t begin, int64_t end, const kernel::CallContext&) const override {
     const int64_t columns = columns_.elements();

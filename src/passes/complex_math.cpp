@@ -19,7 +19,9 @@ Parts over_i(Parts z) { return {z.im, -z.re}; }
 Parts operator+(Parts x, Parts y) { return {x.re + y.re, x.im + y.im}; }
 
 /// An FMA with -0 is a product that is never contracted, so z times its conjugate is exactly real.
-Parts operator*(Parts x, Parts y) { return {x.re * y.re - x.im * y.im, fma(x.re, y.im, x.re.like(-0.0)) + fma(x.im, y.re, x.re.like(-0.0))}; }
+Parts operator*(Parts x, Parts y) {
+  return {x.re * y.re - x.im * y.im, fma(x.re, y.im, x.re.like(-0.0)) + fma(x.im, y.re, x.re.like(-0.0))};
+}
 
 /// Smith's method, and then the infinities and zeros of C99.
 Parts operator/(Parts x, Parts y) {
@@ -30,13 +32,17 @@ Parts operator/(Parts x, Parts y) {
   const Expr scale = bottom.re + bottom.im * ratio;
   const Parts usual{(top.re + top.im * ratio) / scale, (top.im - top.re * ratio) / scale};
 
-  const auto direction = [](Parts z) { return Parts{copy_sign(is_infinite(z.re).to(z.re.dtype()), z.re), copy_sign(is_infinite(z.im).to(z.re.dtype()), z.im)}; };
+  const auto direction = [](Parts z) {
+    return Parts{copy_sign(is_infinite(z.re).to(z.re.dtype()), z.re),
+                 copy_sign(is_infinite(z.im).to(z.re.dtype()), z.im)};
+  };
   const Expr by_zero = eq(y.re, 0) & eq(y.im, 0);
   const Expr of_infinity = (is_infinite(x.re) | is_infinite(x.im)) & is_finite(y.re) & is_finite(y.im);
   const Expr by_infinity = (is_infinite(y.re) | is_infinite(y.im)) & is_finite(x.re) & is_finite(x.im);
   const Parts divisor = choose(by_infinity, direction(y), y);
   const Parts towards = choose(by_zero, x, choose(of_infinity, direction(x), x) * Parts{divisor.re, -divisor.im});
-  const Expr size = select(by_zero, copy_sign(ratio.like(INFINITY), y.re), select(of_infinity, INFINITY, select(by_infinity, 0, ratio.like(NAN))));
+  const Expr size = select(by_zero, copy_sign(ratio.like(INFINITY), y.re),
+                           select(of_infinity, INFINITY, select(by_infinity, 0, ratio.like(NAN))));
   return choose(is_nan(usual.re) & is_nan(usual.im), {towards.re * size, towards.im * size}, usual);
 }
 
@@ -61,7 +67,8 @@ Parts log(Parts z) {
   const Expr ratio = select(eq(large, small), 1, small / large);
   // Near the unit circle the two logarithms would cancel.
   const Expr near_one = (large > 0.5) & (large < 1.5);
-  const Expr rest = select(near_one, fma(small, small, (large - 1) * (large + 1)), ratio * ratio).apply(Op::Log1p) * 0.5;
+  const Expr rest =
+      select(near_one, fma(small, small, (large - 1) * (large + 1)), ratio * ratio).apply(Op::Log1p) * 0.5;
   const Expr length = select(near_one, rest, large.apply(Op::Log) + rest);
   return {select(is_infinite(z.re) | is_infinite(z.im), INFINITY, length), z.im.apply(Op::Atan2, z.re)};
 }
@@ -79,14 +86,16 @@ Parts sqrt(Parts z) {
   const Expr small = select(eq(large, 0), 0, abs(z.im) / (large + large));
   const Expr left = z.re < 0;
   const Expr infinite = is_infinite(z.im);
-  return {select(infinite, INFINITY, select(left, small, large)), copy_sign(select(infinite, INFINITY, select(left, large, small)), z.im)};
+  return {select(infinite, INFINITY, select(left, small, large)),
+          copy_sign(select(infinite, INFINITY, select(left, large, small)), z.im)};
 }
 
 Parts rsqrt(Parts z) {
   const Parts root = sqrt(z);
   const Expr length = complex_abs(z);
   const Parts usual{root.re / length, -root.im / length};
-  return choose(eq(length, 0), {length.like(INFINITY), length.like(NAN)}, choose(eq(length, INFINITY), {length.like(0), copy_sign(length.like(0), -z.im)}, usual));
+  return choose(eq(length, 0), {length.like(INFINITY), length.like(NAN)},
+                choose(eq(length, INFINITY), {length.like(0), copy_sign(length.like(0), -z.im)}, usual));
 }
 
 /// With `sine`, sin(z); otherwise cos(z).
@@ -96,9 +105,11 @@ Parts trigonometric(Parts z, bool sine) {
   const Expr even_factor = sine ? sin(z.re) : cos(z.re);
   const Expr odd_factor = copy_sign(size.like(1), z.im) * (sine ? cos(z.re) : -sin(z.re));
   const auto times = [&](Expr hyperbolic, Expr factor) {
-    return select(eq(factor, 0) & ~is_nan(size), factor, select(size > 20, scaled_exp(size, factor * 0.5), hyperbolic * factor));
+    return select(eq(factor, 0) & ~is_nan(size), factor,
+                  select(size > 20, scaled_exp(size, factor * 0.5), hyperbolic * factor));
   };
-  return {times(((grown + 1) + 1 / (grown + 1)) * 0.5, even_factor), times((grown + grown / (grown + 1)) * 0.5, odd_factor)};
+  return {times(((grown + 1) + 1 / (grown + 1)) * 0.5, even_factor),
+          times((grown + grown / (grown + 1)) * 0.5, odd_factor)};
 }
 
 /// Kahan's form, which neither cancels nor overflows.
@@ -150,7 +161,8 @@ Parts complex_arithmetic(Op op, Parts x, Parts y) {
     case Op::Max:
     case Op::Min: {
       const Expr below = select(eq(x.re, y.re), x.im < y.im, x.re < y.re);
-      return choose((op == Op::Min ? below : ~below & ~is_nan(y.re) & ~is_nan(y.im)) | is_nan(x.re) | is_nan(x.im), x, y);
+      return choose((op == Op::Min ? below : ~below & ~is_nan(y.re) & ~is_nan(y.im)) | is_nan(x.re) | is_nan(x.im), x,
+                    y);
     }
     case Op::Sqrt: return sqrt(x);
     case Op::Rsqrt: return rsqrt(x);

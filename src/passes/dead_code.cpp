@@ -11,7 +11,8 @@ Dims needed_carries(const Node& loop, std::vector<bool> needed) {
   std::vector<bool> seen(body.size());
   std::vector<Value> pending;
   for (Value value = 0; value < body.size(); ++value) {
-    if (value < length(needed) ? needed[value] || tested[value] : ir::has_effects(body[value])) pending.push_back(value);
+    if (value < length(needed) ? needed[value] || tested[value] : ir::has_effects(body[value]))
+      pending.push_back(value);
   }
   while (!pending.empty()) {
     const Value value = pending.back();
@@ -70,10 +71,12 @@ Dims prune_regions(Node& node, const std::vector<bool>& used) {
     if (read[i]) parameters.push_back(i);
   }
   ir::Attributes attributes{node.attributes->lists, {}, pick(node.results(), kept)};
-  for (const Graph& inner : regions) attributes.regions.push_back(std::make_shared<const Graph>(compacted(inner, parameters)));
+  for (const Graph& inner : regions)
+    attributes.regions.push_back(std::make_shared<const Graph>(compacted(inner, parameters)));
   node.attributes = std::make_shared<const ir::Attributes>(std::move(attributes));
   if (is_loop) node.operands = pick(node.operands, parameters);
-  if (node.op == Op::Case) node.operands = concat({node.operands[0]}, pick(sublist(node.operands, 1, length(node.operands)), parameters));
+  if (node.op == Op::Case)
+    node.operands = concat({node.operands[0]}, pick(sublist(node.operands, 1, length(node.operands)), parameters));
   return kept;
 }
 

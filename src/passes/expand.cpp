@@ -20,7 +20,8 @@ Expr round_away(Expr x) {
 }
 
 Expr order_key(Expr x, DType key) {
-  if (x.dtype() == DType::Bool || ir::is_unsigned(x.dtype()) || x.dtype() == DType::F8E8M0FNU) return (ir::is_float(x.dtype()) ? bits_of(x) : x).to(key);
+  if (x.dtype() == DType::Bool || ir::is_unsigned(x.dtype()) || x.dtype() == DType::F8E8M0FNU)
+    return (ir::is_float(x.dtype()) ? bits_of(x) : x).to(key);
   const Expr bits = bits_of(x);
   const Expr top = bits.like_bits(uint64_t{1} << (ir::info(x.dtype()).bits - 1));
   if (!ir::is_float(x.dtype())) return (bits ^ top).to(key);
@@ -40,7 +41,8 @@ Expr reduce_precision(Expr x, int64_t exponent_bits, int64_t mantissa_bits) {
     const Expr infinity = word(((uint64_t{1} << format.exponent_bits) - 1) << format.mantissa_bits);
     const Expr exponent = (bits & infinity) >> format.mantissa_bits;
     const Expr zero = bits & word(uint64_t{1} << (format.bits - 1));
-    bits = select(exponent > format.bias + bias, zero | infinity, select(exponent <= std::max<int64_t>(0, format.bias - bias), zero, bits));
+    bits = select(exponent > format.bias + bias, zero | infinity,
+                  select(exponent <= std::max<int64_t>(0, format.bias - bias), zero, bits));
   }
   return select(is_nan(x), x, bits.as(x.dtype()));
 }
@@ -50,7 +52,8 @@ Expr integer_power(Expr base, Expr exponent) {
   const std::optional<double> known = ir::splat_value(base.builder->graph(), exponent);
   Expr result = base.like(1);
   Expr square = base;
-  for (int bit = 0; bit < bits && !(known && *known >= 0 && *known < std::ldexp(1, bit)); ++bit, square = square * square) {
+  for (int bit = 0; bit < bits && !(known && *known >= 0 && *known < std::ldexp(1, bit));
+       ++bit, square = square * square) {
     result = select(ne((exponent >> bit) & 1, 0), result * square, result);
   }
   return ir::is_signed(base.dtype()) ? select((exponent < 0) & ne(abs(base), 1), 0, result) : result;
@@ -80,7 +83,8 @@ Value expand_empty_operand(Builder& b, const Node& node) {
   switch (node.op) {
     case Op::Concatenate: {
       Values pieces = node.operands;
-      pieces.erase(std::remove_if(pieces.begin(), pieces.end(), [&](Value piece) { return is_empty(b, piece); }), pieces.end());
+      pieces.erase(std::remove_if(pieces.begin(), pieces.end(), [&](Value piece) { return is_empty(b, piece); }),
+                   pieces.end());
       return b.concatenate(pieces, node.number());
     }
     case Op::Pad: return b.broadcast(node.operands[1], node.type.dims);
@@ -89,7 +93,9 @@ Value expand_empty_operand(Builder& b, const Node& node) {
       if (!is_empty(b, node.operands[0]) && !is_empty(b, node.operands.back())) return kNoValue;
       return b.tuple(sublist(node.operands, 0, length(node.results())));
     case Op::Gather: return is_empty(b, node.operands[0]) ? b.splat(node.type, 0) : kNoValue;
-    case Op::Fold: return b.splat_bits(node.type, ir::identity_bits(static_cast<Op>(node.number(ir::fold::kCombiner)), node.type.dtype));
+    case Op::Fold:
+      return b.splat_bits(node.type,
+                          ir::identity_bits(static_cast<Op>(node.number(ir::fold::kCombiner)), node.type.dtype));
     case Op::Dot:
     case Op::PackedDot:
     case Op::Convolution:
@@ -120,7 +126,9 @@ Value flatten_region(Builder& b, const Node& node) {
   for (Value value = region.parameter_count; value < region.size(); ++value) {
     const bool plain = region[value].op == Op::Constant || ir::has_trait(region[value].op, ir::kElementwise);
     if (!live[value] || (plain && region[value].type.rank() == 0)) continue;
-    return b.insert(with_regions(node, {b.region(region.parameter_types(), [&](Builder& inner, const Values& all) { return inner.map(region, all); })}));
+    return b.insert(with_regions(node, {b.region(region.parameter_types(), [&](Builder& inner, const Values& all) {
+                                   return inner.map(region, all);
+                                 })}));
   }
   return kNoValue;
 }
@@ -128,7 +136,8 @@ Value flatten_region(Builder& b, const Node& node) {
 }  // namespace
 
 Value expand_composite(Builder& b, const Node& node) {
-  if (!ir::has_trait(node.op, ir::kMultiple) && node.type.elements() == 0) return node.op == Op::Constant ? kNoValue : b.constant(node.type, nullptr);
+  if (!ir::has_trait(node.op, ir::kMultiple) && node.type.elements() == 0)
+    return node.op == Op::Constant ? kNoValue : b.constant(node.type, nullptr);
   if (ir::has_trait(node.op, ir::kElementwise)) return expand_elementwise(b, node);
   if (std::ranges::any_of(node.operands, [&](Value operand) { return is_empty(b, operand); })) {
     if (const Value value = expand_empty_operand(b, node); value != kNoValue) return value;
@@ -141,7 +150,9 @@ Value expand_composite(Builder& b, const Node& node) {
       const Value value = node.op == Op::Reduce ? expand_reduce(b, node) : kNoValue;
       return value != kNoValue ? value : flatten_region(b, node);
     }
-    case Op::Fold: return product(pick(b.dims(node.operands[0]), node.list())) == 1 ? b.reshape(node.operands[0], node.type.dims) : kNoValue;
+    case Op::Fold:
+      return product(pick(b.dims(node.operands[0]), node.list())) == 1 ? b.reshape(node.operands[0], node.type.dims)
+                                                                       : kNoValue;
     case Op::Scan: return expand_scan(b, node);
     case Op::ReduceWindow: return expand_reduce_window(b, node);
     case Op::SelectAndScatter: return expand_select_and_scatter(b, node);

@@ -50,9 +50,10 @@ Values join_all(Builder& b, const Values& parts, const std::vector<Type>& types)
 Value split_variadic(Builder& b, const Node& node) {
   const Graph& region = node.region();
   const Values inputs = split_all(b, sublist(node.operands, 0, length(node.results())));
-  const ir::Region real_region = b.region(scalar_types(b, concat(inputs, inputs)), [&](Builder& inner, const Values& all) {
-    return split_all(inner, inner.inline_call(region, join_all(inner, all, region.parameter_types())));
-  });
+  const ir::Region real_region =
+      b.region(scalar_types(b, concat(inputs, inputs)), [&](Builder& inner, const Values& all) {
+        return split_all(inner, inner.inline_call(region, join_all(inner, all, region.parameter_types())));
+      });
   const Value split = b.add_like(with_regions(node, {real_region}), split_all(b, node.operands), {});
   return b.tuple(join_all(b, b.results(split), node.results()));
 }
@@ -62,7 +63,9 @@ bool adds_parts(const Graph& region) {
   const Node& root = region[region.results[0]];
   const auto adds = [&](int index, Op part) {
     const Node& sum = region[root.operands[index]];
-    const auto is_part = [&](Value value) { return region[value].op == part && region[value].operands[0] < region.parameter_count; };
+    const auto is_part = [&](Value value) {
+      return region[value].op == part && region[value].operands[0] < region.parameter_count;
+    };
     return sum.op == Op::Add && sum.operands[0] != sum.operands[1] && std::ranges::all_of(sum.operands, is_part);
   };
   return root.op == Op::Complex && adds(0, Op::Real) && adds(1, Op::Imag);
@@ -74,8 +77,11 @@ Value scatter(Builder& b, const Node& node) {
   ir::Attributes attributes = *node.attributes;
   attributes.lists[ir::indexing::kWindowAxes].push_back(b.rank(node.operands[2]));
   const Values operands = {as_pairs(b, node.operands[0]), node.operands[1], as_pairs(b, node.operands[2])};
-  attributes.regions = {b.region(scalar_types(b, {operands[0], operands[2]}), [&](Builder& inner, const Values& all) { return Values{adds ? inner.add(Op::Add, all) : all[1]}; })};
-  return b.tuple({b.reinterpret(b.result(b.add(Op::Scatter, operands, std::move(attributes), {}), 0), node.results()[0])});
+  attributes.regions = {b.region(scalar_types(b, {operands[0], operands[2]}), [&](Builder& inner, const Values& all) {
+    return Values{adds ? inner.add(Op::Add, all) : all[1]};
+  })};
+  return b.tuple(
+      {b.reinterpret(b.result(b.add(Op::Scatter, operands, std::move(attributes), {}), 0), node.results()[0])});
 }
 
 Value dot(Builder& b, const Node& node) {
@@ -86,8 +92,10 @@ Value dot(Builder& b, const Node& node) {
 }
 
 Value convert(Builder& b, Value x, DType target) {
-  const Parts z = is_complex(b, x) ? parts_of(b, x) : Parts{{&b, x}, Expr{&b, b.splat(b.type(x).with(ir::real_type(target)), 0)}};
-  return ir::is_complex(target) ? joined(b, {z.re.to(ir::real_type(target)), z.im.to(ir::real_type(target))}) : z.re.to(target);
+  const Parts z =
+      is_complex(b, x) ? parts_of(b, x) : Parts{{&b, x}, Expr{&b, b.splat(b.type(x).with(ir::real_type(target)), 0)}};
+  return ir::is_complex(target) ? joined(b, {z.re.to(ir::real_type(target)), z.im.to(ir::real_type(target))})
+                                : z.re.to(target);
 }
 
 Value elementwise(Builder& b, const Node& node) {
@@ -95,7 +103,8 @@ Value elementwise(Builder& b, const Node& node) {
   switch (node.op) {
     case Op::Complex: {
       const Node& second = b[node.operands[1]];
-      return source.op == Op::Real && second.op == Op::Imag && source.operands == second.operands ? source.operands[0] : kNoValue;
+      return source.op == Op::Real && second.op == Op::Imag && source.operands == second.operands ? source.operands[0]
+                                                                                                  : kNoValue;
     }
     case Op::Real:
     case Op::Imag: return source.op == Op::Complex ? source.operands[static_cast<int>(node.op == Op::Imag)] : kNoValue;
@@ -120,13 +129,17 @@ Value elementwise(Builder& b, const Node& node) {
 Parts parts_of(Builder& b, Value z) { return {{&b, b.add(Op::Real, {z})}, {&b, b.add(Op::Imag, {z})}}; }
 
 Value expand_complex(Builder& b, const Node& node) {
-  if (!ir::is_complex(node.type.dtype) && std::ranges::none_of(node.operands, [&](Value operand) { return is_complex(b, operand); })) return kNoValue;
+  if (!ir::is_complex(node.type.dtype) &&
+      std::ranges::none_of(node.operands, [&](Value operand) { return is_complex(b, operand); }))
+    return kNoValue;
   if (ir::has_trait(node.op, ir::kElementwise)) return elementwise(b, node);
   const Type part = node.type.with(ir::real_type(node.type.dtype));
   switch (node.op) {
     case Op::Constant: {
       if (node.type.elements() != 1) return kNoValue;
-      const auto component = [&](int index) { return b.splat_bits(part, node.attributes->literal->bits(part.dtype, index)); };
+      const auto component = [&](int index) {
+        return b.splat_bits(part, node.attributes->literal->bits(part.dtype, index));
+      };
       return b.add(Op::Complex, {component(0), component(1)});
     }
     case Op::Iota: return b.convert(b.iota(part, node.number()), node.type.dtype);
@@ -136,9 +149,11 @@ Value expand_complex(Builder& b, const Node& node) {
     case Op::Dot: return dot(b, node);
     case Op::Fold:
     case Op::Scan:
-      if (static_cast<Op>(node.number(ir::fold::kCombiner)) != Op::Add) unsupported("only a sum can fold complex numbers");
+      if (static_cast<Op>(node.number(ir::fold::kCombiner)) != Op::Add)
+        unsupported("only a sum can fold complex numbers");
       return on_each_part(b, node);
-    case Op::Reshape: return b[node.operands[0]].op == Op::Complex ? on_each_part(b, node) : b.reinterpret(node.operands[0], node.type);
+    case Op::Reshape:
+      return b[node.operands[0]].op == Op::Complex ? on_each_part(b, node) : b.reinterpret(node.operands[0], node.type);
     default: return ir::has_trait(node.op, ir::kMovement) ? on_each_part(b, node) : kNoValue;
   }
 }

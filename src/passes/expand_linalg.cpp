@@ -1,4 +1,5 @@
-// The routines take one form of each op. Small matrices are unrolled instead, so that they fuse into their kernel or loop.
+// The routines take one form of each op. Small matrices are unrolled instead, so that they fuse into their kernel or
+// loop.
 
 #include <cmath>
 
@@ -14,7 +15,9 @@ using Grid = std::vector<std::vector<Expr>>;
 
 Value transposed(Builder& b, Value x) { return b.move_axis(x, b.rank(x) - 1, b.rank(x) - 2); }
 
-bool is_small(const Type& type, int64_t limit) { return ir::is_float(type.dtype) && std::max(type.dims.back(), type.dims[type.rank() - 2]) <= limit; }
+bool is_small(const Type& type, int64_t limit) {
+  return ir::is_float(type.dtype) && std::max(type.dims.back(), type.dims[type.rank() - 2]) <= limit;
+}
 
 /// Each entry keeps the batch axes, and two of size 1.
 Grid entries_of(Builder& b, Value matrix) {
@@ -60,8 +63,11 @@ Value unrolled_solve(Builder& b, const Node& node) {
   for (int64_t step = 0; step < size; ++step) {
     const int64_t i = place(step);
     Expr row{&b, b.slice_axis(node.operands[1], axis, i, i + 1)};
-    const auto factor = [&](int64_t j) { return row.wrap(b.broadcast(a[i][j], row.type().dims, sequence(0, axis + 2))); };
-    for (int64_t earlier = 0; earlier < step; ++earlier) row = row - factor(place(earlier)) * row.wrap(rows[place(earlier)]);
+    const auto factor = [&](int64_t j) {
+      return row.wrap(b.broadcast(a[i][j], row.type().dims, sequence(0, axis + 2)));
+    };
+    for (int64_t earlier = 0; earlier < step; ++earlier)
+      row = row - factor(place(earlier)) * row.wrap(rows[place(earlier)]);
     rows[i] = node.number(ir::solve::kUnitDiagonal) != 0 ? row : row / factor(i);
   }
   return b.concatenate(rows, axis);
@@ -71,7 +77,9 @@ Value unrolled_lu(Builder& b, const Node& node) {
   Grid a = entries_of(b, node.operands[0]);
   const int64_t rows = length(a);
   const int64_t columns = length(a[0]);
-  const auto number = [&](int64_t value) { return a[0][0].wrap(b.splat(a[0][0].type().with(DType::I32), static_cast<double>(value))); };
+  const auto number = [&](int64_t value) {
+    return a[0][0].wrap(b.splat(a[0][0].type().with(DType::I32), static_cast<double>(value)));
+  };
   // An extra column carries each row's first position through the swaps.
   for (int64_t i = 0; i < rows; ++i) a[i].push_back(number(i));
   Grid swaps(1);
@@ -101,13 +109,15 @@ Value unrolled_lu(Builder& b, const Node& node) {
     order[0].push_back(row.back());
     row.pop_back();
   }
-  return b.tuple({assemble(b, a, node.results()[0].dims), assemble(b, swaps, node.results()[1].dims), assemble(b, order, node.results()[2].dims)});
+  return b.tuple({assemble(b, a, node.results()[0].dims), assemble(b, swaps, node.results()[1].dims),
+                  assemble(b, order, node.results()[2].dims)});
 }
 
 }  // namespace
 
 Value expand_cholesky(Builder& b, const Node& node) {
-  if (node.number() != 0) return transposed(b, b.add(Op::Cholesky, {transposed(b, node.operands[0])}, std::vector<Dims>{{0}}));
+  if (node.number() != 0)
+    return transposed(b, b.add(Op::Cholesky, {transposed(b, node.operands[0])}, std::vector<Dims>{{0}}));
   return is_small(node.type, kLargestUnrolled) ? unrolled_cholesky(b, node) : kNoValue;
 }
 
@@ -115,7 +125,8 @@ Value expand_triangular_solve(Builder& b, const Node& node) {
   using namespace ir::solve;
   Value a = node.operands[0];
   const bool left = node.number(kLeftSide) != 0;
-  if (left && node.number(kTranspose) == ir::kNoTranspose) return is_small(b.type(a), kLargestUnrolled) ? unrolled_solve(b, node) : kNoValue;
+  if (left && node.number(kTranspose) == ir::kNoTranspose)
+    return is_small(b.type(a), kLargestUnrolled) ? unrolled_solve(b, node) : kNoValue;
   if (node.number(kTranspose) == ir::kAdjoint && ir::is_complex(node.type.dtype)) {
     const Parts parts = parts_of(b, a);
     a = b.add(Op::Complex, {parts.re, -parts.im});
@@ -123,14 +134,16 @@ Value expand_triangular_solve(Builder& b, const Node& node) {
   // x a = b is transpose(a) transpose(x) = transpose(b).
   const bool flip = left == (node.number(kTranspose) != ir::kNoTranspose);
   const auto lower = static_cast<int64_t>((node.number(kLower) != 0) != flip);
-  const Value x = b.add(Op::TriangularSolve, {flip ? transposed(b, a) : a, left ? node.operands[1] : transposed(b, node.operands[1])},
+  const Value x = b.add(Op::TriangularSolve,
+                        {flip ? transposed(b, a) : a, left ? node.operands[1] : transposed(b, node.operands[1])},
                         {{1}, {lower}, node.list(kUnitDiagonal), {ir::kNoTranspose}});
   return left ? x : transposed(b, x);
 }
 
 Value expand_lu(Builder& b, const Node& node) {
   const std::vector<Type>& types = node.results();
-  if (types[0].elements() == 0) return b.tuple({node.operands[0], b.splat(types[1], 0), b.iota(types[2], types[2].rank() - 1)});
+  if (types[0].elements() == 0)
+    return b.tuple({node.operands[0], b.splat(types[1], 0), b.iota(types[2], types[2].rank() - 1)});
   return is_small(types[0], kLargestUnrolledLu) ? unrolled_lu(b, node) : kNoValue;
 }
 

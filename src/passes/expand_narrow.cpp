@@ -19,24 +19,30 @@ Expr operand_for(Op op, Expr x, size_t position) {
 }  // namespace
 
 Value expand_narrow(Builder& b, const Node& node) {
-  if (node.op == Op::Iota && widened(node.type.dtype) != node.type.dtype) return b.convert(b.iota(node.type.with(DType::I64), node.number()), node.type.dtype);
-  const bool computes = ir::has_trait(node.op, ir::kElementwise) ? node.op != Op::Convert && node.op != Op::Bitcast && node.op != Op::Select
-                                                                 : node.op == Op::Fold || node.op == Op::Cholesky || node.op == Op::TriangularSolve || node.op == Op::Lu;
-  if (node.op == Op::Scatter && widened(b.dtype(node.operands[node.results().size()])) != b.dtype(node.operands[node.results().size()])) {
+  if (node.op == Op::Iota && widened(node.type.dtype) != node.type.dtype)
+    return b.convert(b.iota(node.type.with(DType::I64), node.number()), node.type.dtype);
+  const bool computes =
+      ir::has_trait(node.op, ir::kElementwise)
+          ? node.op != Op::Convert && node.op != Op::Bitcast && node.op != Op::Select
+          : node.op == Op::Fold || node.op == Op::Cholesky || node.op == Op::TriangularSolve || node.op == Op::Lu;
+  if (node.op == Op::Scatter &&
+      widened(b.dtype(node.operands[node.results().size()])) != b.dtype(node.operands[node.results().size()])) {
     Values operands = node.operands;
     operands[node.results().size()] = b.convert(operands[node.results().size()], DType::I32);
     return b.add_like(node, operands, {});
   }
   if (node.op == Op::Gather || node.op == Op::DynamicSlice || node.op == Op::DynamicUpdate) {
     Values operands = node.operands;
-    for (size_t i = node.op == Op::DynamicUpdate ? 2 : 1; i < operands.size(); ++i) operands[i] = b.convert(operands[i], widened(b.dtype(operands[i])));
+    for (size_t i = node.op == Op::DynamicUpdate ? 2 : 1; i < operands.size(); ++i)
+      operands[i] = b.convert(operands[i], widened(b.dtype(operands[i])));
     return operands == node.operands ? kNoValue : b.add_like(node, operands, node.type);
   }
   if (!computes) return kNoValue;
   const DType dtype = b.dtype(node.operands[0]);
   if (widened(dtype) == dtype) return kNoValue;
   const Expr x{&b, node.operands[0]};
-  if ((node.op == Op::Neg || node.op == Op::Abs) && ir::is_float(dtype) && ir::info(dtype).specials == ir::Specials::Ieee) {
+  if ((node.op == Op::Neg || node.op == Op::Abs) && ir::is_float(dtype) &&
+      ir::info(dtype).specials == ir::Specials::Ieee) {
     const uint64_t sign = uint64_t{1} << (ir::info(dtype).bits - 1);
     const Expr bits = bits_of(x);
     return (node.op == Op::Neg ? bits ^ bits.like_bits(sign) : bits & bits.like_bits(sign - 1)).as(dtype);

@@ -19,7 +19,8 @@ Pair threefry(Pair key, Pair x) {
   for (int round = 0; round < 20; ++round) {
     x[0] = x[0] + x[1];
     x[1] = x[1].apply(Op::Rotl, x[1].like(kRotations[round % 8])) ^ x[0];
-    if (const int injection = (round + 1) / 4; round % 4 == 3) x = {x[0] + keys[injection % 3], x[1] + (keys[(injection + 1) % 3] + injection)};
+    if (const int injection = (round + 1) / 4; round % 4 == 3)
+      x = {x[0] + keys[injection % 3], x[1] + (keys[(injection + 1) % 3] + injection)};
   }
   return x;
 }
@@ -37,7 +38,8 @@ std::array<Expr, 4> philox(Pair key, std::array<Expr, 4> x) {
 /// The layout of counters and outputs is XLA's, so that the bits are too.
 class Generator {
  public:
-  Generator(Builder& b, Value state, Type output) : b_(b), state_(state), output_(std::move(output)), wide_(ir::info(output_.dtype).bits == 64) {}
+  Generator(Builder& b, Value state, Type output)
+      : b_(b), state_(state), output_(std::move(output)), wide_(ir::info(output_.dtype).bits == 64) {}
 
   Values run_threefry() const {
     Dims dims = output_.dims.empty() ? Dims{1} : output_.dims;
@@ -53,7 +55,8 @@ class Generator {
     if (wide_) return {state, finish(whole(bits[0], bits[1]))};
     dims.erase(dims.begin() + axis + 1);
     dims[axis] *= 2;
-    return {state, finish(b_.slice_axis(b_.reshape(b_.concatenate({bits[0], bits[1]}, axis + 1), dims), axis, 0, size))};
+    return {state,
+            finish(b_.slice_axis(b_.reshape(b_.concatenate({bits[0], bits[1]}, axis + 1), dims), axis, 0, size))};
   }
 
   Values run_philox() const {
@@ -65,22 +68,32 @@ class Generator {
       return Pair{low, word(high_word, shape) + (low < steps).to(DType::U64)};
     };
     const Pair counter = advanced(dims, counting(dims));
-    const auto bits = philox(halves(word(0, dims)), {halves(counter[0])[0], halves(counter[0])[1], halves(counter[1])[0], halves(counter[1])[1]});
-    const Values columns = wide_ ? Values{whole(bits[0], bits[1]), whole(bits[2], bits[3])} : Values{bits[0], bits[1], bits[2], bits[3]};
+    const auto bits = philox(halves(word(0, dims)), {halves(counter[0])[0], halves(counter[0])[1],
+                                                     halves(counter[1])[0], halves(counter[1])[1]});
+    const Values columns =
+        wide_ ? Values{whole(bits[0], bits[1]), whole(bits[2], bits[3])} : Values{bits[0], bits[1], bits[2], bits[3]};
     const Value stream = b_.reshape(b_.concatenate(columns, 1), {blocks * length(columns)});
     const Pair next = advanced({1}, word(0, {1}).like(static_cast<double>(blocks)));
-    return {with_counter(high_word > 0 ? Values{next[0], next[1]} : Values{next[0]}), finish(b_.slice_axis(stream, 0, 0, output_.elements()))};
+    return {with_counter(high_word > 0 ? Values{next[0], next[1]} : Values{next[0]}),
+            finish(b_.slice_axis(stream, 0, 0, output_.elements()))};
   }
 
  private:
-  Expr word(int64_t index, const Dims& dims) const { return {&b_, b_.broadcast(b_.reshape(b_.slice_axis(state_, 0, index, index + 1), {}), dims)}; }
+  Expr word(int64_t index, const Dims& dims) const {
+    return {&b_, b_.broadcast(b_.reshape(b_.slice_axis(state_, 0, index, index + 1), {}), dims)};
+  }
   Expr counting(const Dims& dims) const { return {&b_, b_.reshape(b_.iota({DType::U64, {product(dims)}}, 0), dims)}; }
 
   Value with_counter(const Values& counter) const {
-    return b_.concatenate(concat(concat({word(0, {1})}, counter), {b_.slice_axis(state_, 0, 1 + length(counter), b_.dims(state_)[0])}), 0);
+    return b_.concatenate(
+        concat(concat({word(0, {1})}, counter), {b_.slice_axis(state_, 0, 1 + length(counter), b_.dims(state_)[0])}),
+        0);
   }
 
-  Value finish(Value bits) const { return b_.reshape(b_.bitcast(b_.convert(bits, ir::unsigned_type(ir::info(output_.dtype).bits)), output_.dtype), output_.dims); }
+  Value finish(Value bits) const {
+    return b_.reshape(b_.bitcast(b_.convert(bits, ir::unsigned_type(ir::info(output_.dtype).bits)), output_.dtype),
+                      output_.dims);
+  }
 
   Builder& b_;
   Value state_;
@@ -99,7 +112,8 @@ Value expand_threefry(Builder& b, const Node& node) {
 Value expand_random_bits(Builder& b, const Node& node) {
   const Type& state = node.results()[0];
   const Type& output = node.results()[1];
-  require(state.rank() == 1 && ir::info(state.dtype).bits >= 32 && state.bytes() >= 16 && state.bytes() % 8 == 0, "{} cannot be the state", state);
+  require(state.rank() == 1 && ir::info(state.dtype).bits >= 32 && state.bytes() >= 16 && state.bytes() % 8 == 0,
+          "{} cannot be the state", state);
   require(output.dtype != DType::Bool && !ir::is_complex(output.dtype), "cannot make {}", output);
   const Generator generator(b, b.reinterpret(node.operands[0], {DType::U64, {state.bytes() / 8}}), output);
   const Values results = node.number() == ir::kThreefryRng ? generator.run_threefry() : generator.run_philox();

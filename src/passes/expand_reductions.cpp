@@ -25,10 +25,12 @@ std::optional<std::array<double, 2>> run_on_order(const Graph& region, std::arra
       values.emplace_back(kind, values[node.operands[0]].second != 0 ? x : y);
     } else {
       const std::array truths = {x == y, x != y, x < y, x <= y};
-      values.emplace_back(Kind::Truth, logic ? (node.op == Op::And ? x * y : x + y) != 0 : truths[static_cast<int>(node.op) - static_cast<int>(Op::Eq)]);
+      values.emplace_back(Kind::Truth, logic ? (node.op == Op::And ? x * y : x + y) != 0
+                                             : truths[static_cast<int>(node.op) - static_cast<int>(Op::Eq)]);
     }
   }
-  if (values[region.results[0]].first != Kind::Value || values[region.results[1]].first != Kind::Position) return std::nullopt;
+  if (values[region.results[0]].first != Kind::Value || values[region.results[1]].first != Kind::Position)
+    return std::nullopt;
   return std::array{values[region.results[0]].second, values[region.results[1]].second};
 }
 
@@ -42,7 +44,9 @@ bool keeps_extreme(const Graph& region, Op extreme, bool has_nan) {
     if (std::isnan(x) ? std::isnan(y) || !has_nan : std::isnan(y) && !has_nan) continue;
     const bool first = std::isnan(x) || (x == y ? at == 0 : extreme == Op::Max ? x > y : x < y);
     const auto got = run_on_order(region, {x, at, y, 1 - at});
-    if (!got || (*got)[1] != (first ? at : 1 - at) || !((*got)[0] == (first ? x : y) || (std::isnan((*got)[0]) && std::isnan(first ? x : y)))) return false;
+    if (!got || (*got)[1] != (first ? at : 1 - at) ||
+        !((*got)[0] == (first ? x : y) || (std::isnan((*got)[0]) && std::isnan(first ? x : y))))
+      return false;
   }
   return true;
 }
@@ -52,15 +56,20 @@ Value expand_arg_extreme(Builder& b, const Node& node) {
   const Expr x{&b, node.operands[0]};
   const Expr positions = x.wrap(node.operands[1]);
   const Node& source = b[positions].op == Op::Broadcast ? b[b[positions].operands[0]] : b[positions];
-  if (source.op != Op::Iota || !ir::is_integer(positions.dtype()) || ir::is_complex(x.dtype()) || ir::splat_bits(b.graph(), node.operands[3]) != 0 ||
+  if (source.op != Op::Iota || !ir::is_integer(positions.dtype()) || ir::is_complex(x.dtype()) ||
+      ir::splat_bits(b.graph(), node.operands[3]) != 0 ||
       static_cast<uint64_t>(source.type.dims[source.number()] - 1) > ir::highest_bits(positions.dtype())) {
     return kNoValue;
   }
   for (const Op extreme : {Op::Max, Op::Min}) {
-    if (!is_identity(b, node.operands[2], extreme) || !keeps_extreme(node.region(), extreme, ir::is_float(x.dtype()))) continue;
+    if (!is_identity(b, node.operands[2], extreme) || !keeps_extreme(node.region(), extreme, ir::is_float(x.dtype())))
+      continue;
     const Value best = b.fold(extreme, x, node.list());
-    const Expr hit = eq(x, x.wrap(b.broadcast(best, x.type().dims, other_axes(x.type().rank(), node.list())))) | is_nan(x);
-    return b.tuple({best, b.fold(Op::Min, select(hit, positions, positions.like_bits(ir::highest_bits(positions.dtype()))), node.list())});
+    const Expr hit =
+        eq(x, x.wrap(b.broadcast(best, x.type().dims, other_axes(x.type().rank(), node.list())))) | is_nan(x);
+    return b.tuple(
+        {best, b.fold(Op::Min, select(hit, positions, positions.like_bits(ir::highest_bits(positions.dtype()))),
+                      node.list())});
   }
   return kNoValue;
 }
@@ -71,7 +80,8 @@ bool is_identity(const Builder& b, Value value, Op combiner) {
   const DType dtype = b.dtype(value);
   if (!ir::is_complex(dtype)) return ir::splat_bits(b.graph(), value) == ir::identity_bits(combiner, dtype);
   const Node& node = b[value];
-  return combiner == Op::Add && node.op == Op::Constant && node.attributes->literal->bits(ir::real_type(dtype), 0) == 0 &&
+  return combiner == Op::Add && node.op == Op::Constant &&
+         node.attributes->literal->bits(ir::real_type(dtype), 0) == 0 &&
          node.attributes->literal->bits(ir::real_type(dtype), 1) == 0;
 }
 
@@ -87,7 +97,9 @@ Value expand_reduce(Builder& b, const Node& node) {
   const std::optional<Op> combiner = ir::combiner_of(node.region());
   if (!combiner || (ir::is_complex(node.results()[0].dtype) && combiner != Op::Add)) return kNoValue;
   const Value total = b.fold(*combiner, node.operands[0], node.list());
-  return b.tuple({is_identity(b, node.operands[1], *combiner) ? total : b.add(*combiner, {b.broadcast(node.operands[1], dims), total})});
+  return b.tuple({is_identity(b, node.operands[1], *combiner)
+                      ? total
+                      : b.add(*combiner, {b.broadcast(node.operands[1], dims), total})});
 }
 
 }  // namespace hotforge::passes

@@ -53,7 +53,9 @@ class KeyFinder {
   std::optional<Key> key_of(const Node& less) const {
     if (less.op != Op::Lt) return std::nullopt;
     const Value left = less.operands[0];
-    if ((sides_[left] != kFirst && sides_[left] != kSecond) || swapped_[left] != plain_[less.operands[1]] || ir::is_complex(comparator_.type(left).dtype)) return std::nullopt;
+    if ((sides_[left] != kFirst && sides_[left] != kSecond) || swapped_[left] != plain_[less.operands[1]] ||
+        ir::is_complex(comparator_.type(left).dtype))
+      return std::nullopt;
     return Key{left, sides_[left] == kSecond};
   }
 
@@ -116,7 +118,8 @@ Value order_by_network(Builder& b, const Graph& comparator, const Values& rows) 
     const Expr high = own.wrap(take(inner, all[0], maximum(own, partner)));
     const auto before = [&](Value first, Value second) {
       Values pairs;
-      for (size_t i = 1; i < all.size(); ++i) append(pairs, Values{take(inner, all[i], first), take(inner, all[i], second)});
+      for (size_t i = 1; i < all.size(); ++i)
+        append(pairs, Values{take(inner, all[i], first), take(inner, all[i], second)});
       return own.wrap(inner.map(comparator, pairs)[0]);
     };
     const Expr wrong_way = before(high, low);
@@ -136,7 +139,8 @@ Value expand_sort(Builder& b, const Node& node) {
   Values rows = node.operands;
   for (Value& row : rows) row = b.move_axis(row, axis, last);
   const std::vector<KeyFinder::Key> keys = KeyFinder(node.region()).find();
-  const Value order = keys.empty() ? order_by_network(b, node.region(), rows) : order_by_keys(b, node.region(), keys, rows);
+  const Value order =
+      keys.empty() ? order_by_network(b, node.region(), rows) : order_by_keys(b, node.region(), keys, rows);
   for (Value& row : rows) row = b.move_axis(take(b, row, order), last, axis);
   return b.tuple(rows);
 }

@@ -4,7 +4,8 @@ namespace hotforge::passes {
 namespace {
 
 /// A running reduction in log n steps, each combining with a shifted copy.
-Values scan_by_doubling(Builder& b, Values values, const Values& identities, int64_t axis, bool reverse, FunctionRef<Values(const Values&)> combine) {
+Values scan_by_doubling(Builder& b, Values values, const Values& identities, int64_t axis, bool reverse,
+                        FunctionRef<Values(const Values&)> combine) {
   const Dims dims = b.dims(values[0]);
   for (int64_t shift = 1; shift < dims[axis]; shift *= 2) {
     Dims low(dims.size(), 0);
@@ -60,9 +61,11 @@ Value spread_to_chosen(Builder& b, const Node& node, Value chosen) {
     covered.push_back(counts[axis] * sizes[axis]);
     rest.push_back(node.type.dims[axis] - covered.back());
   }
-  const Expr places{&b, b.broadcast(b.reshape(b.iota({b.dtype(chosen), {product(sizes)}}, 0), sizes), split, place_axes)};
+  const Expr places{&b,
+                    b.broadcast(b.reshape(b.iota({b.dtype(chosen), {product(sizes)}}, 0), sizes), split, place_axes)};
   const Expr initial = places.wrap(b.broadcast(node.operands[2], split));
-  const Expr combined = places.wrap(b.map(node.region(1), {initial, b.broadcast(node.operands[1], split, window_axes)})[0]);
+  const Expr combined =
+      places.wrap(b.map(node.region(1), {initial, b.broadcast(node.operands[1], split, window_axes)})[0]);
   const Value result = select(eq(places, places.wrap(b.broadcast(chosen, split, window_axes))), combined, initial);
   return b.pad(b.reshape(result, covered), node.operands[2], Dims(sizes.size(), 0), rest);
 }
@@ -75,12 +78,15 @@ Value expand_scan(Builder& b, const Node& node) {
   const auto combiner = static_cast<Op>(node.number(ir::scan::kCombiner));
   const bool wraps = combiner == Op::Add || combiner == Op::Mul;
   if (ir::is_complex(dtype)) return kNoValue;
-  if (dtype == DType::Bool || !(wraps || combiner == Op::Max || combiner == Op::Min) || (dtype == DType::U64 && !wraps)) {
+  if (dtype == DType::Bool || !(wraps || combiner == Op::Max || combiner == Op::Min) ||
+      (dtype == DType::U64 && !wraps)) {
     const Value identity = b.splat_bits({dtype, {}}, ir::identity_bits(combiner, dtype));
     return scan_by_doubling(b, {x}, {identity}, node.number(ir::scan::kAxis), node.number(ir::scan::kReverse) != 0,
                             [&](const Values& pair) { return Values{b.add(combiner, pair)}; })[0];
   }
-  const DType running = ir::is_float(dtype) ? std::max(dtype, DType::F32) : ir::byte_size(dtype) == 8 || (dtype == DType::U32 && !wraps) ? DType::I64 : DType::I32;
+  const DType running = ir::is_float(dtype)                                            ? std::max(dtype, DType::F32)
+                        : ir::byte_size(dtype) == 8 || (dtype == DType::U32 && !wraps) ? DType::I64
+                                                                                       : DType::I32;
   return running == dtype ? kNoValue : b.convert(b.add_like(node, {x.to(running)}, {}), dtype);
 }
 
@@ -97,15 +103,20 @@ Value expand_reduce_window(Builder& b, const Node& node) {
   if (const std::optional<Cumulative> cumulative = match_cumulative(node, b.dims(inputs[0]))) {
     const std::optional<Op> combiner = ir::combiner_of(node.region());
     if (combiner && is_identity(b, initial[0], *combiner)) {
-      return b.tuple({b.add(Op::Scan, inputs, {{cumulative->axis}, {static_cast<int64_t>(*combiner)}, {static_cast<int64_t>(cumulative->reverse)}})});
+      return b.tuple({b.add(
+          Op::Scan, inputs,
+          {{cumulative->axis}, {static_cast<int64_t>(*combiner)}, {static_cast<int64_t>(cumulative->reverse)}})});
     }
-    return b.tuple(scan_by_doubling(b, inputs, initial, cumulative->axis, cumulative->reverse, [&](const Values& pairs) { return b.map(node.region(), pairs); }));
+    return b.tuple(scan_by_doubling(b, inputs, initial, cumulative->axis, cumulative->reverse,
+                                    [&](const Values& pairs) { return b.map(node.region(), pairs); }));
   }
   for (int64_t i = 0; i < count; ++i) {
-    inputs[i] = b.add(Op::Windows, {pad_for_window(b, inputs[i], initial[i], node.list(kPadding), node.list(kBaseDilations))},
-                      {node.list(kSizes), node.list(kStrides), node.list(kDilations)});
+    inputs[i] =
+        b.add(Op::Windows, {pad_for_window(b, inputs[i], initial[i], node.list(kPadding), node.list(kBaseDilations))},
+              {node.list(kSizes), node.list(kStrides), node.list(kDilations)});
   }
-  return b.add(Op::Reduce, concat(inputs, initial), ir::Attributes{{sequence(rank, 2 * rank)}, node.attributes->regions}, {});
+  return b.add(Op::Reduce, concat(inputs, initial),
+               ir::Attributes{{sequence(rank, 2 * rank)}, node.attributes->regions}, {});
 }
 
 Value expand_select_and_scatter(Builder& b, const Node& node) {
@@ -115,21 +126,29 @@ Value expand_select_and_scatter(Builder& b, const Node& node) {
   if (b.type(node.operands[1]).elements() == 0) return b.broadcast(initial, node.type.dims);
   const Dims ones(rank, 1);
   const Dims& sizes = node.list(kSizes);
-  const auto windows = [&](Value x, Value fill) { return b.add(Op::Windows, {pad_for_window(b, x, fill, node.list(kPadding), ones)}, {sizes, node.list(kStrides), ones}); };
+  const auto windows = [&](Value x, Value fill) {
+    return b.add(Op::Windows, {pad_for_window(b, x, fill, node.list(kPadding), ones)},
+                 {sizes, node.list(kStrides), ones});
+  };
   const DType index = node.type.elements() <= INT32_MAX ? DType::I32 : DType::I64;
   const auto numbered = [&](const Dims& dims) { return b.reshape(b.iota({index, {product(dims)}}, 0), dims); };
   const bool tiles = sizes == node.list(kStrides) && all_equal(node.list(kPadding), 0);
   const Value none = b.splat({index, {}}, -1);
   const Value values = windows(node.operands[0], initial);
-  const Value positions = tiles ? b.broadcast(numbered(sizes), b.dims(values), sequence(rank, 2 * rank)) : windows(numbered(node.type.dims), none);
+  const Value positions = tiles ? b.broadcast(numbered(sizes), b.dims(values), sequence(rank, 2 * rank))
+                                : windows(numbered(node.type.dims), none);
 
   // This relies on Reduce visiting a window in order.
-  const ir::Region choose = b.region(scalar_types(b, {values, none, values, none}), [&](Builder& inner, const Values& all) {
-    const auto arg = [&](int i) { return Expr{&inner, all[i]}; };
-    const Expr keep = (arg(3) < 0) | ((arg(1) >= 0) & arg(0).wrap(inner.inline_call(node.region(0), {all[0], all[2]})[0]));
-    return Values{select(keep, arg(0), arg(2)), select(keep, arg(1), arg(3))};
-  });
-  const Value chosen = b.result(b.add(Op::Reduce, {values, positions, initial, none}, ir::Attributes{{sequence(rank, 2 * rank)}, {choose}}, {}), 1);
+  const ir::Region choose =
+      b.region(scalar_types(b, {values, none, values, none}), [&](Builder& inner, const Values& all) {
+        const auto arg = [&](int i) { return Expr{&inner, all[i]}; };
+        const Expr keep =
+            (arg(3) < 0) | ((arg(1) >= 0) & arg(0).wrap(inner.inline_call(node.region(0), {all[0], all[2]})[0]));
+        return Values{select(keep, arg(0), arg(2)), select(keep, arg(1), arg(3))};
+      });
+  const Value chosen = b.result(
+      b.add(Op::Reduce, {values, positions, initial, none}, ir::Attributes{{sequence(rank, 2 * rank)}, {choose}}, {}),
+      1);
   if (tiles) return spread_to_chosen(b, node, chosen);
   const Value scattered = b.add(Op::Scatter, {b.broadcast(initial, {node.type.elements()}), chosen, node.operands[1]},
                                 ir::Attributes{{{}, {0}, {}, {}, {0}, {rank}}, {node.attributes->regions[1]}}, {});
@@ -143,7 +162,8 @@ Value expand_convolution(Builder& b, const Node& node) {
   const Dims& kernel_order = node.list(kKernel);
   const int64_t rank = length(input_order);
   const int64_t spatial = rank - 2;
-  Dims padding(2 * rank, 0), dilations(rank, 1), sizes(rank, 1), strides(rank, 1), spacing(rank, 1), reversed, window_axes;
+  Dims padding(2 * rank, 0), dilations(rank, 1), sizes(rank, 1), strides(rank, 1), spacing(rank, 1), reversed,
+      window_axes;
   for (int64_t i = 0; i < spatial; ++i) {
     const int64_t axis = input_order[i + 1];
     for (int side = 0; side < 2; ++side) padding[2 * axis + side] = node.list(kPadding)[2 * i + side];
@@ -154,11 +174,14 @@ Value expand_convolution(Builder& b, const Node& node) {
     window_axes.push_back(rank + axis);
     if (node.list(kReversal)[i] != 0) reversed.push_back(kernel_order[i + 1]);
   }
-  const Value padded = pad_for_window(b, node.operands[0], b.splat({b.dtype(node.operands[0]), {}}, 0), padding, dilations);
-  Value patches = b.transpose(b.add(Op::Windows, {padded}, {sizes, strides, spacing}), join(input_order, window_axes, {rank + input_order[0], rank + input_order.back()}));
+  const Value padded =
+      pad_for_window(b, node.operands[0], b.splat({b.dtype(node.operands[0]), {}}, 0), padding, dilations);
+  Value patches = b.transpose(b.add(Op::Windows, {padded}, {sizes, strides, spacing}),
+                              join(input_order, window_axes, {rank + input_order[0], rank + input_order.back()}));
   Value kernel = b.transpose(b.reverse(node.operands[1], reversed), kernel_order);
 
-  // patches: [batch groups, batch, positions..., feature groups, features, window...]; kernel: [features, window..., groups, outputs]
+  // patches: [batch groups, batch, positions..., feature groups, features, window...]; kernel: [features, window...,
+  // groups, outputs]
   const int64_t batch_groups = node.number(kBatchGroups);
   const int64_t feature_groups = node.number(kFeatureGroups);
   const int64_t groups = batch_groups * feature_groups;
@@ -171,8 +194,12 @@ Value expand_convolution(Builder& b, const Node& node) {
   // The sum runs in the kernel's memory order.
   Dims contracted = sequence(0, rank - 1);
   std::ranges::sort(contracted, {}, [&](int64_t axis) { return kernel_order[axis]; });
-  const Value result = b.add(Op::Dot, {patches, kernel}, {{batch_groups > 1 ? 0 : rank - 1}, {rank - 1}, pick(sequence(rank, 2 * rank - 1), contracted), contracted}, node.type);
-  return b.transpose(b.reshape(b.move_axis(result, 0, rank - 1), join(positions, {outputs})), inverse_permutation(node.list(kOutput)));
+  const Value result =
+      b.add(Op::Dot, {patches, kernel},
+            {{batch_groups > 1 ? 0 : rank - 1}, {rank - 1}, pick(sequence(rank, 2 * rank - 1), contracted), contracted},
+            node.type);
+  return b.transpose(b.reshape(b.move_axis(result, 0, rank - 1), join(positions, {outputs})),
+                     inverse_permutation(node.list(kOutput)));
 }
 
 }  // namespace hotforge::passes

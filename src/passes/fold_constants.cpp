@@ -10,22 +10,26 @@ namespace {
 constexpr int64_t kLargestFolded = 512;
 
 bool can_fold(const Graph& graph, const Node& node) {
-  const bool plain = ir::has_trait(node.op, ir::kElementwise) || ir::has_trait(node.op, ir::kMovement) || node.op == Op::Constant ||
-                     node.op == Op::Iota || node.op == Op::Fold || node.op == Op::Dot || node.op == Op::Reinterpret;
+  const bool plain = ir::has_trait(node.op, ir::kElementwise) || ir::has_trait(node.op, ir::kMovement) ||
+                     node.op == Op::Constant || node.op == Op::Iota || node.op == Op::Fold || node.op == Op::Dot ||
+                     node.op == Op::Reinterpret;
   return plain && node.type.elements() <= kLargestFolded && !ir::is_complex(node.type.dtype) &&
-         std::ranges::all_of(node.operands, [&](Value operand) { return graph.type(operand).elements() <= kLargestFolded; });
+         std::ranges::all_of(node.operands,
+                             [&](Value operand) { return graph.type(operand).elements() <= kLargestFolded; });
 }
 
 Value add_literal(Builder& b, const Type& type, const ir::Literal& literal) {
   const int64_t size = ir::byte_size(type.dtype);
-  const bool uniform = type.elements() > 0 && std::memcmp(literal.data(), literal.data() + size, literal.size() - size) == 0;
+  const bool uniform =
+      type.elements() > 0 && std::memcmp(literal.data(), literal.data() + size, literal.size() - size) == 0;
   return uniform ? b.splat_bits(type, literal.bits(type.dtype)) : b.constant(type, literal.data());
 }
 
 void fold(Graph& graph, const Evaluator& evaluator, PassStats& stats) {
   std::vector<bool> known(graph.size());
   for (Value value = 0; value < graph.size(); ++value) {
-    known[value] = std::ranges::all_of(graph[value].operands, [&](Value operand) { return known[operand]; }) && can_fold(graph, graph[value]);
+    known[value] = std::ranges::all_of(graph[value].operands, [&](Value operand) { return known[operand]; }) &&
+                   can_fold(graph, graph[value]);
   }
   // The known values that something else reads, looking through broadcasts, which cost nothing.
   std::vector<bool> wanted(graph.size());

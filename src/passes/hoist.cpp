@@ -13,7 +13,8 @@ constexpr int64_t kLargeArray = 16384;
 /// Rebuilds a loop or a branch around a new list of captured values.
 class Recapture {
  public:
-  Recapture(Builder& outer, const Node& node) : outer_(outer), node_(node), first_operand_(node.op == Op::Case ? 1 : 0) {
+  Recapture(Builder& outer, const Node& node)
+      : outer_(outer), node_(node), first_operand_(node.op == Op::Case ? 1 : 0) {
     for (int64_t i = 0; node.op == Op::While && i < length(node.results()); ++i) {
       if (node.region(1).results[i] != i) carries_.push_back(i);
     }
@@ -27,9 +28,11 @@ class Recapture {
     for (size_t i = 0; i < outside.size(); ++i) {
       Builder inner(outer_.graph().types(operands));
       const Values results = rebuild(inner, node_.region(static_cast<int64_t>(i)), outside[i]);
-      attributes.regions.push_back(std::make_shared<const Graph>(inner.finish(node_.op == Op::While && i == 1 ? pick(results, carries_) : results)));
+      attributes.regions.push_back(std::make_shared<const Graph>(
+          inner.finish(node_.op == Op::While && i == 1 ? pick(results, carries_) : results)));
     }
-    if (node_.op == Op::Case) return outer_.add(Op::Case, concat({node_.operands[0]}, operands), std::move(attributes), {});
+    if (node_.op == Op::Case)
+      return outer_.add(Op::Case, concat({node_.operands[0]}, operands), std::move(attributes), {});
     const Value loop = outer_.add(Op::While, operands, std::move(attributes), {});
     Values results = sublist(node_.operands, 0, length(node_.results()));
     for (int64_t i = 0; i < length(carries_); ++i) results[carries_[i]] = outer_.result(loop, i);
@@ -46,7 +49,9 @@ class Recapture {
   bool may_move(const Node& node) const {
     if (node_.op != Op::While || node.op == Op::While || node.op == Op::Case || node.op == Op::CustomCall) return false;
     if (!ir::has_trait(node.op, ir::kElementwise) || node.type.elements() < kLargeArray) return true;
-    return ir::info(node.op).cost > 2 || std::ranges::any_of(node.operands, [&](Value operand) { return outer_[operand].op != Op::Broadcast && outer_[operand].op != Op::Iota; });
+    return ir::info(node.op).cost > 2 || std::ranges::any_of(node.operands, [&](Value operand) {
+             return outer_[operand].op != Op::Broadcast && outer_[operand].op != Op::Iota;
+           });
   }
 
   void capture(Value value) {
@@ -89,7 +94,9 @@ class Recapture {
   Values rebuild(Builder& inner, const Graph& region, const std::vector<Value>& outside) const {
     std::vector<Value> mapped(region.size());
     for (Value i = 0; i < length(carries_); ++i) mapped[carries_[i]] = i;
-    const auto inside = [&](Value value) { return outside[value] != kNoValue ? bring_in(inner, outside[value]) : mapped[value]; };
+    const auto inside = [&](Value value) {
+      return outside[value] != kNoValue ? bring_in(inner, outside[value]) : mapped[value];
+    };
     for (Value value = region.parameter_count; value < region.size(); ++value) {
       if (outside[value] != kNoValue) continue;
       Node node = region[value];

@@ -12,16 +12,22 @@ Value swap_operands(Builder& b, const Node& transpose, const Node& dot) {
   const int64_t batch = length(dot.list(kLhsBatch));
   const int64_t middle = b.rank(dot.operands[0]) - length(dot.list(kLhsContract));
   const int64_t rank = dot.type.rank();
-  if (transpose.list().back() != middle - 1 || middle == batch || middle == rank || dot.type.dims[middle - 1] < 8) return kNoValue;
-  const Value swapped = b.add(Op::Dot, {dot.operands[1], dot.operands[0]}, {dot.list(kRhsBatch), dot.list(kLhsBatch), dot.list(kRhsContract), dot.list(kLhsContract)}, dot.type);
-  return b.transpose(swapped, pick(inverse_permutation(join(sequence(0, batch), sequence(middle, rank), sequence(batch, middle))), transpose.list()));
+  if (transpose.list().back() != middle - 1 || middle == batch || middle == rank || dot.type.dims[middle - 1] < 8)
+    return kNoValue;
+  const Value swapped =
+      b.add(Op::Dot, {dot.operands[1], dot.operands[0]},
+            {dot.list(kRhsBatch), dot.list(kLhsBatch), dot.list(kRhsContract), dot.list(kLhsContract)}, dot.type);
+  return b.transpose(
+      swapped, pick(inverse_permutation(join(sequence(0, batch), sequence(middle, rank), sequence(batch, middle))),
+                    transpose.list()));
 }
 
 /// The permutation of a transpose that is worth delaying. One of an argument is not: it costs the same anywhere.
 const Dims* delayed_order(const Builder& b, Value value) {
   const Node& node = b[value];
-  const bool worthwhile = node.op == Op::Transpose && node.type.elements() >= kLeastElements && b[node.operands[0]].op != Op::Parameter &&
-                          b[node.operands[0]].op != Op::Result && b[node.operands[0]].op != Op::Windows;
+  const bool worthwhile = node.op == Op::Transpose && node.type.elements() >= kLeastElements &&
+                          b[node.operands[0]].op != Op::Parameter && b[node.operands[0]].op != Op::Result &&
+                          b[node.operands[0]].op != Op::Windows;
   return worthwhile ? &node.list() : nullptr;
 }
 
@@ -38,7 +44,8 @@ Value delay_past_elementwise(Builder& b, const Node& node) {
   const Dims dims = pick(node.type.dims, inverse_permutation(*order));
   for (const Value operand : node.operands) {
     const Node& source = b[operand];
-    operands.push_back(source.op == Op::Transpose ? source.operands[0] : b.broadcast(source.operands[0], dims, pick(*order, source.list())));
+    operands.push_back(source.op == Op::Transpose ? source.operands[0]
+                                                  : b.broadcast(source.operands[0], dims, pick(*order, source.list())));
   }
   return b.transpose(b.add_like(node, operands, node.type), *order);
 }
@@ -57,11 +64,14 @@ Value delay_past(Builder& b, const Node& node, const Dims& order) {
 Value improve(Builder& b, const Node& node) {
   if (node.operands.empty() || ir::is_complex(node.type.dtype)) return kNoValue;
   const Node& inner = b[node.operands[0]];
-  if (node.op == Op::Transpose && inner.op == Op::Transpose) return b.transpose(inner.operands[0], pick(inner.list(), node.list()));
+  if (node.op == Op::Transpose && inner.op == Op::Transpose)
+    return b.transpose(inner.operands[0], pick(inner.list(), node.list()));
   if (node.op == Op::Transpose && inner.op == Op::Dot) return swap_operands(b, node, inner);
   if (ir::has_trait(node.op, ir::kElementwise)) return delay_past_elementwise(b, node);
   if (node.op == Op::Fold) return simplify_movement(b, node);
-  const Dims* order = node.op == Op::Pad || node.op == Op::Slice || node.op == Op::Windows ? delayed_order(b, node.operands[0]) : nullptr;
+  const Dims* order = node.op == Op::Pad || node.op == Op::Slice || node.op == Op::Windows
+                          ? delayed_order(b, node.operands[0])
+                          : nullptr;
   return order != nullptr ? delay_past(b, node, *order) : kNoValue;
 }
 

@@ -1,3 +1,5 @@
+#include <bit>
+
 #include "ir/view.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
@@ -22,16 +24,24 @@ struct Operand {
 class ProductLowering {
  public:
   ProductLowering(Builder& b, const Node& node, Isa isa)
-      : b_(b), node_(node), isa_(isa), lhs_(operand(0)), rhs_(operand(1)), depth_(product(pick(b.dims(lhs_.value), lhs_.contracted))) {}
+      : b_(b),
+        node_(node),
+        isa_(isa),
+        lhs_(operand(0)),
+        rhs_(operand(1)),
+        depth_(product(pick(b.dims(lhs_.value), lhs_.contracted))) {}
 
   Value run() {
     const int64_t rows = lhs_.free_size;
     const int64_t columns = rhs_.free_size;
     const bool narrow = std::min(rows, columns) <= 4 && depth_ <= 8;
-    if (!ir::is_float(node_.type.dtype) || depth_ == 1 || narrow || rows * columns == 1 || rows * columns * depth_ <= kTinyProduct) return as_fold();
+    if (!ir::is_float(node_.type.dtype) || depth_ == 1 || narrow || rows * columns == 1 ||
+        rows * columns * depth_ <= kTinyProduct)
+      return as_fold();
     if (columns == 1) std::swap(lhs_, rhs_);
     // A vector times a matrix: packing pays only if it can leave a loop.
-    if (lhs_.free_size == 1 && !(is_invariant(rhs_) && depth_ * rhs_.free_size >= kLargeMatrix && rhs_.free_size >= 16)) {
+    if (lhs_.free_size == 1 &&
+        !(is_invariant(rhs_) && depth_ * rhs_.free_size >= kLargeMatrix && rhs_.free_size >= 16)) {
       if (columns == 1) std::swap(lhs_, rhs_);
       return as_fold();
     }
@@ -61,7 +71,8 @@ class ProductLowering {
     const int64_t kept = node_.type.rank();
     const Dims dims = join(node_.type.dims, sizes(lhs_, lhs_.contracted));
     const auto places = [&](const Operand& x, int64_t first_free) {
-      const Dims targets = join(sequence(0, batch), sequence(first_free, first_free + length(x.free)), sequence(kept, length(dims)));
+      const Dims targets =
+          join(sequence(0, batch), sequence(first_free, first_free + length(x.free)), sequence(kept, length(dims)));
       return pick(targets, inverse_permutation(join(x.batch, x.free, x.contracted)));
     };
     const Dims lhs_places = places(lhs_, batch);
@@ -80,7 +91,9 @@ class ProductLowering {
   /// A small result over a long depth gives threads nothing to share, unless the depth is cut.
   Value split_depth() const {
     if (depth_ < 4096 || node_.type.elements() > 8192 || product(sizes(lhs_, lhs_.batch)) > 1) return kNoValue;
-    const auto first = std::ranges::find_if(lhs_.contracted, [&](int64_t axis) { return b_.dims(lhs_.value)[axis] > 1; }) - lhs_.contracted.begin();
+    const auto first =
+        std::ranges::find_if(lhs_.contracted, [&](int64_t axis) { return b_.dims(lhs_.value)[axis] > 1; }) -
+        lhs_.contracted.begin();
     const int64_t size = b_.dims(lhs_.value)[lhs_.contracted[first]];
     int64_t pieces = std::min<int64_t>(16, depth_ / 1024);
     while (size % pieces != 0) --pieces;
@@ -106,7 +119,8 @@ class ProductLowering {
     if (!view.pick(rhs_.free).is_contiguous() || view.pick(rhs_.contracted).merged().sizes.size() > 1) return false;
     const int64_t row_bytes = rhs_.free_size * ir::byte_size(node_.type.dtype);
     const bool dense = view.pick(join(rhs_.contracted, rhs_.free)).is_contiguous();
-    return (dense && row_bytes <= 256) || row_bytes * depth_ <= (16 << 10) || (lhs_.free_size <= 16 && !is_invariant(rhs_));
+    return (dense && row_bytes <= 256) || row_bytes * depth_ <= (16 << 10) ||
+           (lhs_.free_size <= 16 && !is_invariant(rhs_));
   }
 
   /// With its axes in this order, the right operand can be read even if its view has to be stored after all.
@@ -115,7 +129,8 @@ class ProductLowering {
     if (std::ranges::is_sorted(order)) return kNoValue;
     const int64_t batch = length(rhs_.batch);
     return b_.add(Op::Dot, {lhs_.value, b_.transpose(rhs_.value, order)},
-                  {lhs_.batch, sequence(0, batch), lhs_.contracted, sequence(batch, batch + length(rhs_.contracted))}, node_.type);
+                  {lhs_.batch, sequence(0, batch), lhs_.contracted, sequence(batch, batch + length(rhs_.contracted))},
+                  node_.type);
   }
 
   Value packed() const {
@@ -123,7 +138,8 @@ class ProductLowering {
     const int64_t panel = std::min(round_up(rhs_.free_size, lanes), lanes * product_tile_vectors(vector_bytes(isa_)));
     const Value packed = b_.add(Op::Pack, {rhs_.value}, {rhs_.batch, rhs_.contracted, {panel}});
     const Type type{node_.type.dtype, join(sizes(lhs_, lhs_.batch), sizes(lhs_, lhs_.free), sizes(rhs_, rhs_.free))};
-    return b_.reshape(b_.add(Op::PackedDot, {lhs_.value, packed}, {lhs_.batch, lhs_.contracted}, type), node_.type.dims);
+    return b_.reshape(b_.add(Op::PackedDot, {lhs_.value, packed}, {lhs_.batch, lhs_.contracted}, type),
+                      node_.type.dims);
   }
 
   Builder& b_;
@@ -149,11 +165,43 @@ Value split_fold(Builder& b, const Node& node) {
   return b.fold(combiner, partial, sublist(axes, 0, cut + 1));
 }
 
+/// Many updates to a small array go to several private copies of it, which threads share and a fold combines.
+Value split_scatter(Builder& b, const Node& node) {
+  using namespace ir::indexing;
+  constexpr int64_t kManyUpdates = 1 << 16;
+  const std::optional<Op> combiner = ir::combiner_of(node.region());
+  if (!combiner || !node.list(kOperandBatch).empty() || contains(node.list(kWindowAxes), 0) ||
+      node.number(kVectorAxis) == 0)
+    return kNoValue;
+  const Type& type = node.results()[0];
+  const Type& updates = b.type(node.operands[2]);
+  if (updates.elements() < kManyUpdates) return kNoValue;
+  int64_t copies = std::clamp<int64_t>(
+      static_cast<int64_t>(std::bit_floor<uint64_t>(updates.elements() / (8 * type.elements()))), 1, 16);
+  while (updates.dims[0] % copies != 0) --copies;
+  if (copies == 1) return kNoValue;
+  const auto cut = [&](Value x) {
+    return b.reshape(x, join({copies, b.dims(x)[0] / copies}, sublist(b.dims(x), 1, b.rank(x))));
+  };
+  ir::Attributes attributes = *node.attributes;
+  for (Dims& axes : attributes.lists) {
+    for (int64_t& axis : axes) ++axis;
+  }
+  attributes.lists[kOperandBatch] = attributes.lists[kIndexBatch] = {0};
+  const Values operands = {
+      b.splat_bits({type.dtype, join({copies}, type.dims)}, ir::identity_bits(*combiner, type.dtype)),
+      cut(node.operands[1]), cut(node.operands[2])};
+  return b.tuple({b.add(
+      *combiner, {node.operands[0],
+                  b.fold(*combiner, b.result(b.add(Op::Scatter, operands, std::move(attributes), {}), 0), {0})})});
+}
+
 }  // namespace
 
 PassStats lower_products(Graph& graph, const PassOptions& options) {
   return rewrite(graph, [&](Builder& b, const Node& node) {
     if (node.op == Op::Dot) return ProductLowering(b, node, options.isa).run();
+    if (node.op == Op::Scatter) return split_scatter(b, node);
     return node.op == Op::Fold ? split_fold(b, node) : kNoValue;
   });
 }

@@ -19,10 +19,14 @@ struct Row {
 };
 
 template <PassStats (*kRun)(Graph&)>
-PassStats plain(Graph& graph, const PassOptions&) { return kRun(graph); }
+PassStats plain(Graph& graph, const PassOptions&) {
+  return kRun(graph);
+}
 
 template <Op... kOps>
-bool is_one_of(const Node& node) { return ((node.op == kOps) || ...); }
+bool is_one_of(const Node& node) {
+  return ((node.op == kOps) || ...);
+}
 
 bool always(const Node&) { return true; }
 
@@ -36,7 +40,7 @@ constexpr auto kRows = std::to_array<Row>({
     {"reduce-strength", is_one_of<Op::Div, Op::Rem, Op::Pow, Op::Shl>, plain<reduce_strength>},
     {"hoist", is_one_of<Op::While, Op::Case>, plain<hoist>},
     {"layout", is_one_of<Op::Transpose>, plain<improve_layout>},
-    {"lower-products", is_one_of<Op::Dot, Op::Fold>, lower_products},
+    {"lower-products", is_one_of<Op::Dot, Op::Fold, Op::Scatter>, lower_products},
     {"contract", is_one_of<Op::Mul>, plain<contract_multiplies>},
 });
 

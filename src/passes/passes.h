@@ -32,7 +32,7 @@ PassStats hoist(ir::Graph& graph);
 /// Removes transposes of computed arrays, or delays them in the hope that they cancel.
 PassStats improve_layout(ir::Graph& graph);
 
-/// Picks the form of each product, and cuts long sums into chunks. This fixes their order of summation.
+/// Picks the form of each product, and cuts long folds and scatters into chunks. This fixes their order of summation.
 PassStats lower_products(ir::Graph& graph, const PassOptions& options);
 
 /// Fuses each multiply whose only user is a sum into an FMA.

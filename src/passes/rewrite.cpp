@@ -18,7 +18,8 @@ Graph rebuild(const Graph& graph, const ir::Rule& rule, Value first_invariant, P
     if (node.has_regions()) {
       std::vector<ir::Region> regions;
       for (const ir::Region& region : node.attributes->regions) {
-        const Value invariant = node.op == Op::While ? static_cast<Value>(node.results().size()) : region->parameter_count;
+        const Value invariant =
+            node.op == Op::While ? static_cast<Value>(node.results().size()) : region->parameter_count;
         regions.push_back(std::make_shared<const Graph>(rebuild(*region, rule, invariant, stats)));
       }
       node = with_regions(std::move(node), std::move(regions));
@@ -78,16 +79,19 @@ Node with_regions(Node node, std::vector<ir::Region> regions) {
   return node;
 }
 
-Values counted_loop(Builder& b, int64_t trips, const Values& values, size_t carries, FunctionRef<Values(Builder&, Value, const Values&)> body) {
+Values counted_loop(Builder& b, int64_t trips, const Values& values, size_t carries,
+                    FunctionRef<Values(Builder&, Value, const Values&)> body) {
   const Values operands = concat({b.splat({DType::I32, {}}, 0)}, values);
   const std::vector<Type> types = b.graph().types(operands);
   ir::Attributes attributes;
-  attributes.regions.push_back(b.region(types, [&](Builder& inner, const Values& all) { return Values{Expr{&inner, all[0]} < trips}; }));
+  attributes.regions.push_back(
+      b.region(types, [&](Builder& inner, const Values& all) { return Values{Expr{&inner, all[0]} < trips}; }));
   attributes.regions.push_back(b.region(types, [&](Builder& inner, const Values& all) {
     const Values next = body(inner, all[0], sublist(all, 1, length(all)));
     return concat({Expr{&inner, all[0]} + 1}, next);
   }));
-  return sublist(b.results(b.add(Op::While, operands, std::move(attributes), {})), 1, static_cast<int64_t>(carries) + 1);
+  return sublist(b.results(b.add(Op::While, operands, std::move(attributes), {})), 1,
+                 static_cast<int64_t>(carries) + 1);
 }
 
 std::vector<Type> scalar_types(const Builder& b, const Values& values) {

@@ -29,7 +29,8 @@ std::vector<bool> find_live(const Graph& graph);
 Node with_regions(Node node, std::vector<ir::Region> regions);
 
 /// Adds a While that runs `body(builder, counter, values)` `trips` times; the first `carries` values change.
-Values counted_loop(Builder& b, int64_t trips, const Values& values, size_t carries, FunctionRef<Values(Builder&, Value, const Values&)> body);
+Values counted_loop(Builder& b, int64_t trips, const Values& values, size_t carries,
+                    FunctionRef<Values(Builder&, Value, const Values&)> body);
 
 /// Types of rank 0 with the dtypes of `values`.
 std::vector<Type> scalar_types(const Builder& b, const Values& values);

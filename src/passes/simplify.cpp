@@ -13,7 +13,8 @@ bool is_widening(DType from, DType to) {
   const ir::DTypeInfo& source = ir::info(from);
   const ir::DTypeInfo& target = ir::info(to);
   if (from == DType::Bool) return ir::is_integer(to) || to == DType::F32 || to == DType::F64;
-  if (ir::is_integer(from) && ir::is_integer(to)) return target.bits > source.bits && (ir::is_signed(to) || ir::is_unsigned(from));
+  if (ir::is_integer(from) && ir::is_integer(to))
+    return target.bits > source.bits && (ir::is_signed(to) || ir::is_unsigned(from));
   return ir::is_float(from) && (to == DType::F64 || (to == DType::F32 && from < to));
 }
 
@@ -24,7 +25,9 @@ Value apply_before_broadcast(Builder& b, const Node& node) {
     const Node& broadcast = b[operand];
     if (broadcast.op != Op::Broadcast) return kNoValue;
     if (shape == nullptr || shape->list().empty()) shape = &broadcast;
-    if (!broadcast.list().empty() && (broadcast.list() != shape->list() || b.dims(broadcast.operands[0]) != b.dims(shape->operands[0]))) return kNoValue;
+    if (!broadcast.list().empty() &&
+        (broadcast.list() != shape->list() || b.dims(broadcast.operands[0]) != b.dims(shape->operands[0])))
+      return kNoValue;
   }
   if (shape == nullptr || node.op == Op::Complex) return kNoValue;
   Values sources;
@@ -41,7 +44,9 @@ Value select_inside_update(Builder& b, const Node& node) {
     const Node& update = b[node.operands[side]];
     if (update.op != Op::DynamicUpdate || update.operands[0] != node.operands[3 - side]) continue;
     const Values starts = sublist(update.operands, 2, length(update.operands));
-    const auto window = [&](Value x) { return b.add(Op::DynamicSlice, concat({x}, starts), std::vector<Dims>{b.dims(update.operands[1])}); };
+    const auto window = [&](Value x) {
+      return b.add(Op::DynamicSlice, concat({x}, starts), std::vector<Dims>{b.dims(update.operands[1])});
+    };
     Values choice = {window(node.operands[0]), window(update.operands[0]), window(update.operands[0])};
     choice[side] = update.operands[1];
     return b.add(Op::DynamicUpdate, concat({update.operands[0], b.add(Op::Select, choice)}, starts));
@@ -66,7 +71,8 @@ Value simplify_unary(Builder& b, const Node& node) {
   if (node.op == Op::Neg || node.op == Op::Not) return source;
   if (node.op == Op::Abs) return x;
   if (node.op == Op::Bitcast) return b.bitcast(source, node.type.dtype);
-  return node.op == Op::Convert && is_widening(b.dtype(source), inner.type.dtype) ? b.convert(source, node.type.dtype) : kNoValue;
+  return node.op == Op::Convert && is_widening(b.dtype(source), inner.type.dtype) ? b.convert(source, node.type.dtype)
+                                                                                  : kNoValue;
 }
 
 Value simplify_binary(Builder& b, const Node& node) {
@@ -74,7 +80,8 @@ Value simplify_binary(Builder& b, const Node& node) {
   const DType dtype = b.dtype(x);
   const bool exact = dtype <= DType::U64;
   if (x == node.operands[1] && exact) {
-    if (ir::is_comparison(node.op)) return b.splat(node.type, static_cast<double>(node.op == Op::Eq || node.op == Op::Le));
+    if (ir::is_comparison(node.op))
+      return b.splat(node.type, static_cast<double>(node.op == Op::Eq || node.op == Op::Le));
     if (node.op == Op::And || node.op == Op::Or || node.op == Op::Max || node.op == Op::Min) return x;
     if (node.op == Op::Sub || node.op == Op::Xor) return b.splat(node.type, 0);
   }
@@ -104,7 +111,8 @@ bool is_cheap(const Graph& branch) {
   int64_t cost = 0;
   for (Value value = branch.parameter_count; value < branch.size(); ++value) {
     const Node& node = branch[value];
-    const bool plain = node.op == Op::Constant || ir::has_trait(node.op, ir::kElementwise) || ir::has_trait(node.op, ir::kMovement);
+    const bool plain =
+        node.op == Op::Constant || ir::has_trait(node.op, ir::kElementwise) || ir::has_trait(node.op, ir::kMovement);
     if (!plain || node.type.elements() > kSmallArray) return false;
     cost += ir::info(node.op).cost;
   }
@@ -118,20 +126,30 @@ Value simplify_case(Builder& b, const Node& node) {
   if (const std::optional<uint64_t> index = last == 0 ? 0 : ir::splat_bits(b.graph(), node.operands[0])) {
     return b.tuple(b.inline_call(node.region(static_cast<int64_t>(std::min(*index, last))), captured));
   }
-  const auto is_small = [](const Type& type) { return type.elements() > 0 && type.elements() <= kSmallArray && !ir::is_complex(type.dtype); };
-  if (last > 1 || !is_cheap(node.region(0)) || !is_cheap(node.region(1)) || !std::ranges::all_of(node.results(), is_small)) return kNoValue;
+  const auto is_small = [](const Type& type) {
+    return type.elements() > 0 && type.elements() <= kSmallArray && !ir::is_complex(type.dtype);
+  };
+  if (last > 1 || !is_cheap(node.region(0)) || !is_cheap(node.region(1)) ||
+      !std::ranges::all_of(node.results(), is_small))
+    return kNoValue;
   const Node& index = b[node.operands[0]];
-  const Value second = index.op == Op::Convert && b.dtype(index.operands[0]) == DType::Bool ? index.operands[0] : Value{ne(Expr{&b, node.operands[0]}, 0)};
+  const Value second = index.op == Op::Convert && b.dtype(index.operands[0]) == DType::Bool
+                           ? index.operands[0]
+                           : Value{ne(Expr{&b, node.operands[0]}, 0)};
   Values results = b.inline_call(node.region(0), captured);
   const Values others = b.inline_call(node.region(1), captured);
-  for (size_t i = 0; i < results.size(); ++i) results[i] = b.add(Op::Select, {b.broadcast(second, b.dims(results[i])), others[i], results[i]});
+  for (size_t i = 0; i < results.size(); ++i)
+    results[i] = b.add(Op::Select, {b.broadcast(second, b.dims(results[i])), others[i], results[i]});
   return b.tuple(results);
 }
 
 }  // namespace
 
 Value simplify_arithmetic(Builder& b, const Node& node) {
-  const Value simpler = node.op == Op::Select ? simplify_select(b, node) : node.operands.size() == 1 ? simplify_unary(b, node) : node.operands.size() == 2 ? simplify_binary(b, node) : kNoValue;
+  const Value simpler = node.op == Op::Select       ? simplify_select(b, node)
+                        : node.operands.size() == 1 ? simplify_unary(b, node)
+                        : node.operands.size() == 2 ? simplify_binary(b, node)
+                                                    : kNoValue;
   return simpler != kNoValue ? simpler : apply_before_broadcast(b, node);
 }
 

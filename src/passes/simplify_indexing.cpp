@@ -24,18 +24,23 @@ std::optional<Values> single_start(Builder& b, const Node& node, Value indices) 
   const Dims& map = node.list(kIndexMap);
   if (b.type(indices).elements() != length(map) || map.empty()) return std::nullopt;
   Values starts(b.rank(node.operands[0]), b.splat({b.dtype(indices), {}}, 0));
-  for (int64_t i = 0; i < length(map); ++i) starts[map[i]] = b.reshape(b.slice_axis(b.reshape(indices, {length(map)}), 0, i, i + 1), {});
+  for (int64_t i = 0; i < length(map); ++i)
+    starts[map[i]] = b.reshape(b.slice_axis(b.reshape(indices, {length(map)}), 0, i, i + 1), {});
   return starts;
 }
 
 Value simplify_gather(Builder& b, const Node& node) {
-  const std::optional<Values> starts = contains(node.list(kSliceSizes), 0) ? std::nullopt : single_start(b, node, node.operands[1]);
+  const std::optional<Values> starts =
+      contains(node.list(kSliceSizes), 0) ? std::nullopt : single_start(b, node, node.operands[1]);
   if (!starts) return kNoValue;
-  return b.reshape(b.add(Op::DynamicSlice, concat({node.operands[0]}, *starts), std::vector<Dims>{node.list(kSliceSizes)}), node.type.dims);
+  return b.reshape(
+      b.add(Op::DynamicSlice, concat({node.operands[0]}, *starts), std::vector<Dims>{node.list(kSliceSizes)}),
+      node.type.dims);
 }
 
 Value simplify_scatter(Builder& b, const Node& node) {
-  const std::optional<Values> starts = node.results().size() == 1 ? single_start(b, node, node.operands[1]) : std::nullopt;
+  const std::optional<Values> starts =
+      node.results().size() == 1 ? single_start(b, node, node.operands[1]) : std::nullopt;
   if (!starts) return kNoValue;
   const Value target = node.operands[0];
   const Dims& dims = b.dims(target);
@@ -49,7 +54,8 @@ Value simplify_scatter(Builder& b, const Node& node) {
   }
   const Value old = b.add(Op::DynamicSlice, concat({target}, *starts), std::vector<Dims>{sizes});
   const Value combined = b.map(node.region(), {old, b.reshape(node.operands[2], sizes)})[0];
-  return b.tuple({b.add(Op::DynamicUpdate, concat({target, b.add(Op::Select, {b.broadcast(inside, sizes), combined, old})}, *starts))});
+  return b.tuple({b.add(Op::DynamicUpdate,
+                        concat({target, b.add(Op::Select, {b.broadcast(inside, sizes), combined, old})}, *starts))});
 }
 
 }  // namespace

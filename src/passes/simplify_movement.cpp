@@ -35,12 +35,14 @@ Value simplify_reshape(Builder& b, const Node& node, const Node& inner) {
 Value simplify_broadcast(Builder& b, const Node& node, const Node& inner) {
   if (inner.type.elements() == 1 && inner.type.rank() == 0 && node.type.rank() > 0) return kNoValue;
   if (contains(inner.type.dims, 1)) return rebroadcast(b, node, sequence(0, node.type.rank()), node.type.dims);
-  if (inner.type.elements() == node.type.elements() && std::ranges::is_sorted(node.list())) return b.reshape(node.operands[0], node.type.dims);
+  if (inner.type.elements() == node.type.elements() && std::ranges::is_sorted(node.list()))
+    return b.reshape(node.operands[0], node.type.dims);
   return inner.op == Op::Broadcast ? rebroadcast(b, inner, node.list(), node.type.dims) : kNoValue;
 }
 
 Value simplify_transpose(Builder& b, const Node& node, const Node& inner) {
-  if (std::ranges::is_sorted(pick(node.list(), long_axes(node.type.dims)))) return b.reshape(node.operands[0], node.type.dims);
+  if (std::ranges::is_sorted(pick(node.list(), long_axes(node.type.dims))))
+    return b.reshape(node.operands[0], node.type.dims);
   if (inner.op == Op::Transpose) return b.transpose(inner.operands[0], pick(inner.list(), node.list()));
   if (inner.op == Op::Iota) return b.iota(node.type, index_of(node.list(), inner.number()));
   if (inner.op != Op::Broadcast) return kNoValue;
@@ -64,7 +66,8 @@ Value simplify_slice(Builder& b, const Node& node, const Node& inner) {
   }
   if (inner.op == Op::Broadcast && pick(inner.type.dims, inner.list()) == b.dims(inner.operands[0])) {
     const Dims& axes = inner.list();
-    return b.broadcast(b.slice(inner.operands[0], pick(start, axes), pick(limit, axes), pick(strides, axes)), node.type.dims, axes);
+    return b.broadcast(b.slice(inner.operands[0], pick(start, axes), pick(limit, axes), pick(strides, axes)),
+                       node.type.dims, axes);
   }
   constexpr size_t kLongestSearch = 64;
   if (inner.op != Op::Concatenate || inner.operands.size() > kLongestSearch) return kNoValue;
@@ -97,7 +100,8 @@ Value simplify_movement(Builder& b, const Node& node) {
   if (node.operands.empty() || node.type.elements() == 0) return kNoValue;
   const Node& inner = b[node.operands[0]];
   const bool only_moves = ir::is_reindexing(node.op) || node.op == Op::DynamicSlice || node.op == Op::Gather;
-  if (only_moves && inner.op == Op::Broadcast && inner.list().empty()) return b.broadcast(inner.operands[0], node.type.dims);
+  if (only_moves && inner.op == Op::Broadcast && inner.list().empty())
+    return b.broadcast(inner.operands[0], node.type.dims);
   switch (node.op) {
     case Op::Reshape: return simplify_reshape(b, node, inner);
     case Op::Broadcast: return simplify_broadcast(b, node, inner);

@@ -33,7 +33,9 @@ Value reduce(Builder& b, const Node& node) {
   }
   if (!ir::is_float(x.dtype())) return kNoValue;
   // Only the inverse of a power of two is exact.
-  if (int exponent = 0; node.op == Op::Div && std::abs(std::frexp(*constant, &exponent)) == 0.5 && std::abs(exponent) < 100) return x * (1 / *constant);
+  if (int exponent = 0;
+      node.op == Op::Div && std::abs(std::frexp(*constant, &exponent)) == 0.5 && std::abs(exponent) < 100)
+    return x * (1 / *constant);
   if (node.op != Op::Pow) return kNoValue;
   if (constant == 1) return x;
   if (constant == 2) return x * x;

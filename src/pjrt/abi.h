@@ -10,11 +10,11 @@
 #define PJRT_API_MINOR 93
 
 #define PJRT_OPAQUE(name) typedef struct PJRT_##name PJRT_##name;
-#define PJRT_STRUCT(name, ...)             \
-  typedef struct PJRT_##name {             \
-    size_t struct_size;                    \
-    PJRT_Extension_Base* extension_start;  \
-    __VA_ARGS__                            \
+#define PJRT_STRUCT(name, ...)            \
+  typedef struct PJRT_##name {            \
+    size_t struct_size;                   \
+    PJRT_Extension_Base* extension_start; \
+    __VA_ARGS__                           \
   } PJRT_##name;
 
 // clang-format off

@@ -19,12 +19,34 @@ namespace {
 
 using ir::DType;
 
-constexpr std::array<PJRT_Buffer_Type, ir::kDTypeCount> kBufferTypes = {
-    PJRT_Buffer_Type_PRED, PJRT_Buffer_Type_S2, PJRT_Buffer_Type_S4, PJRT_Buffer_Type_S8, PJRT_Buffer_Type_S16, PJRT_Buffer_Type_S32, PJRT_Buffer_Type_S64,
-    PJRT_Buffer_Type_U2, PJRT_Buffer_Type_U4, PJRT_Buffer_Type_U8, PJRT_Buffer_Type_U16, PJRT_Buffer_Type_U32, PJRT_Buffer_Type_U64,
-    PJRT_Buffer_Type_F4E2M1FN, PJRT_Buffer_Type_F8E3M4, PJRT_Buffer_Type_F8E4M3, PJRT_Buffer_Type_F8E4M3B11FNUZ, PJRT_Buffer_Type_F8E4M3FN,
-    PJRT_Buffer_Type_F8E4M3FNUZ, PJRT_Buffer_Type_F8E5M2, PJRT_Buffer_Type_F8E5M2FNUZ, PJRT_Buffer_Type_F8E8M0FNU, PJRT_Buffer_Type_F16,
-    PJRT_Buffer_Type_BF16, PJRT_Buffer_Type_F32, PJRT_Buffer_Type_F64, PJRT_Buffer_Type_C64, PJRT_Buffer_Type_C128};
+constexpr std::array<PJRT_Buffer_Type, ir::kDTypeCount> kBufferTypes = {PJRT_Buffer_Type_PRED,
+                                                                        PJRT_Buffer_Type_S2,
+                                                                        PJRT_Buffer_Type_S4,
+                                                                        PJRT_Buffer_Type_S8,
+                                                                        PJRT_Buffer_Type_S16,
+                                                                        PJRT_Buffer_Type_S32,
+                                                                        PJRT_Buffer_Type_S64,
+                                                                        PJRT_Buffer_Type_U2,
+                                                                        PJRT_Buffer_Type_U4,
+                                                                        PJRT_Buffer_Type_U8,
+                                                                        PJRT_Buffer_Type_U16,
+                                                                        PJRT_Buffer_Type_U32,
+                                                                        PJRT_Buffer_Type_U64,
+                                                                        PJRT_Buffer_Type_F4E2M1FN,
+                                                                        PJRT_Buffer_Type_F8E3M4,
+                                                                        PJRT_Buffer_Type_F8E4M3,
+                                                                        PJRT_Buffer_Type_F8E4M3B11FNUZ,
+                                                                        PJRT_Buffer_Type_F8E4M3FN,
+                                                                        PJRT_Buffer_Type_F8E4M3FNUZ,
+                                                                        PJRT_Buffer_Type_F8E5M2,
+                                                                        PJRT_Buffer_Type_F8E5M2FNUZ,
+                                                                        PJRT_Buffer_Type_F8E8M0FNU,
+                                                                        PJRT_Buffer_Type_F16,
+                                                                        PJRT_Buffer_Type_BF16,
+                                                                        PJRT_Buffer_Type_F32,
+                                                                        PJRT_Buffer_Type_F64,
+                                                                        PJRT_Buffer_Type_C64,
+                                                                        PJRT_Buffer_Type_C128};
 
 ir::Type type_of(PJRT_Buffer_Type element, const int64_t* dims, size_t rank) {
   if (element == PJRT_Buffer_Type_TOKEN) return {DType::Bool, {0}};
@@ -53,7 +75,8 @@ Dims given_strides(const ir::Type& type, const int64_t* strides, size_t count) {
 /// In bytes.
 Dims strides_of(const ir::Type& type, const PJRT_Buffer_MemoryLayout* layout) {
   if (layout == nullptr || type.elements() == 0) return dense_strides(type);
-  if (layout->type == PJRT_Buffer_MemoryLayout_Type_Strides) return given_strides(type, layout->strides.byte_strides, layout->strides.num_byte_strides);
+  if (layout->type == PJRT_Buffer_MemoryLayout_Type_Strides)
+    return given_strides(type, layout->strides.byte_strides, layout->strides.num_byte_strides);
   if (layout->tiled.num_tiles > 0) unsupported("tiled layouts are not supported");
   Dims order = given_strides(type, layout->tiled.minor_to_major, layout->tiled.minor_to_major_size);
   require(other_axes(type.rank(), order).empty(), "the layout {} is not a permutation", order);
@@ -76,16 +99,24 @@ void copy_elements(std::byte* to, int64_t to_stride, const std::byte* from, int6
   for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * to_stride, from + i * from_stride, kBytes);
 }
 
-void copy_strided(const ir::Type& type, void* to, const Dims& to_strides, const void* from, const Dims& from_strides, int64_t axis = 0) {
-  static constexpr std::array kCopiers = {copy_elements<1>, copy_elements<2>, copy_elements<4>, copy_elements<8>, copy_elements<16>};
+void copy_strided(const ir::Type& type, void* to, const Dims& to_strides, const void* from, const Dims& from_strides,
+                  int64_t axis = 0) {
+  static constexpr std::array kCopiers = {copy_elements<1>, copy_elements<2>, copy_elements<4>, copy_elements<8>,
+                                          copy_elements<16>};
   auto* target = static_cast<std::byte*>(to);
   const auto* source = static_cast<const std::byte*>(from);
-  if (axis + 1 == type.rank()) return kCopiers[std::countr_zero<uint64_t>(ir::byte_size(type.dtype))](target, to_strides[axis], source, from_strides[axis], type.dims[axis]);
-  for (int64_t i = 0; i < type.dims[axis]; ++i) copy_strided(type, target + i * to_strides[axis], to_strides, source + i * from_strides[axis], from_strides, axis + 1);
+  if (axis + 1 == type.rank())
+    return kCopiers[std::countr_zero<uint64_t>(ir::byte_size(type.dtype))](target, to_strides[axis], source,
+                                                                           from_strides[axis], type.dims[axis]);
+  for (int64_t i = 0; i < type.dims[axis]; ++i)
+    copy_strided(type, target + i * to_strides[axis], to_strides, source + i * from_strides[axis], from_strides,
+                 axis + 1);
 }
 
-void copy_array(const ir::Type& type, void* to, const Dims& to_strides, const void* from, const Dims& from_strides, const PJRT_Memory& memory) {
-  if (is_dense(type, to_strides) && is_dense(type, from_strides)) return runtime::copy_bytes(to, from, type.bytes(), memory.device->client->options.threads);
+void copy_array(const ir::Type& type, void* to, const Dims& to_strides, const void* from, const Dims& from_strides,
+                const PJRT_Memory& memory) {
+  if (is_dense(type, to_strides) && is_dense(type, from_strides))
+    return runtime::copy_bytes(to, from, type.bytes(), memory.device->client->options.threads);
   copy_strided(type, to, to_strides, from, from_strides);
 }
 
@@ -93,7 +124,9 @@ PJRT_Memory* destination(PJRT_Client* client, PJRT_Device* device, PJRT_Memory* 
   return memory != nullptr ? memory : (device != nullptr ? *device : use(client).device).memories[0];
 }
 
-PJRT_Buffer* new_buffer(const ir::Type& type, PJRT_Memory* memory) { return new PJRT_Buffer(type, memory, std::make_shared<Block>(Allocation(type.bytes()))); }
+PJRT_Buffer* new_buffer(const ir::Type& type, PJRT_Memory* memory) {
+  return new PJRT_Buffer(type, memory, std::make_shared<Block>(Allocation(type.bytes())));
+}
 
 PJRT_Buffer* duplicate(PJRT_Buffer& source, PJRT_Memory& memory) {
   const std::shared_ptr<Block> block = source.hold();
@@ -117,13 +150,17 @@ void call(PJRT_Client_BufferFromHostBuffer_Args& args) {
   PJRT_Memory* memory = destination(&use(args.client), args.device, args.memory);
   require_dense(type, args.device_layout);
   require(args.data != nullptr || type.elements() == 0, "the host buffer is null");
-  const Dims strides = args.num_byte_strides == 0 || type.elements() == 0 ? dense_strides(type) : given_strides(type, args.byte_strides, args.num_byte_strides);
+  const Dims strides = args.num_byte_strides == 0 || type.elements() == 0
+                           ? dense_strides(type)
+                           : given_strides(type, args.byte_strides, args.num_byte_strides);
   const bool narrow = ir::info(type.dtype).bits < 8;
   // Vector loads from unaligned memory would cost more on every use than one copy does.
-  if (args.host_buffer_semantics >= PJRT_HostBufferSemantics_kImmutableZeroCopy && reinterpret_cast<uintptr_t>(args.data) % kAlignment == 0 &&
-      type.elements() > 0 && !narrow && is_dense(type, strides)) {
+  if (args.host_buffer_semantics >= PJRT_HostBufferSemantics_kImmutableZeroCopy &&
+      reinterpret_cast<uintptr_t>(args.data) % kAlignment == 0 && type.elements() > 0 && !narrow &&
+      is_dense(type, strides)) {
     auto released = std::make_shared<PJRT_Event::Signal>();
-    args.buffer = new PJRT_Buffer(type, memory, std::make_shared<Block>(const_cast<void*>(args.data), [released] { released->fire(); }));
+    args.buffer = new PJRT_Buffer(
+        type, memory, std::make_shared<Block>(const_cast<void*>(args.data), [released] { released->fire(); }));
     args.done_with_host_buffer = new PJRT_Event{released, {}};
     return;
   }
@@ -137,9 +174,12 @@ void call(PJRT_Client_BufferFromHostBuffer_Args& args) {
 void call(PJRT_Client_CreateViewOfDeviceBuffer_Args& args) {
   const ir::Type type = type_of(args.element_type, args.dims, args.num_dims);
   require(args.device_buffer_ptr != nullptr || type.elements() == 0, "the device buffer is null");
-  require(reinterpret_cast<uintptr_t>(args.device_buffer_ptr) % ir::byte_size(ir::real_type(type.dtype)) == 0, "a view of {} is not aligned to its elements", type);
-  PJRT_Memory* memory = destination(&use(args.client), args.device, has_field(args, args.memory) ? args.memory : nullptr);
-  const auto release = [callback = args.on_delete_callback, data = args.device_buffer_ptr, user = args.on_delete_callback_arg] {
+  require(reinterpret_cast<uintptr_t>(args.device_buffer_ptr) % ir::byte_size(ir::real_type(type.dtype)) == 0,
+          "a view of {} is not aligned to its elements", type);
+  PJRT_Memory* memory =
+      destination(&use(args.client), args.device, has_field(args, args.memory) ? args.memory : nullptr);
+  const auto release = [callback = args.on_delete_callback, data = args.device_buffer_ptr,
+                        user = args.on_delete_callback_arg] {
     if (callback != nullptr) callback(data, user);
   };
   if (const Dims strides = strides_of(type, args.layout); !is_dense(type, strides)) {
@@ -163,7 +203,8 @@ void call(PJRT_Buffer_ToHostBuffer_Args& args) {
   const Dims strides = strides_of(type, args.host_layout);
   int64_t needed = type.elements() == 0 ? 0 : ir::byte_size(type.dtype);
   for (int64_t axis = 0; axis < type.rank() && needed > 0; ++axis) {
-    require(strides[axis] >= 0 && strides[axis] <= ir::kMaxElements / type.dims[axis] * 16, "the host strides {} are out of range", strides);
+    require(strides[axis] >= 0 && strides[axis] <= ir::kMaxElements / type.dims[axis] * 16,
+            "the host strides {} are out of range", strides);
     needed += (type.dims[axis] - 1) * strides[axis];
   }
   if (args.dst == nullptr) {
@@ -171,19 +212,24 @@ void call(PJRT_Buffer_ToHostBuffer_Args& args) {
     args.event = needed == 0 ? ready_event() : nullptr;
     return;
   }
-  require(args.dst_size >= static_cast<size_t>(needed), "{} needs {} bytes, and the destination has {}", type, needed, args.dst_size);
+  require(args.dst_size >= static_cast<size_t>(needed), "{} needs {} bytes, and the destination has {}", type, needed,
+          args.dst_size);
   copy_array(type, args.dst, strides, args.src->hold()->data, dense_strides(type), *args.src->memory);
   args.event = ready_event();
 }
 
 void call(PJRT_Buffer_CopyRawToHost_Args& args) {
   const int64_t size = use(args.buffer).type.bytes();
-  require(args.offset >= 0 && args.transfer_size >= 0 && args.offset <= size - args.transfer_size, "{} bytes at {} are outside a buffer of {}", args.transfer_size, args.offset, size);
-  runtime::copy_bytes(list_of(static_cast<std::byte*>(args.dst), args.transfer_size).data(), static_cast<std::byte*>(args.buffer->hold()->data) + args.offset, args.transfer_size, 1);
+  require(args.offset >= 0 && args.transfer_size >= 0 && args.offset <= size - args.transfer_size,
+          "{} bytes at {} are outside a buffer of {}", args.transfer_size, args.offset, size);
+  runtime::copy_bytes(list_of(static_cast<std::byte*>(args.dst), args.transfer_size).data(),
+                      static_cast<std::byte*>(args.buffer->hold()->data) + args.offset, args.transfer_size, 1);
   args.event = ready_event();
 }
 
-void call(PJRT_Buffer_CopyToDevice_Args& args) { args.dst_buffer = duplicate(use(args.buffer), *use(args.dst_device).memories[0]); }
+void call(PJRT_Buffer_CopyToDevice_Args& args) {
+  args.dst_buffer = duplicate(use(args.buffer), *use(args.dst_device).memories[0]);
+}
 void call(PJRT_Buffer_CopyToMemory_Args& args) { args.dst_buffer = duplicate(use(args.buffer), use(args.dst_memory)); }
 void call(PJRT_Buffer_Destroy_Args& args) { delete args.buffer; }
 void call(PJRT_Buffer_ElementType_Args& args) { args.type = buffer_type(use(args.buffer).type.dtype); }
@@ -191,7 +237,9 @@ void call(PJRT_Buffer_OnDeviceSizeInBytes_Args& args) { args.on_device_size_in_b
 void call(PJRT_Buffer_Device_Args& args) { args.device = use(args.buffer).memory->device; }
 void call(PJRT_Buffer_Memory_Args& args) { args.memory = use(args.buffer).memory; }
 void call(PJRT_Buffer_IsOnCpu_Args& args) { args.is_on_cpu = use(args.buffer).memory != nullptr; }
-void call(PJRT_Buffer_UnsafePointer_Args& args) { args.buffer_pointer = reinterpret_cast<uintptr_t>(use(args.buffer).hold()->data); }
+void call(PJRT_Buffer_UnsafePointer_Args& args) {
+  args.buffer_pointer = reinterpret_cast<uintptr_t>(use(args.buffer).hold()->data);
+}
 
 void call(PJRT_Buffer_Dimensions_Args& args) {
   args.dims = use(args.buffer).type.dims.data();
@@ -217,7 +265,9 @@ void call(PJRT_Buffer_GetMemoryLayout_Args& args) {
   }();
   const auto rank = static_cast<size_t>(use(args.buffer).type.rank());
   args.layout = {.struct_size = sizeof(args.layout),
-                 .tiled = {.struct_size = sizeof(args.layout.tiled), .minor_to_major = kDescending.data() + ir::kMaxRank - rank, .minor_to_major_size = rank},
+                 .tiled = {.struct_size = sizeof(args.layout.tiled),
+                           .minor_to_major = kDescending.data() + ir::kMaxRank - rank,
+                           .minor_to_major_size = rank},
                  .type = PJRT_Buffer_MemoryLayout_Type_Tiled};
 }
 
@@ -247,20 +297,30 @@ void call(PJRT_Buffer_IncreaseExternalReferenceCount_Args& args) {
 void call(PJRT_Buffer_DecreaseExternalReferenceCount_Args& args) {
   std::shared_ptr<Block> released;
   const std::lock_guard lock(use(args.buffer).mutex);
-  require(args.buffer->external_references > 0, "Attempting to decrease reference on a buffer with zero reference count.");
+  require(args.buffer->external_references > 0,
+          "Attempting to decrease reference on a buffer with zero reference count.");
   if (--args.buffer->external_references == 0) released.swap(args.buffer->external_hold);
 }
 
-void call(PJRT_Buffer_OpaqueDeviceMemoryDataPointer_Args& args) { args.device_memory_ptr = use(args.buffer).hold()->data; }
+void call(PJRT_Buffer_OpaqueDeviceMemoryDataPointer_Args& args) {
+  args.device_memory_ptr = use(args.buffer).hold()->data;
+}
 
 void call(PJRT_Layouts_MemoryLayout_Destroy_Args& args) { delete args.layout; }
-void call(PJRT_Layouts_PJRT_Buffer_MemoryLayout_Args& args) { args.layout = new PJRT_Layouts_MemoryLayout{use(args.buffer).type.rank()}; }
-void call(PJRT_Layouts_PJRT_Client_GetDefaultLayout_Args& args) { args.layout = new PJRT_Layouts_MemoryLayout{static_cast<int64_t>(list_of(args.dims, args.num_dims).size())}; }
-void call(PJRT_Layouts_PJRT_Topology_GetDefaultLayout_Args& args) { args.layout = new PJRT_Layouts_MemoryLayout{static_cast<int64_t>(list_of(args.dims, args.num_dims).size())}; }
+void call(PJRT_Layouts_PJRT_Buffer_MemoryLayout_Args& args) {
+  args.layout = new PJRT_Layouts_MemoryLayout{use(args.buffer).type.rank()};
+}
+void call(PJRT_Layouts_PJRT_Client_GetDefaultLayout_Args& args) {
+  args.layout = new PJRT_Layouts_MemoryLayout{static_cast<int64_t>(list_of(args.dims, args.num_dims).size())};
+}
+void call(PJRT_Layouts_PJRT_Topology_GetDefaultLayout_Args& args) {
+  args.layout = new PJRT_Layouts_MemoryLayout{static_cast<int64_t>(list_of(args.dims, args.num_dims).size())};
+}
 
 void call(PJRT_Layouts_MemoryLayout_Serialize_Args& args) {
   const Dims axes = sequence(0, use(args.layout).rank);
-  give_bytes(fmt::format("{{{}}}", fmt::join(axes.rbegin(), axes.rend(), ",")), args, args.serialized_layout, args.serialized_layout_deleter);
+  give_bytes(fmt::format("{{{}}}", fmt::join(axes.rbegin(), axes.rend(), ",")), args, args.serialized_layout,
+             args.serialized_layout_deleter);
 }
 
 }  // namespace hotforge::pjrt

@@ -35,7 +35,8 @@ void call(PJRT_Plugin_Attributes_Args& args) {
   static constexpr std::array<int64_t, 3> kOldestStablehlo = {0, 15, 0};
   static constexpr std::array<int64_t, 3> kShardy = {0, 0, 1};
   static const std::array kAttributes = {version_attribute("stablehlo_current_version", import::kStablehloVersion),
-                                         version_attribute("stablehlo_minimum_version", kOldestStablehlo), version_attribute("sdy_current_version", kShardy)};
+                                         version_attribute("stablehlo_minimum_version", kOldestStablehlo),
+                                         version_attribute("sdy_current_version", kShardy)};
   args.attributes = kAttributes.data();
   args.num_attributes = kAttributes.size();
 }
@@ -85,7 +86,9 @@ void call(PJRT_Client_AddressableDevices_Args& args) {
 }
 
 void call(PJRT_Client_LookupDevice_Args& args) { args.device = only_device(args.client, args.id); }
-void call(PJRT_Client_LookupAddressableDevice_Args& args) { args.addressable_device = only_device(args.client, args.local_hardware_id); }
+void call(PJRT_Client_LookupAddressableDevice_Args& args) {
+  args.addressable_device = only_device(args.client, args.local_hardware_id);
+}
 
 void call(PJRT_Client_AddressableMemories_Args& args) {
   args.addressable_memories = use(args.client).device.memories.data();
@@ -94,7 +97,8 @@ void call(PJRT_Client_AddressableMemories_Args& args) {
 
 void call(PJRT_Client_DefaultDeviceAssignment_Args& args) {
   use(args.client);
-  require(args.num_replicas == 1 && args.num_partitions == 1, "{} replicas of {} partitions do not fit one device", args.num_replicas, args.num_partitions);
+  require(args.num_replicas == 1 && args.num_partitions == 1, "{} replicas of {} partitions do not fit one device",
+          args.num_replicas, args.num_partitions);
   require(args.default_assignment_size >= 1, "there is no room for the assignment");
   use(args.default_assignment) = 0;
 }
@@ -154,8 +158,12 @@ void call(PJRT_DeviceDescription_Kind_Args& args) {
   give_text("cpu", args.device_kind, args.device_kind_size);
 }
 
-void call(PJRT_DeviceDescription_DebugString_Args& args) { give_text(use(args.device_description).text, args.debug_string, args.debug_string_size); }
-void call(PJRT_DeviceDescription_ToString_Args& args) { give_text(use(args.device_description).text, args.to_string, args.to_string_size); }
+void call(PJRT_DeviceDescription_DebugString_Args& args) {
+  give_text(use(args.device_description).text, args.debug_string, args.debug_string_size);
+}
+void call(PJRT_DeviceDescription_ToString_Args& args) {
+  give_text(use(args.device_description).text, args.to_string, args.to_string_size);
+}
 
 void call(PJRT_Device_GetDescription_Args& args) { args.device_description = use(args.device).description; }
 void call(PJRT_Device_IsAddressable_Args& args) { args.is_addressable = use(args.device).client != nullptr; }
@@ -182,15 +190,19 @@ void call(PJRT_Device_MemoryStats_Args& args) {
   args.num_allocs = stats.allocations;
   args.largest_alloc_size = stats.largest_allocation;
   args.pool_bytes = stats.bytes_in_use + stats.pooled_bytes;
-  args.peak_bytes_in_use_is_set = args.num_allocs_is_set = args.largest_alloc_size_is_set = args.pool_bytes_is_set = true;
-  args.bytes_limit_is_set = args.bytes_reserved_is_set = args.peak_bytes_reserved_is_set = args.bytes_reservable_limit_is_set = false;
+  args.peak_bytes_in_use_is_set = args.num_allocs_is_set = args.largest_alloc_size_is_set = args.pool_bytes_is_set =
+      true;
+  args.bytes_limit_is_set = args.bytes_reserved_is_set = args.peak_bytes_reserved_is_set =
+      args.bytes_reservable_limit_is_set = false;
   args.largest_free_block_bytes_is_set = args.peak_pool_bytes_is_set = false;
 }
 
 void call(PJRT_Memory_Id_Args& args) { args.id = use(args.memory).id; }
 void call(PJRT_Memory_Kind_Id_Args& args) { args.kind_id = use(args.memory).id; }
 void call(PJRT_Memory_Kind_Args& args) { give_text(use(args.memory).kind, args.kind, args.kind_size); }
-void call(PJRT_Memory_DebugString_Args& args) { give_text(use(args.memory).kind, args.debug_string, args.debug_string_size); }
+void call(PJRT_Memory_DebugString_Args& args) {
+  give_text(use(args.memory).kind, args.debug_string, args.debug_string_size);
+}
 void call(PJRT_Memory_ToString_Args& args) { give_text(use(args.memory).kind, args.to_string, args.to_string_size); }
 
 void call(PJRT_Memory_AddressableByDevices_Args& args) {

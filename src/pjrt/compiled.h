@@ -17,7 +17,8 @@ struct Compiled {
     std::vector<PJRT_Layouts_MemoryLayout*> layout_pointers;
   };
 
-  Compiled(ir::Program program, std::string_view source_bytes, std::string_view options_bytes, const PJRT_Client* client);
+  Compiled(ir::Program program, std::string_view source_bytes, std::string_view options_bytes,
+           const PJRT_Client* client);
 
   std::string name;
   std::string source;

@@ -24,21 +24,27 @@ class Callbacks : public kernel::HostChannels {
   explicit Callbacks(const PJRT_ExecuteOptions* options) : options_(options) {}
 
   void send(int64_t channel, std::span<const std::byte> data) override {
-    const PJRT_SendCallbackInfo& info = find(&PJRT_ExecuteOptions::send_callbacks, &PJRT_ExecuteOptions::num_send_ops, channel);
+    const PJRT_SendCallbackInfo& info =
+        find(&PJRT_ExecuteOptions::send_callbacks, &PJRT_ExecuteOptions::num_send_ops, channel);
     auto* copy = new Allocation(length(data));
     std::ranges::copy(data, copy->data());
-    PJRT_Chunk chunk{copy->data(), data.size(), [](void*, void* owner) { delete static_cast<Allocation*>(owner); }, copy};
-    static PJRT_CallbackError make_error = [](PJRT_Error_Code code, const char* message, size_t size) { return new PJRT_Error{code, std::string(message, size)}; };
+    PJRT_Chunk chunk{copy->data(), data.size(), [](void*, void* owner) { delete static_cast<Allocation*>(owner); },
+                     copy};
+    static PJRT_CallbackError make_error = [](PJRT_Error_Code code, const char* message, size_t size) {
+      return new PJRT_Error{code, std::string(message, size)};
+    };
     const std::unique_ptr<PJRT_Error> error(info.send_callback(&chunk, &make_error, data.size(), true, info.user_arg));
     if (error) throw Error(static_cast<ErrorKind>(error->code), error->message);
   }
 
   void receive(int64_t channel, std::span<std::byte> data) override {
-    const PJRT_RecvCallbackInfo& info = find(&PJRT_ExecuteOptions::recv_callbacks, &PJRT_ExecuteOptions::num_recv_ops, channel);
+    const PJRT_RecvCallbackInfo& info =
+        find(&PJRT_ExecuteOptions::recv_callbacks, &PJRT_ExecuteOptions::num_recv_ops, channel);
     const auto transfer = std::make_shared<PJRT_CopyToDeviceStream::Transfer>(data);
     info.recv_callback(new PJRT_CopyToDeviceStream{transfer}, info.user_arg);
     if (!data.empty()) transfer->ended.wait();
-    require(transfer->received == data.size(), "the host sent {} of {} bytes on channel {}", transfer->received, data.size(), channel);
+    require(transfer->received == data.size(), "the host sent {} of {} bytes on channel {}", transfer->received,
+            data.size(), channel);
   }
 
  private:
@@ -57,18 +63,21 @@ class Callbacks : public kernel::HostChannels {
 class Arguments {
  public:
   Arguments(const Compiled& compiled, std::span<PJRT_Buffer* const> buffers, std::span<const int64_t> kept) {
-    require(buffers.size() == compiled.parameters.types.size(), "{} takes {} arguments, and was given {}", compiled.name, compiled.parameters.types.size(), buffers.size());
+    require(buffers.size() == compiled.parameters.types.size(), "{} takes {} arguments, and was given {}",
+            compiled.name, compiled.parameters.types.size(), buffers.size());
     SmallVector<int64_t, 16> donated;
     for (int64_t i = 0; i < length(buffers); ++i) {
       PJRT_Buffer& buffer = use(buffers[i]);
-      require(buffer.type == compiled.parameters.types[i], "argument {} of {} is {}, and should be {}", i, compiled.name, buffer.type, compiled.parameters.types[i]);
+      require(buffer.type == compiled.parameters.types[i], "argument {} of {} is {}, and should be {}", i,
+              compiled.name, buffer.type, compiled.parameters.types[i]);
       list.push_back({blocks_.emplace_back(buffer.hold())->data});
       if (compiled.donated[i] && !contains(kept, i)) donated.push_back(i);
     }
     // Checked in full first, so that a refused call deletes nothing.
     for (const int64_t i : donated) {
       require(blocks_[i].use_count() <= 2 || std::ranges::count(buffers, buffers[i]) == 1,
-              "Attempt to donate argument {} of {} while also using or donating the same buffer as another argument", i, compiled.name);
+              "Attempt to donate argument {} of {} while also using or donating the same buffer as another argument", i,
+              compiled.name);
     }
     for (const int64_t i : donated) take_over(*buffers[i], i);
   }
@@ -93,14 +102,17 @@ void call(PJRT_LoadedExecutable_Execute_Args& args) {
   const PJRT_LoadedExecutable& loaded = use(args.executable);
   const Compiled& compiled = *loaded.compiled;
   if (loaded.deleted) throw Error(ErrorKind::FailedPrecondition, "the executable has been deleted");
-  require(args.num_devices == 1, "{} runs on one device, and was given arguments for {}", compiled.name, args.num_devices);
+  require(args.num_devices == 1, "{} runs on one device, and was given arguments for {}", compiled.name,
+          args.num_devices);
   const PJRT_ExecuteOptions* options = args.options;
   require(options == nullptr || has_field(*options, options->launch_id), "the PJRT_ExecuteOptions are too short");
   std::span<const int64_t> kept;
-  if (options != nullptr && has_field(*options, options->num_non_donatable_input_indices)) kept = list_of(options->non_donatable_input_indices, options->num_non_donatable_input_indices);
+  if (options != nullptr && has_field(*options, options->num_non_donatable_input_indices))
+    kept = list_of(options->non_donatable_input_indices, options->num_non_donatable_input_indices);
   const size_t count = compiled.outputs.types.size();
   const std::span outputs = list_of(count > 0 ? use(args.output_lists) : nullptr, count);
-  const Arguments arguments(compiled, list_of(args.num_args > 0 ? use(args.argument_lists) : nullptr, args.num_args), kept);
+  const Arguments arguments(compiled, list_of(args.num_args > 0 ? use(args.argument_lists) : nullptr, args.num_args),
+                            kept);
 
   SmallVector<Allocation, 16> results(count);
   Callbacks callbacks(options);
@@ -112,11 +124,14 @@ void call(PJRT_LoadedExecutable_Execute_Args& args) {
     interrupted = true;
   }
   for (size_t i = 0; i < count; ++i) {
-    outputs[i] = new PJRT_Buffer(compiled.outputs.types[i], loaded.output_memories[i], interrupted ? nullptr : std::make_shared<Block>(std::move(results[i])));
+    outputs[i] = new PJRT_Buffer(compiled.outputs.types[i], loaded.output_memories[i],
+                                 interrupted ? nullptr : std::make_shared<Block>(std::move(results[i])));
     outputs[i]->interrupted = interrupted;
   }
   if (args.device_complete_events == nullptr) return;
-  args.device_complete_events[0] = interrupted ? new PJRT_Event{nullptr, PJRT_Error{PJRT_Error_Code_CANCELLED, "The call was interrupted."}} : ready_event();
+  args.device_complete_events[0] =
+      interrupted ? new PJRT_Event{nullptr, PJRT_Error{PJRT_Error_Code_CANCELLED, "The call was interrupted."}}
+                  : ready_event();
 }
 
 void call(PJRT_ExecuteContext_Create_Args& args) { args.context = new PJRT_ExecuteContext; }
@@ -136,13 +151,16 @@ void call(PJRT_CopyToDeviceStream_AddChunk_Args& args) {
   const std::lock_guard lock(transfer.mutex);
   const size_t room = transfer.destination.size() - transfer.received;
   require(chunk.size <= room, "a chunk of {} bytes does not fit the {} that are left", chunk.size, room);
-  std::ranges::copy(list_of(static_cast<const std::byte*>(chunk.data), chunk.size), transfer.destination.data() + transfer.received);
+  std::ranges::copy(list_of(static_cast<const std::byte*>(chunk.data), chunk.size),
+                    transfer.destination.data() + transfer.received);
   transfer.received += chunk.size;
   if (chunk.size == room) transfer.ended.fire();
   args.transfer_complete = ready_event();
 }
 
-void call(PJRT_CopyToDeviceStream_TotalBytes_Args& args) { args.total_bytes = length(use(args.stream).transfer->destination); }
+void call(PJRT_CopyToDeviceStream_TotalBytes_Args& args) {
+  args.total_bytes = length(use(args.stream).transfer->destination);
+}
 
 void call(PJRT_CopyToDeviceStream_GranuleSize_Args& args) {
   use(args.stream);

@@ -125,11 +125,21 @@ struct PJRT_Layouts_MemoryLayout {
   int64_t rank;
 };
 
-struct PJRT_SerializedExecutable { std::string bytes; };
-struct PJRT_SerializedCompileOptions { std::string bytes; };
-struct PJRT_SerializedTopology { std::string bytes; };
-struct PJRT_DeviceAssignmentSerialized { std::string bytes; };
-struct PJRT_Layouts_SerializedLayout { std::string bytes; };
+struct PJRT_SerializedExecutable {
+  std::string bytes;
+};
+struct PJRT_SerializedCompileOptions {
+  std::string bytes;
+};
+struct PJRT_SerializedTopology {
+  std::string bytes;
+};
+struct PJRT_DeviceAssignmentSerialized {
+  std::string bytes;
+};
+struct PJRT_Layouts_SerializedLayout {
+  std::string bytes;
+};
 
 /// Each PJRT function is an overload of `call`. It throws on an error, and the table turns that into a PJRT_Error.
 namespace hotforge::pjrt {
@@ -148,7 +158,8 @@ const PJRT_Api* api();
 /// Whether the caller's version of a structure reaches as far as `field`.
 template <class Struct, class Field>
 bool has_field(const Struct& args, const Field& field) {
-  return args.struct_size >= static_cast<size_t>(reinterpret_cast<const char*>(&field + 1) - reinterpret_cast<const char*>(&args));
+  return args.struct_size >=
+         static_cast<size_t>(reinterpret_cast<const char*>(&field + 1) - reinterpret_cast<const char*>(&args));
 }
 
 template <class T>
@@ -179,7 +190,11 @@ void give_bytes(std::string bytes, Args& args, Owner*& owner, void (*&deleter)(O
 }
 
 inline PJRT_NamedValue named_value(std::string_view name, PJRT_NamedValue_Type type, size_t count = 1) {
-  return {.struct_size = sizeof(PJRT_NamedValue), .name = name.data(), .name_size = name.size(), .type = type, .value_size = count};
+  return {.struct_size = sizeof(PJRT_NamedValue),
+          .name = name.data(),
+          .name_size = name.size(),
+          .type = type,
+          .value_size = count};
 }
 
 /// One event, shared by everything that is already done.

@@ -20,7 +20,9 @@ struct Header {
 };
 
 template <class T>
-std::string_view bytes_of(const T& value) { return {reinterpret_cast<const char*>(&value), sizeof(value)}; }
+std::string_view bytes_of(const T& value) {
+  return {reinterpret_cast<const char*>(&value), sizeof(value)};
+}
 
 }  // namespace
 
@@ -34,10 +36,12 @@ std::string serialize(const Serialized& contents) {
 }
 
 Serialized deserialize(std::string_view bytes) {
-  require(bytes.starts_with(kMagic) && bytes.size() >= sizeof(Header) + sizeof(Digest), "this is not a whole serialized hotforge executable");
+  require(bytes.starts_with(kMagic) && bytes.size() >= sizeof(Header) + sizeof(Digest),
+          "this is not a whole serialized hotforge executable");
   Header header{};
   std::memcpy(&header, bytes.data(), sizeof(header));
-  require(header.version == kFormatVersion, "the serialized executable has format {}, and this hotforge reads up to {}", header.version, kFormatVersion);
+  require(header.version == kFormatVersion, "the serialized executable has format {}, and this hotforge reads up to {}",
+          header.version, kFormatVersion);
   const size_t covered = bytes.size() - sizeof(Digest);
   const std::string_view body = bytes.substr(sizeof(Header), covered - sizeof(Header));
   require(bytes.ends_with(bytes_of(Digest::of(bytes.data(), covered))) && header.program_bytes <= body.size() &&

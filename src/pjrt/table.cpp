@@ -26,7 +26,8 @@ template <class Args>
 PJRT_Error* guarded(Args* args, size_t least_size, const char* name) noexcept {
   try {
     require(args != nullptr, "the arguments of PJRT_{} are null", name);
-    require(args->struct_size >= least_size, "the arguments of PJRT_{} have {} bytes, and need {}", name, args->struct_size, least_size);
+    require(args->struct_size >= least_size, "the arguments of PJRT_{} have {} bytes, and need {}", name,
+            args->struct_size, least_size);
     call(*args);
     return nullptr;
   } catch (...) {
@@ -57,7 +58,9 @@ PJRT_Layouts_Extension layouts = {
 };
 
 const PJRT_Api kApi = {
-    sizeof(PJRT_Api), &layouts.base, {sizeof(PJRT_Api_Version), nullptr, PJRT_API_MAJOR, PJRT_API_MINOR},
+    sizeof(PJRT_Api),
+    &layouts.base,
+    {sizeof(PJRT_Api_Version), nullptr, PJRT_API_MAJOR, PJRT_API_MINOR},
 #include "pjrt/functions.inc"
 };
 
@@ -66,7 +69,9 @@ const PJRT_Api kApi = {
 const PJRT_Api* api() { return &kApi; }
 
 void call(PJRT_Error_Destroy_Args& args) { destroy(args.error); }
-void call(PJRT_Error_Message_Args& args) { give_text(args.error != nullptr ? args.error->message : std::string_view(""), args.message, args.message_size); }
+void call(PJRT_Error_Message_Args& args) {
+  give_text(args.error != nullptr ? args.error->message : std::string_view(""), args.message, args.message_size);
+}
 void call(PJRT_Error_GetCode_Args& args) { args.code = use(args.error).code; }
 
 }  // namespace hotforge::pjrt

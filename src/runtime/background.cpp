@@ -32,7 +32,9 @@ class Compiler {
       if (std::shared_ptr<Code> code = queued.lock()) alive.push_back(std::move(code));
     }
     running_ = !alive.empty();
-    if (running_) std::iter_swap(std::ranges::max_element(alive, {}, [](const auto& code) { return code->heat(); }), alive.end() - 1);
+    if (running_)
+      std::iter_swap(std::ranges::max_element(alive, {}, [](const auto& code) { return code->heat(); }),
+                     alive.end() - 1);
     queue_.assign(alive.begin(), alive.end() - static_cast<int>(running_));
     current_ = running_ ? alive.back() : nullptr;
     return running_ ? alive.back() : nullptr;

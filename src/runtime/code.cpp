@@ -65,7 +65,10 @@ SharedCode& shared_code() {
 }  // namespace
 
 Code::Code(Digest digest, int64_t size, const Options& options)
-    : isa_(options.isa), digest_(digest), cache_dir_(options.cache_dir), compile_time_(2e6 + 4e4 * static_cast<double>(size)) {}
+    : isa_(options.isa),
+      digest_(digest),
+      cache_dir_(options.cache_dir),
+      compile_time_(2e6 + 4e4 * static_cast<double>(size)) {}
 
 Code::~Code() {
   native_count -= static_cast<int>(loaded_ != nullptr);
@@ -78,7 +81,8 @@ void Code::warm(double nanoseconds, Urgency urgency) {
   spent_.store(before + nanoseconds, std::memory_order_relaxed);
   if (before + nanoseconds < kRepeatedHeat * compile_time_ || queued_.load(std::memory_order_relaxed)) return;
   if (!searched_disk_.load(std::memory_order_relaxed) && !searched_disk_.exchange(true) && load_from_disk()) return;
-  if ((urgency == Urgency::Repeated || before >= compile_time_) && !queued_.exchange(true)) compile_in_background(weak_from_this());
+  if ((urgency == Urgency::Repeated || before >= compile_time_) && !queued_.exchange(true))
+    compile_in_background(weak_from_this());
 }
 
 bool Code::load_from_disk() {
@@ -111,7 +115,8 @@ void Code::install(const std::string& object) {
 }
 
 std::shared_ptr<KernelCode> KernelCode::get(std::shared_ptr<const kernel::Kernel> kernel, const Options& options) {
-  return std::static_pointer_cast<KernelCode>(shared_code().share(kernel->digest, options, [&] { return std::make_shared<KernelCode>(std::move(kernel), options); }));
+  return std::static_pointer_cast<KernelCode>(shared_code().share(
+      kernel->digest, options, [&] { return std::make_shared<KernelCode>(std::move(kernel), options); }));
 }
 
 const interpreter::Program* KernelCode::assemble() {
@@ -121,10 +126,13 @@ const interpreter::Program* KernelCode::assemble() {
 }
 
 std::shared_ptr<LoopCode> LoopCode::get(kernel::NativeLoop loop, const Options& options) {
-  return std::static_pointer_cast<LoopCode>(shared_code().share(loop.digest, options, [&] { return std::make_shared<LoopCode>(std::move(loop), options); }));
+  return std::static_pointer_cast<LoopCode>(
+      shared_code().share(loop.digest, options, [&] { return std::make_shared<LoopCode>(std::move(loop), options); }));
 }
 
-CodeStats code_stats() { return {shared_code().count(), native_count, native_total_bytes, compiles, disk_hits, pending_compiles()}; }
+CodeStats code_stats() {
+  return {shared_code().count(), native_count, native_total_bytes, compiles, disk_hits, pending_compiles()};
+}
 
 void forget_shared_code() { shared_code().clear(); }
 

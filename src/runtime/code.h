@@ -60,7 +60,8 @@ class Code : public std::enable_shared_from_this<Code> {
 class KernelCode : public Code {
  public:
   static std::shared_ptr<KernelCode> get(std::shared_ptr<const kernel::Kernel> kernel, const Options& options);
-  KernelCode(std::shared_ptr<const kernel::Kernel> kernel, const Options& options) : Code(kernel->digest, kernel->size, options), kernel_(std::move(kernel)) {}
+  KernelCode(std::shared_ptr<const kernel::Kernel> kernel, const Options& options)
+      : Code(kernel->digest, kernel->size, options), kernel_(std::move(kernel)) {}
   ~KernelCode() override { delete interpreted_.load(); }
 
   void run(void* const* buffers, int64_t begin, int64_t end) {
@@ -80,7 +81,8 @@ class KernelCode : public Code {
 class LoopCode : public Code {
  public:
   static std::shared_ptr<LoopCode> get(kernel::NativeLoop loop, const Options& options);
-  LoopCode(kernel::NativeLoop loop, const Options& options) : Code(loop.digest, loop.size, options), loop_(std::move(loop)) {}
+  LoopCode(kernel::NativeLoop loop, const Options& options)
+      : Code(loop.digest, loop.size, options), loop_(std::move(loop)) {}
 
  private:
   std::string compile() const override { return native::compile(loop_, isa_); }

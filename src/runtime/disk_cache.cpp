@@ -27,9 +27,14 @@ std::string build_id() {
   const auto search = [](dl_phdr_info* binary, size_t, void* found) {
     const std::span headers(binary->dlpi_phdr, binary->dlpi_phnum);
     const uintptr_t here = reinterpret_cast<uintptr_t>(&build_id) - binary->dlpi_addr;
-    if (std::ranges::none_of(headers, [&](const auto& header) { return header.p_type == PT_LOAD && here - header.p_vaddr < header.p_memsz; })) return 0;
+    if (std::ranges::none_of(headers, [&](const auto& header) {
+          return header.p_type == PT_LOAD && here - header.p_vaddr < header.p_memsz;
+        }))
+      return 0;
     for (const auto& header : headers) {
-      if (header.p_type == PT_NOTE) static_cast<std::string*>(found)->append(std::bit_cast<const char*>(binary->dlpi_addr + header.p_vaddr), header.p_memsz);
+      if (header.p_type == PT_NOTE)
+        static_cast<std::string*>(found)->append(std::bit_cast<const char*>(binary->dlpi_addr + header.p_vaddr),
+                                                 header.p_memsz);
     }
     return 1;
   };
@@ -80,7 +85,8 @@ void evict(const std::string& shard, int64_t capacity) {
 
 }  // namespace
 
-DiskCache::DiskCache(const std::string& directory, int64_t capacity) : directory_(directory.empty() ? "" : directory + "/kernels"), capacity_(capacity) {}
+DiskCache::DiskCache(const std::string& directory, int64_t capacity)
+    : directory_(directory.empty() ? "" : directory + "/kernels"), capacity_(capacity) {}
 
 Digest DiskCache::key_for(Digest code, Isa isa) {
   static const std::string build = build_id() + native::host_description();
@@ -95,11 +101,13 @@ std::string DiskCache::shard_of(Digest key) const { return fmt::format("{}/{:02x
 
 std::optional<std::string> DiskCache::find(Digest key) const {
   if (directory_.empty()) return std::nullopt;
-  const File file(open((shard_of(key) + "/" + key.to_string()).c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
-  struct stat status {};
+  const File file(
+      open((shard_of(key) + "/" + key.to_string()).c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
+  struct stat status{};
   // This is machine code, so only a file that nobody else could have written will do.
-  if (file.descriptor() < 0 || fstat(file.descriptor(), &status) != 0 || !S_ISREG(status.st_mode) || status.st_uid != geteuid() ||
-      (status.st_mode & (S_IWGRP | S_IWOTH)) != 0 || status.st_size <= static_cast<off_t>(sizeof(Digest)) || status.st_size > capacity_) {
+  if (file.descriptor() < 0 || fstat(file.descriptor(), &status) != 0 || !S_ISREG(status.st_mode) ||
+      status.st_uid != geteuid() || (status.st_mode & (S_IWGRP | S_IWOTH)) != 0 ||
+      status.st_size <= static_cast<off_t>(sizeof(Digest)) || status.st_size > capacity_) {
     return std::nullopt;
   }
   std::string bytes(status.st_size, 0);
@@ -124,7 +132,8 @@ void DiskCache::store(Digest key, const std::string& object) const {
   if (file.descriptor() < 0) return;
   const Digest sum = checksum(key, object);
   const std::string bytes = std::string(reinterpret_cast<const char*>(&sum), sizeof(sum)) + object;
-  if (write(file.descriptor(), bytes.data(), bytes.size()) != length(bytes) || rename(temporary.c_str(), (shard + "/" + key.to_string()).c_str()) != 0) {
+  if (write(file.descriptor(), bytes.data(), bytes.size()) != length(bytes) ||
+      rename(temporary.c_str(), (shard + "/" + key.to_string()).c_str()) != 0) {
     unlink(temporary.c_str());
   }
   evict(shard, capacity_ / static_cast<int64_t>(kShards));

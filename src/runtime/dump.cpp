@@ -28,9 +28,12 @@ void Dump::plan(const kernel::Plan& plan, Isa isa) {
   write("plan.txt", kernel::print(plan));
   std::string assembly;
   kernel::for_each_step(plan.steps, [&](const kernel::Step& step) {
-    if (step.kernel) assembly += fmt::format("# kernel {}\n{}", step.kernel->digest.to_string(), native::compile(*step.kernel, isa, native::Format::Assembly));
+    if (step.kernel)
+      assembly += fmt::format("# kernel {}\n{}", step.kernel->digest.to_string(),
+                              native::compile(*step.kernel, isa, native::Format::Assembly));
     if (kernel::LoopBinding binding; step.kind == kernel::Step::Kind::While && kernel::can_compile_loop(step)) {
-      assembly += "# while\n" + native::compile(kernel::extract_loop(plan, step, binding), isa, native::Format::Assembly);
+      assembly +=
+          "# while\n" + native::compile(kernel::extract_loop(plan, step, binding), isa, native::Format::Assembly);
     }
   });
   write("native.s", assembly);

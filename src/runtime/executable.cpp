@@ -15,7 +15,8 @@ Error blame_largest_array(const Error& error, const kernel::Plan& plan) {
   int64_t largest = -1;
   kernel::for_each_step(plan.steps, [&](const kernel::Step& step) {
     for (const kernel::Access& access : step.accesses) {
-      if (!access.writes || access.bytes <= largest || plan.storages[access.storage].kind == Storage::Kind::Scratch) continue;
+      if (!access.writes || access.bytes <= largest || plan.storages[access.storage].kind == Storage::Kind::Scratch)
+        continue;
       largest = access.bytes;
       culprit = &step;
     }
@@ -27,13 +28,16 @@ Error blame_largest_array(const Error& error, const kernel::Plan& plan) {
 
 passes::Evaluator constant_evaluator(Isa isa) {
   return [isa](ir::Graph graph) {
-    const Executable executable({.graph = std::move(graph)}, {.tier = Tier::Interpreter, .level = passes::Level::O0, .isa = isa});
+    const Executable executable({.graph = std::move(graph)},
+                                {.tier = Tier::Interpreter, .level = passes::Level::O0, .isa = isa});
     const ir::Graph& optimised = executable.graph();
     std::vector<Allocation> results(optimised.results.size());
     executable.run({}, results);
     std::vector<std::shared_ptr<const ir::Literal>> literals;
     literals.reserve(results.size());
-    for (size_t i = 0; i < results.size(); ++i) literals.push_back(std::make_shared<const ir::Literal>(results[i].data(), optimised.type(optimised.results[i]).bytes()));
+    for (size_t i = 0; i < results.size(); ++i)
+      literals.push_back(
+          std::make_shared<const ir::Literal>(results[i].data(), optimised.type(optimised.results[i]).bytes()));
     return literals;
   };
 }
@@ -42,10 +46,10 @@ Executable::Executable(ir::Program program, const Options& options) : options_(o
   const FloatMode mode(FloatMode::Subnormals::Keep);
   Dump dump(options.dump_dir, program);
   graph_ = std::move(program.graph);
-  passes::PassManager(options.level, {options.isa, constant_evaluator(options.isa)}).run(graph_, [&](const auto& pass, const auto&, const ir::Graph& graph) {
-    dump.graph(pass.name(), graph);
-  });
-  plan_ = schedule::schedule(graph_, program.donated, {options.isa, options.threads, options.level >= passes::Level::O2});
+  passes::PassManager(options.level, {options.isa, constant_evaluator(options.isa)})
+      .run(graph_, [&](const auto& pass, const auto&, const ir::Graph& graph) { dump.graph(pass.name(), graph); });
+  plan_ =
+      schedule::schedule(graph_, program.donated, {options.isa, options.threads, options.level >= passes::Level::O2});
   dump.plan(plan_, options.isa);
   tasks_ = make_tasks(plan_, plan_.steps, options);
 
@@ -56,13 +60,15 @@ Executable::Executable(ir::Program program, const Options& options) : options_(o
     if (storage.kind != Storage::Kind::Unused && storage.kind != Storage::Kind::Scratch) used_storages_.push_back(id);
     if (storage.kind == Storage::Kind::Constant) bytes_ += storage.bytes;
   }
-  kernel::for_each_step(plan_.steps, [&](const kernel::Step& step) { has_loops_ |= step.kind == kernel::Step::Kind::While; });
+  kernel::for_each_step(plan_.steps,
+                        [&](const kernel::Step& step) { has_loops_ |= step.kind == kernel::Step::Kind::While; });
   if (options.tier == Tier::Native) make_native();
 }
 
 Executable::~Executable() = default;
 
-void Executable::run(std::span<const Argument> arguments, std::span<Allocation> results, kernel::HostChannels* host) const {
+void Executable::run(std::span<const Argument> arguments, std::span<Allocation> results,
+                     kernel::HostChannels* host) const {
   try {
     Frame(*this, arguments, host).run(results);
   } catch (const Error& error) {
@@ -81,7 +87,9 @@ void Executable::make_native() const {
 
 int64_t Executable::native_bytes() const {
   int64_t total = 0;
-  for_each_task(tasks_, [&](const Task& task) { total += task.code ? task.code->native_bytes() : task.loop ? task.loop->code->native_bytes() : 0; });
+  for_each_task(tasks_, [&](const Task& task) {
+    total += task.code ? task.code->native_bytes() : task.loop ? task.loop->code->native_bytes() : 0;
+  });
   return total;
 }
 

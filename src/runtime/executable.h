@@ -25,7 +25,8 @@ class Executable {
   Executable& operator=(const Executable&) = delete;
 
   /// The arguments must have the parameters' types.
-  void run(std::span<const Argument> arguments, std::span<Allocation> results, kernel::HostChannels* host = nullptr) const;
+  void run(std::span<const Argument> arguments, std::span<Allocation> results,
+           kernel::HostChannels* host = nullptr) const;
 
   /// Compiles whatever is still interpreted, on this thread. Calls in progress switch over as they go.
   void make_native() const;

@@ -15,7 +15,9 @@ using kernel::StorageId;
 
 using Buffers = SmallVector<void*, 24>;
 
-int64_t table_bytes(const kernel::Plan& plan) { return round_up(length(plan.storages) * static_cast<int64_t>(sizeof(void*)), kAlignment); }
+int64_t table_bytes(const kernel::Plan& plan) {
+  return round_up(length(plan.storages) * static_cast<int64_t>(sizeof(void*)), kAlignment);
+}
 
 }  // namespace
 
@@ -26,14 +28,20 @@ void copy_bytes(void* to, const void* from, int64_t bytes, int threads) {
     return;
   }
   parallel_for(threads, ceil_div(bytes, kPiece), [&](int64_t piece) {
-    std::memcpy(static_cast<std::byte*>(to) + piece * kPiece, static_cast<const std::byte*>(from) + piece * kPiece, std::min(kPiece, bytes - piece * kPiece));
+    std::memcpy(static_cast<std::byte*>(to) + piece * kPiece, static_cast<const std::byte*>(from) + piece * kPiece,
+                std::min(kPiece, bytes - piece * kPiece));
   });
 }
 
 Frame::Frame(const Executable& executable, std::span<const Argument> arguments, kernel::HostChannels* host)
-    : executable_(executable), plan_(executable.plan_), context_{executable.options_.threads, host},
-      urgency_(executable.has_run_.load(std::memory_order_relaxed) ? Urgency::Repeated : Urgency::FirstCall), interrupts_(executable.has_loops_),
-      memory_(table_bytes(plan_) + plan_.arena_bytes), table_(memory_.as<void*>()), arguments_(arguments) {
+    : executable_(executable),
+      plan_(executable.plan_),
+      context_{executable.options_.threads, host},
+      urgency_(executable.has_run_.load(std::memory_order_relaxed) ? Urgency::Repeated : Urgency::FirstCall),
+      interrupts_(executable.has_loops_),
+      memory_(table_bytes(plan_) + plan_.arena_bytes),
+      table_(memory_.as<void*>()),
+      arguments_(arguments) {
   std::byte* arena = memory_.data() + table_bytes(plan_);
   for (const StorageId id : executable.used_storages_) {
     const Storage& storage = plan_.storages[id];
@@ -41,11 +49,13 @@ Frame::Frame(const Executable& executable, std::span<const Argument> arguments, 
       table_[id] = arena + storage.offset;
     } else if (storage.kind == Storage::Kind::Constant) {
       table_[id] = const_cast<std::byte*>(storage.literal->data());
-    } else if (storage.kind == Storage::Kind::Parameter && (!storage.written || arguments[storage.index].donor != nullptr)) {
+    } else if (storage.kind == Storage::Kind::Parameter &&
+               (!storage.written || arguments[storage.index].donor != nullptr)) {
       table_[id] = const_cast<void*>(arguments[storage.index].data);
     } else {
       table_[id] = owned_.emplace_back(id, Allocation(storage.bytes)).second.data();
-      if (storage.kind == Storage::Kind::Parameter) copy_bytes(table_[id], arguments[storage.index].data, storage.bytes, context_.threads);
+      if (storage.kind == Storage::Kind::Parameter)
+        copy_bytes(table_[id], arguments[storage.index].data, storage.bytes, context_.threads);
     }
   }
 }
@@ -57,7 +67,8 @@ void Frame::run(std::span<Allocation> results) {
   for (size_t i = 0; i < results.size(); ++i) {
     const StorageId id = plan_.results[i];
     const auto own = std::ranges::lower_bound(owned_, id, {}, [](const auto& entry) { return entry.first; });
-    results[i] = std::move(own != owned_.end() && own->first == id ? own->second : *arguments_[plan_.storages[id].index].donor);
+    results[i] =
+        std::move(own != owned_.end() && own->first == id ? own->second : *arguments_[plan_.storages[id].index].donor);
   }
 }
 
@@ -69,22 +80,24 @@ void Frame::run(const Task& task) {
   const Step& step = *task.step;
   switch (step.kind) {
     case Step::Kind::Kernel: return run_leaf(task);
-    case Step::Kind::Routine:
-      try {
-        return run_leaf(task);
+    case Step::Kind::Routine: try { return run_leaf(task);
       } catch (const Error& error) {
         throw error.at(step.location, step.routine->name());
       }
-    case Step::Kind::Copy: return copy_bytes(address(step.accesses[0]), address(step.accesses[1]), step.accesses[0].bytes, context_.threads);
+    case Step::Kind::Copy:
+      return copy_bytes(address(step.accesses[0]), address(step.accesses[1]), step.accesses[0].bytes, context_.threads);
     case Step::Kind::Swap: return std::swap(table_[step.accesses[0].storage], table_[step.accesses[1].storage]);
     case Step::Kind::While: return run_loop(task);
-    case Step::Kind::Case: return run(task.blocks[std::min<size_t>(*static_cast<const uint32_t*>(address(step.accesses[0])), task.blocks.size() - 1)]);
+    case Step::Kind::Case:
+      return run(task.blocks[std::min<size_t>(*static_cast<const uint32_t*>(address(step.accesses[0])),
+                                              task.blocks.size() - 1)]);
     case Step::Kind::Group: return run_group(task);
   }
 }
 
 void Frame::warm(const Task& task) const {
-  if (task.code && task.code->entry() == nullptr && !task.inlined && executable_.options_.tier == Tier::Auto) task.code->warm(task.saving, urgency_);
+  if (task.code && task.code->entry() == nullptr && !task.inlined && executable_.options_.tier == Tier::Auto)
+    task.code->warm(task.saving, urgency_);
 }
 
 void Frame::run_range(const Task& task, void* const* buffers, int64_t begin, int64_t end) const {
@@ -97,12 +110,16 @@ void Frame::run_leaf(const Task& task) {
   Buffers buffers;
   for (const Access& access : step.accesses) buffers.push_back(address(access));
   if (task.pieces == 1) return run_range(task, buffers.data(), 0, step.extent);
-  parallel_for(context_.threads, task.pieces, [&](int64_t piece) { run_range(task, buffers.data(), piece * task.piece, std::min(step.extent, (piece + 1) * task.piece)); });
+  parallel_for(context_.threads, task.pieces, [&](int64_t piece) {
+    run_range(task, buffers.data(), piece * task.piece, std::min(step.extent, (piece + 1) * task.piece));
+  });
 }
 
 void Frame::run_group(const Task& group) {
   for (const Task& member : group.blocks[0]) warm(member);
-  parallel_for(context_.threads, group.pieces, [&](int64_t piece) { run_tiles(group, piece * group.piece, std::min(group.step->extent, (piece + 1) * group.piece)); });
+  parallel_for(context_.threads, group.pieces, [&](int64_t piece) {
+    run_tiles(group, piece * group.piece, std::min(group.step->extent, (piece + 1) * group.piece));
+  });
 }
 
 void Frame::run_tiles(const Task& group, int64_t begin, int64_t end) const {
@@ -117,7 +134,8 @@ void Frame::run_tiles(const Task& group, int64_t begin, int64_t end) const {
         // A step indexes the whole array, so it gets the address at which this tile would put element 0.
         const Storage& storage = plan_.storages[access.storage];
         const bool tiled = storage.kind == Storage::Kind::Scratch;
-        buffers.push_back(tiled ? std::bit_cast<void*>(scratch + storage.offset - first * (storage.bytes / step.extent)) : address(access));
+        buffers.push_back(tiled ? std::bit_cast<void*>(scratch + storage.offset - first * (storage.bytes / step.extent))
+                                : address(access));
       }
       const int64_t scale = member.step->extent / step.extent;
       run_range(member, buffers.data(), first * scale, std::min(first + step.grain, end) * scale);

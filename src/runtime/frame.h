@@ -16,7 +16,9 @@ class Frame {
  private:
   struct NativeCall;
 
-  void* address(const kernel::Access& access) const { return static_cast<std::byte*>(table_[access.storage]) + access.offset; }
+  void* address(const kernel::Access& access) const {
+    return static_cast<std::byte*>(table_[access.storage]) + access.offset;
+  }
   void run(const std::vector<Task>& tasks);
   void run(const Task& task);
   void run_range(const Task& task, void* const* buffers, int64_t begin, int64_t end) const;

@@ -20,7 +20,9 @@ void on_interrupt(int signal, siginfo_t* info, void* context) {
 }
 
 template <class Function>
-Function* python_function(const char* name) { return reinterpret_cast<Function*>(dlsym(RTLD_DEFAULT, name)); }
+Function* python_function(const char* name) {
+  return reinterpret_cast<Function*>(dlsym(RTLD_DEFAULT, name));
+}
 
 /// Python runs its handlers only when asked. One that raises is armed again, so that its exception reaches the caller
 /// once this call has returned.
@@ -41,7 +43,7 @@ bool python_goes_on() {
 }  // namespace
 
 InterruptWatch::InterruptWatch(bool wanted) : flag_(&never) {
-  struct sigaction current {};
+  struct sigaction current{};
   if (!wanted || gettid() != getpid() || sigaction(SIGINT, nullptr, &current) != 0) return;
   if (current.sa_handler == SIG_DFL || current.sa_handler == SIG_IGN) return;
   flag_ = &raised;
@@ -55,7 +57,7 @@ InterruptWatch::InterruptWatch(bool wanted) : flag_(&never) {
 }
 
 InterruptWatch::~InterruptWatch() {
-  struct sigaction replaced {};
+  struct sigaction replaced{};
   if (!installed_ || sigaction(SIGINT, &previous, &replaced) != 0) return;
   // A callback may have installed a handler of its own meanwhile.
   if (replaced.sa_sigaction != on_interrupt) sigaction(SIGINT, &replaced, nullptr);

@@ -17,7 +17,8 @@ std::string_view variable(const char* name) {
 template <class Enum>
 Enum choice(const char* name, const std::vector<std::string_view>& names, Enum unset) {
   const std::string_view value = variable(name);
-  require(value.empty() || contains(names, value), "{} is '{}', and should be one of: {}", name, value, fmt::join(names, ", "));
+  require(value.empty() || contains(names, value), "{} is '{}', and should be one of: {}", name, value,
+          fmt::join(names, ", "));
   return value.empty() ? unset : static_cast<Enum>(index_of(names, value));
 }
 
@@ -31,7 +32,8 @@ int positive_number(std::string_view text) {
 int thread_count() {
   if (const std::string_view own = variable("HOTFORGE_NUM_THREADS"); !own.empty()) {
     const int threads = positive_number(own);
-    require(threads > 0 && threads <= kMaxThreads, "HOTFORGE_NUM_THREADS is '{}', and should be a number from 1 to {}", own, kMaxThreads);
+    require(threads > 0 && threads <= kMaxThreads, "HOTFORGE_NUM_THREADS is '{}', and should be a number from 1 to {}",
+            own, kMaxThreads);
     return threads;
   }
   // OpenMP's variable may list a count for each level of nesting. It is not ours to complain about.
@@ -42,7 +44,8 @@ int thread_count() {
 
 std::string cache_directory() {
   if (const char* chosen = std::getenv("HOTFORGE_CACHE_DIR")) return chosen;
-  if (const std::string_view base = variable("XDG_CACHE_HOME"); base.starts_with('/')) return fmt::format("{}/hotforge", base);
+  if (const std::string_view base = variable("XDG_CACHE_HOME"); base.starts_with('/'))
+    return fmt::format("{}/hotforge", base);
   const std::string_view home = variable("HOME");
   return home.empty() ? "" : fmt::format("{}/.cache/hotforge", home);
 }

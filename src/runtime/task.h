@@ -28,7 +28,8 @@ struct Task {
 };
 
 /// `in_compiled_loop` says that the steps are directly inside a loop that will become one function.
-std::vector<Task> make_tasks(const kernel::Plan& plan, const kernel::Steps& steps, const Options& options, bool in_compiled_loop = false);
+std::vector<Task> make_tasks(const kernel::Plan& plan, const kernel::Steps& steps, const Options& options,
+                             bool in_compiled_loop = false);
 
 template <class Visit>
 void for_each_task(const std::vector<Task>& tasks, const Visit& visit) {

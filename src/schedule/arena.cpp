@@ -27,7 +27,8 @@ class FreeList {
       remove(offset, top_ - offset);
     }
     top_ = offset + bytes;
-    if (top_ > 64 * ir::kMaxElements) throw Error(ErrorKind::OutOfMemory, "the program's temporary arrays are too large for any memory");
+    if (top_ > 64 * ir::kMaxElements)
+      throw Error(ErrorKind::OutOfMemory, "the program's temporary arrays are too large for any memory");
     return offset;
   }
 
@@ -66,7 +67,9 @@ class FreeList {
 
 class Lifetimes {
  public:
-  explicit Lifetimes(const kernel::Plan& plan) : first(plan.storages.size(), -1), last(plan.storages.size(), -1) { visit(plan.steps, true); }
+  explicit Lifetimes(const kernel::Plan& plan) : first(plan.storages.size(), -1), last(plan.storages.size(), -1) {
+    visit(plan.steps, true);
+  }
 
   std::vector<int64_t> first;
   std::vector<int64_t> last;

@@ -21,15 +21,16 @@ bool reads_where_it_writes(const kernel::Kernel& kernel, int32_t read, int32_t w
   }
   return std::ranges::all_of(kernel.instructions, [&](const Instruction& load) {
     return load.buffer != read || std::ranges::any_of(stores, [&](const Instruction* store) {
-             return store->kind == Kind::Store && store->scope == load.scope && store->address == load.address && store->args[0] == load.args[0] &&
-                    ir::byte_size(store->type) == ir::byte_size(load.type);
+             return store->kind == Kind::Store && store->scope == load.scope && store->address == load.address &&
+                    store->args[0] == load.args[0] && ir::byte_size(store->type) == ir::byte_size(load.type);
            });
   });
 }
 
 class Coalescer {
  public:
-  Coalescer(kernel::Steps& steps, Storages& storages, const Boundary& boundary) : steps_(steps), storages_(storages), boundary_(boundary) {}
+  Coalescer(kernel::Steps& steps, Storages& storages, const Boundary& boundary)
+      : steps_(steps), storages_(storages), boundary_(boundary) {}
 
   void run() {
     find_lifetimes();
@@ -37,7 +38,9 @@ class Coalescer {
       if (is_whole_copy(step)) try_merge(step.accesses[0].storage, step.accesses[1].storage);
     }
     if (boundary_.reuse_incoming) reuse_incoming();
-    std::erase_if(steps_, [&](const Step& step) { return is_whole_copy(step) && find(step.accesses[0]) == find(step.accesses[1]); });
+    std::erase_if(steps_, [&](const Step& step) {
+      return is_whole_copy(step) && find(step.accesses[0]) == find(step.accesses[1]);
+    });
   }
 
  private:
@@ -51,10 +54,14 @@ class Coalescer {
   StorageId find(const Access& access) { return storages_.find(access.storage); }
 
   bool is_whole_copy(const Step& step) {
-    return step.kind == Step::Kind::Copy && std::ranges::all_of(step.accesses, [&](const Access& access) { return access.bytes == storages_[access.storage].bytes; });
+    return step.kind == Step::Kind::Copy && std::ranges::all_of(step.accesses, [&](const Access& access) {
+             return access.bytes == storages_[access.storage].bytes;
+           });
   }
 
-  bool is_own(StorageId id) { return id >= boundary_.first_own && storages_[id].kind == kernel::Storage::Kind::Temporary; }
+  bool is_own(StorageId id) {
+    return id >= boundary_.first_own && storages_[id].kind == kernel::Storage::Kind::Temporary;
+  }
 
   void find_lifetimes() {
     for (const StorageId id : boundary_.incoming) lifetimes_[id] = {{-1, -1}};
@@ -84,7 +91,8 @@ class Coalescer {
       for (int32_t r = 0; r < length(step.accesses); ++r) {
         const Access& read = step.accesses[r];
         if (find(read) != (find(written) == a ? b : a)) continue;
-        if (read.writes || written.reads || read.offset != written.offset || !reads_where_it_writes(*step.kernel, r, w)) return false;
+        if (read.writes || written.reads || read.offset != written.offset || !reads_where_it_writes(*step.kernel, r, w))
+          return false;
       }
     }
     return true;
@@ -99,7 +107,8 @@ class Coalescer {
     for (const Interval& x : both) {
       for (const Interval& y : lifetimes_[b]) {
         if (x.end < y.begin || y.end < x.begin) continue;
-        if (!(x.end == y.begin && can_hand_over(x.end, a, b)) && !(y.end == x.begin && can_hand_over(y.end, a, b))) return false;
+        if (!(x.end == y.begin && can_hand_over(x.end, a, b)) && !(y.end == x.begin && can_hand_over(y.end, a, b)))
+          return false;
       }
     }
     append(both, lifetimes_[b]);
@@ -121,7 +130,8 @@ class Coalescer {
     }
     for (const StorageId id : boundary_.outgoing) {
       auto candidate = free.lower_bound(storages_[id].bytes);
-      for (int tries = 0; tries < kTries && candidate != free.end() && candidate->first == storages_[id].bytes; ++tries, ++candidate) {
+      for (int tries = 0; tries < kTries && candidate != free.end() && candidate->first == storages_[id].bytes;
+           ++tries, ++candidate) {
         if (!try_merge(id, candidate->second)) continue;
         free.erase(candidate);
         break;
@@ -150,6 +160,8 @@ StorageId Storages::find(StorageId id) {
 
 void Storages::merge(StorageId from, StorageId into) { parents_[from] = into; }
 
-void coalesce(kernel::Steps& steps, Storages& storages, const Boundary& boundary) { Coalescer(steps, storages, boundary).run(); }
+void coalesce(kernel::Steps& steps, Storages& storages, const Boundary& boundary) {
+  Coalescer(steps, storages, boundary).run();
+}
 
 }  // namespace hotforge::schedule

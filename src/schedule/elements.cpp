@@ -18,7 +18,8 @@ Affine flat_index(const Index& index, const Dims& dims) {
   return flat;
 }
 
-Elements::Elements(const ir::Graph& graph, const Fusion& fusion, const Nest& nest, kernel::Builder& builder) : graph_(graph), fusion_(fusion), b_(builder) {
+Elements::Elements(const ir::Graph& graph, const Fusion& fusion, const Nest& nest, kernel::Builder& builder)
+    : graph_(graph), fusion_(fusion), b_(builder) {
   for (const Task& task : nest.tasks) own_roots_.push_back(task.root);
   std::ranges::sort(own_roots_);
 }
@@ -38,7 +39,9 @@ Elements::IndexId Elements::intern(Index index, const Dims& dims) {
 
 int32_t Elements::buffer(Value value, int32_t result, const Affine& address) {
   const auto fresh = static_cast<int32_t>(sources_.size());
-  const int32_t id = source_table_.find_or_insert(mix(mix(1, value), result), fresh, [&](int32_t other) { return sources_[other].value == value && sources_[other].result == result; });
+  const int32_t id = source_table_.find_or_insert(mix(mix(1, value), result), fresh, [&](int32_t other) {
+    return sources_[other].value == value && sources_[other].result == result;
+  });
   if (id == fresh) {
     const ir::Type& type = result < 0 ? graph_.type(value) : graph_[value].results()[result];
     b_.add_buffer(type.bytes());
@@ -48,7 +51,9 @@ int32_t Elements::buffer(Value value, int32_t result, const Affine& address) {
   return id;
 }
 
-Reg Elements::load(Value value, DType dtype, const Affine& address) { return b_.load(buffer(value, -1, address), kernel::register_type(dtype), address); }
+Reg Elements::load(Value value, DType dtype, const Affine& address) {
+  return b_.load(buffer(value, -1, address), kernel::register_type(dtype), address);
+}
 
 bool Elements::is_computed_here(Value value) const {
   return fusion_.placement.places[value] == Place::Inline || std::ranges::binary_search(own_roots_, value);
@@ -56,7 +61,9 @@ bool Elements::is_computed_here(Value value) const {
 
 Reg Elements::get(Value value, IndexId id) {
   const auto fresh = static_cast<int32_t>(memos_.size());
-  const int32_t slot = memo_table_.find_or_insert(mix(mix(1, value), id), fresh, [&](int32_t other) { return memos_[other].value == value && memos_[other].index == id; });
+  const int32_t slot = memo_table_.find_or_insert(mix(mix(1, value), id), fresh, [&](int32_t other) {
+    return memos_[other].value == value && memos_[other].index == id;
+  });
   if (slot != fresh) return memos_[slot].reg;
   memos_.push_back({value, id, kNoReg});
   const ir::Type& type = graph_.type(value);
@@ -73,7 +80,8 @@ Reg Elements::elementwise(const ir::Graph& graph, const Node& node, const Regs& 
   const DType type = kernel::register_type(node.type.dtype);
   const Reg x = operands[0];
   if (node.op == Op::Convert) return b_.convert(x, graph.type(node.operands[0]).dtype, node.type.dtype);
-  const Reg result = b_.compute(node.op, type, x, operands.size() > 1 ? operands[1] : kNoReg, operands.size() > 2 ? operands[2] : kNoReg);
+  const Reg result = b_.compute(node.op, type, x, operands.size() > 1 ? operands[1] : kNoReg,
+                                operands.size() > 2 ? operands[2] : kNoReg);
   if (node.op != Op::Floor && node.op != Op::Ceil) return result;
   // The hardware reads a subnormal as zero, so its bits are tested instead.
   const DType word = ir::unsigned_type(ir::info(type).bits);
@@ -104,21 +112,24 @@ Regs Elements::call(const ir::Graph& region, const Regs& arguments) {
 
 Regs Elements::factors(Value value, const Index& index) {
   const Node& node = graph_[value];
-  if (node.op != Op::Mul || !ir::is_float(node.type.dtype) || fusion_.placement.places[value] != Place::Inline) return {};
+  if (node.op != Op::Mul || !ir::is_float(node.type.dtype) || fusion_.placement.places[value] != Place::Inline)
+    return {};
   const Reg first = get(node.operands[0], index);
   return {first, get(node.operands[1], index)};
 }
 
 Reg Elements::accumulate(Op combiner, Reg total, Value value, const Index& index) {
   const Regs product = combiner == Op::Add ? factors(value, index) : Regs{};
-  return product.empty() ? b_.apply(combiner, total, get(value, index)) : b_.compute(Op::Fma, b_[total].type, product[0], product[1], total);
+  return product.empty() ? b_.apply(combiner, total, get(value, index))
+                         : b_.compute(Op::Fma, b_[total].type, product[0], product[1], total);
 }
 
 Reg Elements::compute(Value value, IndexId id) {
   const Node& node = graph_[value];
   const Index& index = indices_[id];
   if (node.op == Op::Real || node.op == Op::Imag) {
-    return load(node.operands[0], node.type.dtype, flat_index(index, node.type.dims) * 2 + static_cast<int>(node.op == Op::Imag));
+    return load(node.operands[0], node.type.dtype,
+                flat_index(index, node.type.dims) * 2 + static_cast<int>(node.op == Op::Imag));
   }
   if (ir::has_trait(node.op, ir::kElementwise)) {
     Regs operands;
@@ -168,7 +179,8 @@ Index Elements::dynamic_start(const Node& node, const Dims& sizes) {
   const Dims& dims = graph_.type(node.operands[0]).dims;
   Index start;
   for (size_t axis = 0; axis < dims.size(); ++axis) {
-    start.push_back(b_.clamped(get(node.operands[node.operands.size() - dims.size() + axis], Index{}), dims[axis] - sizes[axis]));
+    start.push_back(
+        b_.clamped(get(node.operands[node.operands.size() - dims.size() + axis], Index{}), dims[axis] - sizes[axis]));
   }
   return start;
 }
@@ -185,8 +197,13 @@ Index Elements::operand_index(const Node& node, const Index& index) {
     switch (node.op) {
       case Op::DynamicSlice: moved[axis] = moved[axis] + at; break;
       case Op::Reverse: moved[axis] = contains(node.list(), axis) ? Affine(dims[axis] - 1) - at : at; break;
-      case Op::Slice: moved[axis] = at * node.list(ir::slice::kStrides)[axis] + node.list(ir::slice::kStart)[axis]; break;
-      case Op::Windows: moved[axis] = at * node.list(ir::window::kStrides)[axis] + index[rank + axis] * node.list(ir::window::kDilations)[axis]; break;
+      case Op::Slice:
+        moved[axis] = at * node.list(ir::slice::kStrides)[axis] + node.list(ir::slice::kStart)[axis];
+        break;
+      case Op::Windows:
+        moved[axis] =
+            at * node.list(ir::window::kStrides)[axis] + index[rank + axis] * node.list(ir::window::kDilations)[axis];
+        break;
       default: bug("{} cannot be computed in a kernel", ir::info(node.op).name);
     }
   }
@@ -226,7 +243,8 @@ Reg Elements::concatenate(const Node& node, const Index& index) {
     Index shifted = index;
     shifted[axis] = index[axis] - begin;
     const Reg element = get(piece, shifted);
-    result = result == kNoReg ? element : b_.select(b_.within(index[axis], begin, node.type.dims[axis]), element, result);
+    result =
+        result == kNoReg ? element : b_.select(b_.within(index[axis], begin, node.type.dims[axis]), element, result);
   }
   return result;
 }
@@ -252,7 +270,8 @@ Reg Elements::unrolled_fold(const Node& node, const Index& index) {
   for (size_t i = 0; i < kept.size(); ++i) position[kept[i]] = index[i];
   Reg total = combiner == Op::Add ? b_.constant(node.type.dtype, 0) : kNoReg;
   for (int64_t step = 0; step < fold_length(graph_, node); ++step) {
-    for (int64_t i = length(axes) - 1, rest = step; i >= 0; rest /= dims[axes[i--]]) position[axes[i]] = rest % dims[axes[i]];
+    for (int64_t i = length(axes) - 1, rest = step; i >= 0; rest /= dims[axes[i--]])
+      position[axes[i]] = rest % dims[axes[i]];
     total = total == kNoReg ? get(operand, position) : accumulate(combiner, total, operand, position);
   }
   return total;
@@ -276,7 +295,8 @@ Elements::Destination Elements::indexed_position(const Node& node, const Index& 
     destination.index[spanned[i]] = position[window_axes[i]];
     sizes[spanned[i]] = (is_gather ? node.type : graph_.type(node.operands.back())).dims[window_axes[i]];
   }
-  for (size_t i = 0; i < node.list(kOperandBatch).size(); ++i) destination.index[node.list(kOperandBatch)[i]] = lookup[node.list(kIndexBatch)[i]];
+  for (size_t i = 0; i < node.list(kOperandBatch).size(); ++i)
+    destination.index[node.list(kOperandBatch)[i]] = lookup[node.list(kIndexBatch)[i]];
   for (int64_t i = 0; i < length(node.list(kIndexMap)); ++i) {
     const int64_t axis = node.list(kIndexMap)[i];
     const int64_t last_start = dims[axis] - sizes[axis];
@@ -287,7 +307,8 @@ Elements::Destination Elements::indexed_position(const Node& node, const Index& 
     const DType type = b_[start].type;
     const DType word = ir::unsigned_type(ir::info(type).bits);
     const Reg limit = b_.constant(word, std::min<uint64_t>(last_start, ir::highest_bits(type)));
-    destination.in_bounds = b_.apply(Op::And, destination.in_bounds, b_.apply(Op::Le, b_.compute(Op::Bitcast, word, start), limit));
+    destination.in_bounds =
+        b_.apply(Op::And, destination.in_bounds, b_.apply(Op::Le, b_.compute(Op::Bitcast, word, start), limit));
   }
   return destination;
 }

@@ -22,7 +22,9 @@ class Group {
  public:
   Group(const std::vector<Storage>& storages, int threads) : storages_(storages), threads_(threads) {}
 
-  static bool is_splittable(const Step& step) { return (step.kind == Step::Kind::Kernel || step.kind == Step::Kind::Routine) && step.extent > 1; }
+  static bool is_splittable(const Step& step) {
+    return (step.kind == Step::Kind::Kernel || step.kind == Step::Kind::Routine) && step.extent > 1;
+  }
 
   bool conflicts_with(const Step& step) const {
     return std::ranges::any_of(step.accesses, [&](const Access& access) { return conflict(access) != nullptr; });
@@ -37,7 +39,9 @@ class Group {
       if (const Use* use = conflict(access)) parts = std::gcd(parts, std::gcd(use->parts, parts_of(access)));
       if (!uses_.contains(access.storage) && parts_of(access) > 1) bytes += access.bytes;
     }
-    const double share = std::max(least_share_, step.kind == Step::Kind::Routine ? static_cast<double>(step.grain) / static_cast<double>(step.extent) : 0);
+    const double share = std::max(least_share_, step.kind == Step::Kind::Routine
+                                                    ? static_cast<double>(step.grain) / static_cast<double>(step.extent)
+                                                    : 0);
     if (members_ > 0) {
       const double tile_share = std::max(share, 1 / static_cast<double>(parts));
       const bool small = tile_share * static_cast<double>(bytes) <= kLargestTileBytes;
@@ -57,13 +61,16 @@ class Group {
 
   /// Wraps the members in a Group step, and turns what only they use into scratch.
   Step finish(Steps members, std::vector<Storage>& storages, const std::vector<int32_t>& use_counts) const {
-    Step group{.kind = Step::Kind::Group, .extent = parts_, .grain = tile_parts(members), .location = members.back().location};
+    Step group{
+        .kind = Step::Kind::Group, .extent = parts_, .grain = tile_parts(members), .location = members.back().location};
     for (const Step& member : members) {
       group.cost += member.cost;
       for (const Access& access : member.accesses) {
         Storage& storage = storages[access.storage];
         const Use& use = uses_.at(access.storage);
-        if (storage.kind != Storage::Kind::Temporary || use.count != use_counts[access.storage] || use.parts % parts_ != 0) continue;
+        if (storage.kind != Storage::Kind::Temporary || use.count != use_counts[access.storage] ||
+            use.parts % parts_ != 0)
+          continue;
         storage.kind = Storage::Kind::Scratch;
         storage.offset = group.scratch_bytes;
         group.scratch_bytes += round_up(storage.bytes / parts_ * group.grain, kAlignment);
@@ -80,7 +87,9 @@ class Group {
     int32_t count = 0;
   };
 
-  int64_t parts_of(const Access& access) const { return access.bytes == storages_[access.storage].bytes ? access.parts : 1; }
+  int64_t parts_of(const Access& access) const {
+    return access.bytes == storages_[access.storage].bytes ? access.parts : 1;
+  }
 
   const Use* conflict(const Access& access) const {
     const auto use = uses_.find(access.storage);
@@ -95,15 +104,19 @@ class Group {
       cost += member.cost;
       // Whole strips of a product and whole vectors, where that does not ask for much.
       const int64_t wanted = member.grain / std::gcd(member.grain, member.extent / parts_);
-      if (member.kind == Step::Kind::Routine || wanted * bytes_ / parts_ <= kPreferredTileBytes) multiple = std::max(multiple, wanted);
+      if (member.kind == Step::Kind::Routine || wanted * bytes_ / parts_ <= kPreferredTileBytes)
+        multiple = std::max(multiple, wanted);
     }
-    const double share = std::max({least_share_, kPreferredTileBytes / static_cast<double>(std::max<int64_t>(bytes_, 1)),
-                                   kLeastCostPerCall * static_cast<double>(members.size()) / cost});
-    const int64_t wanted = round_up(std::max<int64_t>(1, static_cast<int64_t>(std::min(share, 1.0) * static_cast<double>(parts_))), multiple);
+    const double share =
+        std::max({least_share_, kPreferredTileBytes / static_cast<double>(std::max<int64_t>(bytes_, 1)),
+                  kLeastCostPerCall * static_cast<double>(members.size()) / cost});
+    const int64_t wanted = round_up(
+        std::max<int64_t>(1, static_cast<int64_t>(std::min(share, 1.0) * static_cast<double>(parts_))), multiple);
     if (cost < kernel::kParallelCost) return std::min(wanted, parts_);
     // With few tiles, each thread gets the same number.
     const int64_t tiles = ceil_div(parts_, wanted);
-    return tiles >= 8 * int64_t{threads_} ? wanted : ceil_div(parts_, std::max<int64_t>(1, tiles / threads_) * threads_);
+    return tiles >= 8 * int64_t{threads_} ? wanted
+                                          : ceil_div(parts_, std::max<int64_t>(1, tiles / threads_) * threads_);
   }
 
   const std::vector<Storage>& storages_;
@@ -115,7 +128,9 @@ class Group {
   double least_share_ = 0;
 };
 
-bool may_move(const Step& step) { return step.blocks.empty() && step.kind != Step::Kind::Swap && (step.kind != Step::Kind::Routine || step.extent > 1); }
+bool may_move(const Step& step) {
+  return step.blocks.empty() && step.kind != Step::Kind::Swap && (step.kind != Step::Kind::Routine || step.extent > 1);
+}
 
 void group_steps(Steps& steps, kernel::Plan& plan, const std::vector<int32_t>& use_counts, int threads) {
   Steps grouped;
@@ -136,7 +151,8 @@ void group_steps(Steps& steps, kernel::Plan& plan, const std::vector<int32_t>& u
         break;
       }
     }
-    grouped.push_back(members.size() == 1 ? std::move(members[0]) : group.finish(std::move(members), plan.storages, use_counts));
+    grouped.push_back(members.size() == 1 ? std::move(members[0])
+                                          : group.finish(std::move(members), plan.storages, use_counts));
   }
   steps = std::move(grouped);
 }

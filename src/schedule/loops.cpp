@@ -41,7 +41,8 @@ class Usage {
 
   bool can_merge(int64_t outer, int64_t inner_extent) const {
     if ((used_alone_ >> outer & 3) != 0) return false;
-    return std::ranges::all_of(addressed_, [&](Reg reg) { return stride(reg, outer) == stride(reg, outer + 1) * inner_extent; });
+    return std::ranges::all_of(addressed_,
+                               [&](Reg reg) { return stride(reg, outer) == stride(reg, outer + 1) * inner_extent; });
   }
 
   /// The time for one element if `run` is the vector loop, in arbitrary units.
@@ -80,7 +81,8 @@ std::vector<Run> merge_axes(const std::vector<LoopAxis>& axes, const Usage* usag
   std::vector<Run> runs;
   for (int64_t axis = 0; axis < length(axes); ++axis) {
     const auto [domain_axis, extent, step, reduced] = axes[axis];
-    if (axis > 0 && runs.back().reduced == reduced && constraints.independent_axes != axis && usage->can_merge(axis - 1, extent)) {
+    if (axis > 0 && runs.back().reduced == reduced && constraints.independent_axes != axis &&
+        usage->can_merge(axis - 1, extent)) {
       runs.back().end_axis = axis + 1;
       runs.back().extent *= extent;
     } else {
@@ -106,7 +108,8 @@ int32_t choose_lanes(int64_t extent, const Usage& usage) {
   const int64_t native = usage.native_lanes();
   // Several vectors of accumulators hide the latency of a light body.
   const int64_t vectors = extent < 8 * native || usage.work() > 60 ? 1 : usage.work() > 12 ? 2 : 4;
-  return static_cast<int32_t>(std::min<int64_t>(native * vectors, static_cast<int64_t>(std::bit_ceil<uint64_t>(extent))));
+  return static_cast<int32_t>(
+      std::min<int64_t>(native * vectors, static_cast<int64_t>(std::bit_ceil<uint64_t>(extent))));
 }
 
 int64_t total_extent(std::span<const Run> runs) {
@@ -118,7 +121,8 @@ int64_t total_extent(std::span<const Run> runs) {
 void cut_into_blocks(Loops& loops, const Run& run, int64_t block) {
   loops.blocked_axis = run.first_axis;
   loops.block = block;
-  const auto later = std::ranges::find_if(loops.outer, [&](const Run& other) { return other.first_axis > run.first_axis; });
+  const auto later =
+      std::ranges::find_if(loops.outer, [&](const Run& other) { return other.first_axis > run.first_axis; });
   loops.outer.insert(later, {run.first_axis, run.first_axis, ceil_div(run.extent, block), false});
 }
 
@@ -126,7 +130,8 @@ void cut_into_blocks(Loops& loops, const Run& run, int64_t block) {
 
 std::vector<LoopAxis> axes_of(const Nest& nest) {
   std::vector<LoopAxis> axes;
-  for (int64_t axis = 0; axis < length(nest.domain); ++axis) axes.push_back({axis, nest.domain[axis], 1, contains(nest.reduced, axis)});
+  for (int64_t axis = 0; axis < length(nest.domain); ++axis)
+    axes.push_back({axis, nest.domain[axis], 1, contains(nest.reduced, axis)});
   return axes;
 }
 
@@ -155,7 +160,8 @@ bool split_divided_axis(const Kernel& probe, std::vector<LoopAxis>& axes) {
   return false;
 }
 
-Loops choose_loops(const Nest& nest, const std::vector<LoopAxis>& axes, const Kernel* probe, const Constraints& constraints) {
+Loops choose_loops(const Nest& nest, const std::vector<LoopAxis>& axes, const Kernel* probe,
+                   const Constraints& constraints) {
   const std::optional<Usage> usage = probe != nullptr ? std::optional<Usage>(*probe) : std::nullopt;
   const std::vector<Run> runs = merge_axes(axes, usage ? &*usage : nullptr, constraints);
   const int64_t vector = choose_vector_run(runs, usage ? &*usage : nullptr, constraints);
@@ -179,14 +185,18 @@ Loops choose_loops(const Nest& nest, const std::vector<LoopAxis>& axes, const Ke
     cut_into_blocks(loops, *loops.vector, kVectorBlock);
   }
   if (loops.vector && loops.vector->reduced && usage) {
-    loops.lanes = choose_lanes(loops.blocked_axis == loops.vector->first_axis ? loops.block : loops.vector->extent, *usage);
+    loops.lanes =
+        choose_lanes(loops.blocked_axis == loops.vector->first_axis ? loops.block : loops.vector->extent, *usage);
   }
   loops.parallel = loops.outer.size();
   if (constraints.independent_axes) {
-    while (loops.parallel > 0 && loops.outer[loops.parallel - 1].end_axis > *constraints.independent_axes) --loops.parallel;
+    while (loops.parallel > 0 && loops.outer[loops.parallel - 1].end_axis > *constraints.independent_axes)
+      --loops.parallel;
   }
   // Short inner loops stay nested, which saves dividing the range's counter for each of them.
-  while (loops.parallel > 1 && product(nest.domain) < kLeastElementsPerRangeStep * total_extent({loops.outer.data(), loops.parallel})) --loops.parallel;
+  while (loops.parallel > 1 &&
+         product(nest.domain) < kLeastElementsPerRangeStep * total_extent({loops.outer.data(), loops.parallel}))
+    --loops.parallel;
   return loops;
 }
 

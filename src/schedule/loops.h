@@ -56,6 +56,7 @@ struct Constraints {
 
 /// Chooses the loops from the strides in the probe, whose loop i + 1 runs over axis i. The choice fixes the order of
 /// every sum, so it may depend on nothing but the program.
-Loops choose_loops(const Nest& nest, const std::vector<LoopAxis>& axes, const kernel::Kernel* probe, const Constraints& constraints);
+Loops choose_loops(const Nest& nest, const std::vector<LoopAxis>& axes, const kernel::Kernel* probe,
+                   const Constraints& constraints);
 
 }  // namespace hotforge::schedule

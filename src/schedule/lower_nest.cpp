@@ -28,16 +28,25 @@ Constraints constraints_of(const ir::Graph& graph, const Nest& nest, const std::
   const Dims& dims = graph.type(node.operands.back()).dims;
   const Dims enumerating = other_axes(length(dims), node.list(kWindowAxes));
   Dims batching;
-  for (const int64_t axis : node.list(kIndexBatch)) batching.push_back(enumerating[axis - static_cast<int>(axis > node.number(kVectorAxis))]);
+  for (const int64_t axis : node.list(kIndexBatch))
+    batching.push_back(enumerating[axis - static_cast<int>(axis > node.number(kVectorAxis))]);
   int64_t independent = 0;
-  for (int64_t axis = 0; axis < length(dims) && (dims[axis] == 1 || contains(batching, axis)); ++axis) independent += static_cast<int>(dims[axis] > 1);
-  return {std::ranges::count_if(axes, [&](const LoopAxis& axis) { return axis.domain_axis < independent; }), update_op(node).has_value()};
+  for (int64_t axis = 0; axis < length(dims) && (dims[axis] == 1 || contains(batching, axis)); ++axis)
+    independent += static_cast<int>(dims[axis] > 1);
+  return {std::ranges::count_if(axes, [&](const LoopAxis& axis) { return axis.domain_axis < independent; }),
+          update_op(node).has_value()};
 }
 
 class NestLowering {
  public:
   NestLowering(const ir::Graph& graph, const Fusion& fusion, const Nest& nest, const Loops& loops, bool is_probe)
-      : graph_(graph), fusion_(fusion), nest_(nest), loops_(loops), is_probe_(is_probe), elements_(graph, fusion, nest, b_), counters_(loops.axes.size()) {}
+      : graph_(graph),
+        fusion_(fusion),
+        nest_(nest),
+        loops_(loops),
+        is_probe_(is_probe),
+        elements_(graph, fusion, nest, b_),
+        counters_(loops.axes.size()) {}
 
   LoweredNest run(bool find_parts) {
     open_outer_loops();
@@ -63,7 +72,8 @@ class NestLowering {
     for (const Total& total : totals_) store_total(total);
 
     LoweredNest lowered{.grain = grain_};
-    for (size_t i = 0; i < elements_.sources().size(); ++i) lowered.parts.push_back(find_parts ? parts_of(static_cast<int32_t>(i)) : 1);
+    for (size_t i = 0; i < elements_.sources().size(); ++i)
+      lowered.parts.push_back(find_parts ? parts_of(static_cast<int32_t>(i)) : 1);
     lowered.sources = std::move(elements_.sources());
     lowered.kernel = b_.finish();
     return lowered;
@@ -168,10 +178,12 @@ class NestLowering {
   void start_totals(const Task& task, int64_t copy) {
     const Node& node = graph_[task.root];
     if (node.op == Op::Fold) {
-      totals_.push_back({task.root, -1, copy, b_.constant(node.type.dtype, ir::identity_bits(combiner(node), node.type.dtype))});
+      totals_.push_back(
+          {task.root, -1, copy, b_.constant(node.type.dtype, ir::identity_bits(combiner(node), node.type.dtype))});
     } else if (node.op == Op::Reduce) {
       const auto count = static_cast<int32_t>(node.results().size());
-      for (int32_t i = 0; i < count; ++i) totals_.push_back({task.root, i, copy, elements_.get(node.operands[count + i], Index{})});
+      for (int32_t i = 0; i < count; ++i)
+        totals_.push_back({task.root, i, copy, elements_.get(node.operands[count + i], Index{})});
     }
   }
 
@@ -225,13 +237,16 @@ class NestLowering {
     return total;
   }
 
-  void store_later(Value root, const Affine& address, Reg value) { stores_.push_back({elements_.buffer(root, -1, address), address, value}); }
+  void store_later(Value root, const Affine& address, Reg value) {
+    stores_.push_back({elements_.buffer(root, -1, address), address, value});
+  }
 
   void produce(const Task& task, Index index) {
     const Node& node = graph_[task.root];
     if (node.op == Op::Scatter) return scatter(task.root, index);
     if (node.op == Op::Complex) {
-      for (int part = 0; part < 2; ++part) store_later(task.root, flat_index(index, node.type.dims) * 2 + part, elements_.get(node.operands[part], index));
+      for (int part = 0; part < 2; ++part)
+        store_later(task.root, flat_index(index, node.type.dims) * 2 + part, elements_.get(node.operands[part], index));
       return;
     }
     const Value source = domain_value(graph_, fusion_.placement, task);
@@ -251,16 +266,19 @@ class NestLowering {
     const auto [target, in_bounds] = elements_.indexed_position(node, index);
     const Affine address = flat_index(target, node.results()[0].dims);
     if (const std::optional<Op> op = update_op(node)) {
-      b_.update(elements_.buffer(root, 0, address), address, *op, elements_.get(node.operands.back(), index), in_bounds);
+      b_.update(elements_.buffer(root, 0, address), address, *op, elements_.get(node.operands.back(), index),
+                in_bounds);
       return;
     }
     Regs arguments;
     for (int32_t i = 0; i < count; ++i) {
-      arguments.push_back(b_.load(elements_.buffer(root, i, address), kernel::register_type(node.results()[i].dtype), address, true));
+      arguments.push_back(
+          b_.load(elements_.buffer(root, i, address), kernel::register_type(node.results()[i].dtype), address, true));
     }
     for (int32_t i = 0; i < count; ++i) arguments.push_back(elements_.get(node.operands[count + 1 + i], index));
     const Regs combined = elements_.call(node.region(), arguments);
-    for (int32_t i = 0; i < count; ++i) b_.update(elements_.buffer(root, i, address), address, Op::Select, combined[i], in_bounds);
+    for (int32_t i = 0; i < count; ++i)
+      b_.update(elements_.buffer(root, i, address), address, Op::Select, combined[i], in_bounds);
   }
 
   void store_total(const Total& total) {
@@ -272,7 +290,8 @@ class NestLowering {
       index[dropped[0]] = dims[dropped[0]] > node.number(ir::fold::kChunk) ? block_number_ : Affine();
       dropped.erase(dropped.begin());
     }
-    const Affine address = flat_index(pick(index, other_axes(length(dims), dropped)), total.result < 0 ? node.type.dims : node.results()[0].dims);
+    const Affine address = flat_index(pick(index, other_axes(length(dims), dropped)),
+                                      total.result < 0 ? node.type.dims : node.results()[0].dims);
     b_.store(elements_.buffer(total.root, total.result, address), address, total.reg);
   }
 
@@ -312,13 +331,16 @@ class NestLowering {
 
 LoweredNest lower_nest(const ir::Graph& graph, const Fusion& fusion, const Nest& nest, bool find_parts) {
   std::vector<LoopAxis> axes = axes_of(nest);
-  const auto lower = [&](const Loops& loops, bool is_probe) { return NestLowering(graph, fusion, nest, loops, is_probe).run(find_parts && !is_probe); };
+  const auto lower = [&](const Loops& loops, bool is_probe) {
+    return NestLowering(graph, fusion, nest, loops, is_probe).run(find_parts && !is_probe);
+  };
   const auto moves = [&](const Task& task) { return !ir::has_trait(graph[task.root].op, ir::kElementwise); };
   if (axes.empty() || (axes.size() == 1 && nest.domain[0] <= kVectorGrain && std::ranges::none_of(nest.tasks, moves))) {
     return lower(choose_loops(nest, axes, nullptr, constraints_of(graph, nest, axes)), false);
   }
   kernel::Kernel probe = lower(plain_loops(axes), true).kernel;
-  for (int splits = 0; splits < kMaxSplits && split_divided_axis(probe, axes); ++splits) probe = lower(plain_loops(axes), true).kernel;
+  for (int splits = 0; splits < kMaxSplits && split_divided_axis(probe, axes); ++splits)
+    probe = lower(plain_loops(axes), true).kernel;
   return lower(choose_loops(nest, axes, &probe, constraints_of(graph, nest, axes)), false);
 }
 

@@ -29,7 +29,8 @@ std::vector<Value> running_order(const Graph& graph, const std::vector<Place>& p
   std::vector<Value> time(graph.size());
   for (Value value = 0; value < graph.size(); ++value) {
     const Node& node = graph[value];
-    const bool early = node.op == Op::Result || node.op == Op::Constant || (places[value] != Place::Opaque && node.type.elements() == 1);
+    const bool early = node.op == Op::Result || node.op == Op::Constant ||
+                       (places[value] != Place::Opaque && node.type.elements() == 1);
     time[value] = early ? 0 : value;
     for (const Value operand : node.operands) time[value] = std::max(time[value], time[operand]);
   }
@@ -39,9 +40,11 @@ std::vector<Value> running_order(const Graph& graph, const std::vector<Place>& p
     if (place == Place::Dead) continue;
     const Node& node = graph[value];
     const bool of_update = node.op == Op::Result && places[node.operands[0]] == Place::InPlace;
-    if (place == Place::Inline || place == Place::Alias || place == Place::InPlace || of_update) time[value] = needed[value];
+    if (place == Place::Inline || place == Place::Alias || place == Place::InPlace || of_update)
+      time[value] = needed[value];
     for (const Value operand : node.operands) needed[operand] = std::min(needed[operand], time[value]);
-    if (place == Place::Alias) needed[alias_view(graph, value).base] = std::min(needed[alias_view(graph, value).base], time[value]);
+    if (place == Place::Alias)
+      needed[alias_view(graph, value).base] = std::min(needed[alias_view(graph, value).base], time[value]);
     if (place != Place::Opaque || node.op == Op::Result) continue;
     for (int i = 0; i < length(node.operands); ++i) {
       Value& base = needed[operand_view(graph, node, i).base];
@@ -56,7 +59,12 @@ std::vector<Value> running_order(const Graph& graph, const std::vector<Place>& p
 
 class Merger {
  public:
-  Merger(const Graph& graph, bool enabled) : graph_(graph), enabled_(enabled), ready_(graph.size(), -1), last_reader_(graph.size(), -1), visited_(graph.size()) {
+  Merger(const Graph& graph, bool enabled)
+      : graph_(graph),
+        enabled_(enabled),
+        ready_(graph.size(), -1),
+        last_reader_(graph.size(), -1),
+        visited_(graph.size()) {
     fusion_.placement = place_nodes(graph, enabled);
     fusion_.stored = fusion_.placement.pinned;
   }
@@ -146,9 +154,14 @@ class Merger {
   bool fits(int32_t unit, const Nest& wanted) const {
     if (unit < 0 || !rooms_[unit].shared || rooms_[unit].nodes + nodes_ > kMaxNestNodes) return false;
     const Nest& nest = fusion_.units[unit].nest;
-    if (nest.domain != wanted.domain || (product(nest.domain) > kTinyDomain && rooms_[unit].streams > kMaxStreams)) return false;
-    if (!nest.reduced.empty() && !wanted.reduced.empty() && (nest.reduced != wanted.reduced || nest.chunk != wanted.chunk)) return false;
-    return std::ranges::all_of(leaves_, [&](const Leaf& leaf) { return ready_[leaf.value] < unit || (ready_[leaf.value] == unit && is_forwarded(leaf)); });
+    if (nest.domain != wanted.domain || (product(nest.domain) > kTinyDomain && rooms_[unit].streams > kMaxStreams))
+      return false;
+    if (!nest.reduced.empty() && !wanted.reduced.empty() &&
+        (nest.reduced != wanted.reduced || nest.chunk != wanted.chunk))
+      return false;
+    return std::ranges::all_of(leaves_, [&](const Leaf& leaf) {
+      return ready_[leaf.value] < unit || (ready_[leaf.value] == unit && is_forwarded(leaf));
+    });
   }
 
   int32_t find_nest(const Nest& wanted) const {
@@ -157,7 +170,9 @@ class Merger {
     }
     for (const Leaf& leaf : leaves_) {
       const bool large = 4 * graph_.type(leaf.value).elements() > product(wanted.domain);
-      if ((large || product(wanted.domain) > 4096) && graph_.type(leaf.value).elements() > 1 && fits(last_reader_[leaf.value], wanted)) return last_reader_[leaf.value];
+      if ((large || product(wanted.domain) > 4096) && graph_.type(leaf.value).elements() > 1 &&
+          fits(last_reader_[leaf.value], wanted))
+        return last_reader_[leaf.value];
     }
     const auto latest = latest_tiny_.find(wanted.domain);
     return latest != latest_tiny_.end() && fits(latest->second, wanted) ? latest->second : -1;
@@ -173,7 +188,8 @@ class Merger {
       if (contains(node.list(), axis)) nest.reduced.push_back(position);
       ++position;
     }
-    if (node.op == Op::Fold && dims[node.list()[0]] > node.number(ir::fold::kChunk)) nest.chunk = node.number(ir::fold::kChunk);
+    if (node.op == Op::Fold && dims[node.list()[0]] > node.number(ir::fold::kChunk))
+      nest.chunk = node.number(ir::fold::kChunk);
     return nest;
   }
 
@@ -195,7 +211,8 @@ class Merger {
     for (const Leaf& leaf : leaves_) {
       if (ready_[leaf.value] == unit) continue;
       fusion_.stored[leaf.value] = true;
-      rooms_[unit].streams += static_cast<int>(last_reader_[leaf.value] != unit && graph_.type(leaf.value).elements() > 1);
+      rooms_[unit].streams +=
+          static_cast<int>(last_reader_[leaf.value] != unit && graph_.type(leaf.value).elements() > 1);
       last_reader_[leaf.value] = unit;
     }
   }
@@ -231,7 +248,8 @@ Fusion fuse(const Graph& graph, bool enabled) { return Merger(graph, enabled).ru
 Value domain_value(const Graph& graph, const Placement& placement, const Task& task) {
   const Node& node = graph[task.root];
   if (node.op == Op::Concatenate || node.op == Op::Fold || node.op == Op::Reduce) return node.operands[task.piece];
-  if (placement.places[task.root] == Place::InPlace) return node.op == Op::Scatter ? node.operands.back() : node.operands[1];
+  if (placement.places[task.root] == Place::InPlace)
+    return node.op == Op::Scatter ? node.operands.back() : node.operands[1];
   return task.root;
 }
 

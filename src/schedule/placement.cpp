@@ -48,7 +48,8 @@ class Placer {
     for (Value value = graph_.size() - 1; value >= 0; --value) {
       const Node& node = graph_[value];
       Facts& facts = facts_[value];
-      if (!result_.pinned[value] && facts.readers.empty() && !ir::has_effects(node) && node.op != Op::Parameter) continue;
+      if (!result_.pinned[value] && facts.readers.empty() && !ir::has_effects(node) && node.op != Op::Parameter)
+        continue;
       result_.places[value] = choose(value);
       pass_on(value);
       facts.readers = {};
@@ -76,16 +77,20 @@ class Placer {
 
   bool updates_in_place(const Node& node) const {
     if (node.op != Op::DynamicUpdate) return node.op == Op::Scatter;
-    const bool fixed = std::all_of(node.operands.begin() + 2, node.operands.end(), [&](Value start) { return ir::splat_bits(graph_, start).has_value(); });
+    const bool fixed = std::all_of(node.operands.begin() + 2, node.operands.end(),
+                                   [&](Value start) { return ir::splat_bits(graph_, start).has_value(); });
     return !fixed || 2 * graph_.type(node.operands[1]).elements() < node.type.elements();
   }
 
   bool is_unrolled_fold(const Node& node) const {
-    return node.op == Op::Fold && node.number(ir::fold::kChunk) == 0 && fold_length(graph_, node) <= kLongestUnrolledFold;
+    return node.op == Op::Fold && node.number(ir::fold::kChunk) == 0 &&
+           fold_length(graph_, node) <= kLongestUnrolledFold;
   }
 
   Value through_reshapes(Value value) const {
-    for (int step = 0; step < kMaxInlineDepth && (graph_[value].op == Op::Reshape || graph_[value].op == Op::Reinterpret); ++step) value = graph_[value].operands[0];
+    for (int step = 0;
+         step < kMaxInlineDepth && (graph_[value].op == Op::Reshape || graph_[value].op == Op::Reinterpret); ++step)
+      value = graph_[value].operands[0];
     return value;
   }
 
@@ -93,7 +98,8 @@ class Placer {
     const Node& node = graph_[value];
     Facts& facts = facts_[value];
     if (updates_in_place(node)) {
-      for (size_t i = 0; i < (node.op == Op::Scatter ? node.results().size() : 1); ++i) facts_[through_reshapes(node.operands[i])].overwritten = true;
+      for (size_t i = 0; i < (node.op == Op::Scatter ? node.results().size() : 1); ++i)
+        facts_[through_reshapes(node.operands[i])].overwritten = true;
       return;
     }
     if (is_opaque(node.op) || node.op == Op::Reinterpret || (node.op == Op::Fold && !is_unrolled_fold(node))) return;
@@ -113,13 +119,15 @@ class Placer {
     if (graph_[value].op != Op::Transpose || graph_.type(value).elements() < kLargeTranspose) return false;
     const ir::Axes axes = ir::deepest_view(graph_, value).axes.merged();
     const int64_t unit = index_of(axes.strides, 1);
-    return unit >= 0 && unit + 1 < length(axes.sizes) && axes.strides.back() != 0 && axes.sizes[unit] >= 8 && axes.sizes.back() >= 8;
+    return unit >= 0 && unit + 1 < length(axes.sizes) && axes.strides.back() != 0 && axes.sizes[unit] >= 8 &&
+           axes.sizes.back() >= 8;
   }
 
   /// A small read of an array that is updated in place happens first, or the update would need a copy.
   bool reads_overwritten(const Node& node) const {
     if (node.op != Op::Slice && node.op != Op::DynamicSlice && node.op != Op::Gather) return false;
-    return facts_[through_reshapes(node.operands[0])].overwritten && 2 * node.type.elements() <= graph_.type(node.operands[0]).elements();
+    return facts_[through_reshapes(node.operands[0])].overwritten &&
+           2 * node.type.elements() <= graph_.type(node.operands[0]).elements();
   }
 
   bool can_alias(Value value) const {
@@ -127,7 +135,8 @@ class Placer {
     if (node.op == Op::Reshape) return true;
     if (!ir::is_reindexing(node.op)) return false;
     const ir::View view = ir::deepest_view(graph_, value);
-    return view.axes.is_contiguous() && (is_opaque(graph_[view.base].op) || graph_.type(view.base).elements() == node.type.elements());
+    return view.axes.is_contiguous() &&
+           (is_opaque(graph_[view.base].op) || graph_.type(view.base).elements() == node.type.elements());
   }
 
   /// Every piece of an inlined concatenation is evaluated for every element.
@@ -166,7 +175,9 @@ class Placer {
   void add_reader(Value value, const Reader& reader, int depth) {
     Facts& facts = facts_[value];
     facts.depth = std::max(facts.depth, depth);
-    if (std::ranges::any_of(facts.readers, [&](const Reader& other) { return other.root == reader.root && other.path == reader.path; })) return;
+    if (std::ranges::any_of(
+            facts.readers, [&](const Reader& other) { return other.root == reader.root && other.path == reader.path; }))
+      return;
     if (facts.readers.size() < kMaxCopies) {
       facts.readers.push_back(reader);
     } else {
@@ -178,7 +189,9 @@ class Placer {
   int64_t root_evaluations(Value value, int operand) const {
     const Node& node = graph_[value];
     const int64_t own = graph_.type(node.operands[operand]).elements();
-    if (node.op == Op::Concatenate || node.op == Op::Fold || node.op == Op::Reduce || result_.places[value] == Place::InPlace) return own;
+    if (node.op == Op::Concatenate || node.op == Op::Fold || node.op == Op::Reduce ||
+        result_.places[value] == Place::InPlace)
+      return own;
     return node.type.elements();
   }
 
@@ -198,7 +211,10 @@ class Placer {
       } else if (is_target || ir::is_complex(graph_.type(operand).dtype)) {
         result_.pinned[operand] = true;
       } else {
-        pass_readers(value, i, place == Place::Inline ? facts.readers : SmallVector<Reader, 1>{{value, 0, static_cast<double>(root_evaluations(value, i))}});
+        pass_readers(value, i,
+                     place == Place::Inline
+                         ? facts.readers
+                         : SmallVector<Reader, 1>{{value, 0, static_cast<double>(root_evaluations(value, i))}});
       }
     }
   }
@@ -208,15 +224,19 @@ class Placer {
     const Value operand = node.operands[position];
     const bool inlined = result_.places[value] == Place::Inline;
     const int64_t elements = graph_.type(operand).elements();
-    const bool same_index = ir::has_trait(node.op, ir::kElementwise) || elements == 1 || (!inlined && node.op == Op::Fold);
+    const bool same_index =
+        ir::has_trait(node.op, ir::kElementwise) || elements == 1 || (!inlined && node.op == Op::Fold);
     // Start indices are read once for each slice, not for each element.
-    const bool is_index = position > 0 && (node.op == Op::Gather || node.op == Op::DynamicSlice || (node.op == Op::DynamicUpdate && position > 1));
+    const bool is_index = position > 0 && (node.op == Op::Gather || node.op == Op::DynamicSlice ||
+                                           (node.op == Op::DynamicUpdate && position > 1));
     const int64_t copies = inlined && node.op == Op::Fold ? fold_length(graph_, node) : 1;
     for (Reader reader : readers) {
       if (is_index) reader.evaluations = std::min(reader.evaluations, static_cast<double>(elements));
       const uint64_t path = reader.path;
       for (int64_t copy = 0; copy < copies; ++copy) {
-        reader.path = elements == 1 ? 0 : same_index ? path : mix(mix(path, value), position * kLongestUnrolledFold + copy + 1);
+        reader.path = elements == 1 ? 0
+                      : same_index  ? path
+                                    : mix(mix(path, value), position * kLongestUnrolledFold + copy + 1);
         add_reader(operand, reader, inlined ? facts_[value].depth + 1 : 1);
       }
     }
@@ -236,7 +256,8 @@ Placement place_nodes(const Graph& graph, bool fuse) { return Placer(graph, fuse
 ir::View operand_view(const Graph& graph, const Node& node, int operand) {
   const Value value = node.operands[operand];
   const bool is_product = node.op == Op::Dot || node.op == Op::PackedDot;
-  if (node.op == Op::Pack || node.op == Op::Transpose || (is_product && operand == 0)) return ir::deepest_view(graph, value);
+  if (node.op == Op::Pack || node.op == Op::Transpose || (is_product && operand == 0))
+    return ir::deepest_view(graph, value);
   if (node.op == Op::Dot) {
     ir::View view = ir::deepest_view(graph, value);
     const Dims& contracted = node.list(ir::dot::kRhsContract);
@@ -248,9 +269,12 @@ ir::View operand_view(const Graph& graph, const Node& node, int operand) {
 
 ir::View alias_view(const Graph& graph, Value alias) {
   const Node& node = graph[alias];
-  return node.op == Op::Reshape || node.op == Op::Reinterpret ? ir::whole_view(graph, node.operands[0]) : ir::deepest_view(graph, alias);
+  return node.op == Op::Reshape || node.op == Op::Reinterpret ? ir::whole_view(graph, node.operands[0])
+                                                              : ir::deepest_view(graph, alias);
 }
 
-int64_t fold_length(const Graph& graph, const Node& fold) { return product(pick(graph.type(fold.operands[0]).dims, fold.list(ir::fold::kAxes))); }
+int64_t fold_length(const Graph& graph, const Node& fold) {
+  return product(pick(graph.type(fold.operands[0]).dims, fold.list(ir::fold::kAxes)));
+}
 
 }  // namespace hotforge::schedule

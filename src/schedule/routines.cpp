@@ -25,7 +25,8 @@ int64_t local_parts(const Graph& graph, const View& view, const Dims& leading) {
   int64_t parts = 1;
   for (size_t i = 0; i < outer.sizes.size(); ++i) {
     reach -= (outer.sizes[i] - 1) * outer.strides[i];
-    if (outer.strides[i] * outer.sizes[i] * parts != graph.type(view.base).elements() || reach >= outer.strides[i]) break;
+    if (outer.strides[i] * outer.sizes[i] * parts != graph.type(view.base).elements() || reach >= outer.strides[i])
+      break;
     parts *= outer.sizes[i];
   }
   return parts;
@@ -39,7 +40,8 @@ BoundRoutine bind_product(const Graph& graph, const Node& node, const Target& ta
   const Dims& contracted = node.list(packed ? int{ir::pack::kContract} : int{ir::dot::kLhsContract});
   const Dims rows = other_axes(length(lhs.axes.sizes), join(batch, contracted));
   const Dims rhs_batch = packed ? sequence(0, length(batch)) : node.list(ir::dot::kRhsBatch);
-  library::Product product{node.type.dtype, lhs.offset, lhs.pick(batch), lhs.pick(rows), lhs.pick(contracted), rhs.offset, rhs.pick(rhs_batch)};
+  library::Product product{node.type.dtype,      lhs.offset, lhs.pick(batch),    lhs.pick(rows),
+                           lhs.pick(contracted), rhs.offset, rhs.pick(rhs_batch)};
   product.columns = node.type.elements() / (product.lhs_batch.elements() * product.rows.elements());
   if (packed) {
     product.panel = rhs.axes.sizes.back();
@@ -57,7 +59,9 @@ BoundRoutine bind_pack(const Graph& graph, const Node& node, const Target& targe
   const Dims& batch = node.list(ir::pack::kBatch);
   const Dims& depth = node.list(ir::pack::kContract);
   const Dims columns = other_axes(length(source.axes.sizes), join(batch, depth));
-  auto routine = library::make_pack({node.type.dtype, source.offset, source.pick(batch), source.pick(depth), source.pick(columns), node.number(ir::pack::kPanel)}, target.isa);
+  auto routine = library::make_pack({node.type.dtype, source.offset, source.pick(batch), source.pick(depth),
+                                     source.pick(columns), node.number(ir::pack::kPanel)},
+                                    target.isa);
   const int64_t extent = routine->extent;
   return {std::move(routine), {local_parts(graph, source, batch), extent}};
 }
@@ -67,16 +71,20 @@ BoundRoutine bind_transpose(const Graph& graph, const Node& node, const Target& 
   source.axes = source.pick(node.list()).merged();
   auto routine = library::make_transpose(ir::byte_size(node.type.dtype), source.offset, source.axes, target.isa);
   const int64_t extent = routine->extent;
-  return {std::move(routine), {local_parts(graph, source, sequence(0, std::max<int64_t>(0, index_of(source.axes.strides, 1)))), extent}};
+  return {std::move(routine),
+          {local_parts(graph, source, sequence(0, std::max<int64_t>(0, index_of(source.axes.strides, 1)))), extent}};
 }
 
 /// For a routine whose range runs over the leading axes of every buffer.
-BoundRoutine by_rows(std::shared_ptr<const kernel::Routine> routine, size_t buffers, int64_t rows) { return {std::move(routine), Dims(buffers, rows)}; }
+BoundRoutine by_rows(std::shared_ptr<const kernel::Routine> routine, size_t buffers, int64_t rows) {
+  return {std::move(routine), Dims(buffers, rows)};
+}
 
 }  // namespace
 
 BoundRoutine bind_routine(const Graph& graph, const Node& node, const Target& target) {
-  if (node.op == Op::CustomCall) return {library::make_custom_call(node.attributes->target, graph.types(node.operands), node.results()), {}};
+  if (node.op == Op::CustomCall)
+    return {library::make_custom_call(node.attributes->target, graph.types(node.operands), node.results()), {}};
   const ir::Type& input = graph.type(node.operands[0]);
   const auto leading = [&](int64_t axes) { return product(sublist(input.dims, 0, axes)); };
   switch (node.op) {
@@ -85,13 +93,21 @@ BoundRoutine bind_routine(const Graph& graph, const Node& node, const Target& ta
     case Op::Pack: return bind_pack(graph, node, target);
     case Op::Transpose: return bind_transpose(graph, node, target);
     case Op::Scan:
-      return by_rows(library::make_scan(input, node.number(ir::scan::kAxis), static_cast<Op>(node.number(ir::scan::kCombiner)), node.number(ir::scan::kReverse) != 0, target.isa),
-                     2, leading(node.number(ir::scan::kAxis)));
-    case Op::ArgSort: return by_rows(library::make_arg_sort(input, node.number(), target.isa), 2, leading(input.rank() - 1));
-    case Op::Fft: return {library::make_fft(static_cast<ir::FftType>(node.number(ir::fft::kType)), input, node.type, node.list(ir::fft::kLength), target.isa), {}};
+      return by_rows(
+          library::make_scan(input, node.number(ir::scan::kAxis), static_cast<Op>(node.number(ir::scan::kCombiner)),
+                             node.number(ir::scan::kReverse) != 0, target.isa),
+          2, leading(node.number(ir::scan::kAxis)));
+    case Op::ArgSort:
+      return by_rows(library::make_arg_sort(input, node.number(), target.isa), 2, leading(input.rank() - 1));
+    case Op::Fft:
+      return {library::make_fft(static_cast<ir::FftType>(node.number(ir::fft::kType)), input, node.type,
+                                node.list(ir::fft::kLength), target.isa),
+              {}};
     case Op::Cholesky: return {library::make_cholesky(input, target.isa), {}};
     case Op::TriangularSolve:
-      return {library::make_triangular_solve(node.type, node.number(ir::solve::kLower) != 0, node.number(ir::solve::kUnitDiagonal) != 0, target.isa), {}};
+      return {library::make_triangular_solve(node.type, node.number(ir::solve::kLower) != 0,
+                                             node.number(ir::solve::kUnitDiagonal) != 0, target.isa),
+              {}};
     case Op::Lu: return {library::make_lu(input, target.isa), {}};
     default: bug("there is no routine for {}", ir::info(node.op).name);
   }

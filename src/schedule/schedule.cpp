@@ -49,7 +49,8 @@ Value updated_parameter(const Graph& graph, Value value) {
     if (node.op == Op::Parameter) return value;
     if (node.op == Op::DynamicUpdate || node.op == Op::Reshape || node.op == Op::Reinterpret) {
       value = node.operands[0];
-    } else if (node.op == Op::Result && (graph[node.operands[0]].op == Op::Scatter || graph[node.operands[0]].op == Op::While)) {
+    } else if (node.op == Op::Result &&
+               (graph[node.operands[0]].op == Op::Scatter || graph[node.operands[0]].op == Op::While)) {
       value = graph[node.operands[0]].operands[node.number()];
     } else {
       return ir::kNoValue;
@@ -61,8 +62,14 @@ Value updated_parameter(const Graph& graph, Value value) {
 class BlockScheduler {
  public:
   BlockScheduler(Context& context, const Graph& graph, const std::vector<Access>& parameters)
-      : context_(context), graph_(graph), fusion_(fuse(graph, context.target.fuse)), first_storage_(graph.size(), kernel::kNoStorage), parameters_(parameters) {
-    find_parts_ = context.target.fuse && std::ranges::any_of(graph.nodes, [](const Node& node) { return node.type.elements() >= kLeastElementsForGroups; });
+      : context_(context),
+        graph_(graph),
+        fusion_(fuse(graph, context.target.fuse)),
+        first_storage_(graph.size(), kernel::kNoStorage),
+        parameters_(parameters) {
+    find_parts_ = context.target.fuse && std::ranges::any_of(graph.nodes, [](const Node& node) {
+                    return node.type.elements() >= kLeastElementsForGroups;
+                  });
   }
 
   /// The results go to `boundary.outgoing`.
@@ -111,7 +118,9 @@ class BlockScheduler {
 
   StorageId allocate(const Node& node) {
     Storages& storages = context_.storages;
-    if (node.op == Op::Constant) return storages.add({.kind = Storage::Kind::Constant, .bytes = node.type.bytes(), .literal = node.attributes->literal});
+    if (node.op == Op::Constant)
+      return storages.add(
+          {.kind = Storage::Kind::Constant, .bytes = node.type.bytes(), .literal = node.attributes->literal});
     if (!ir::has_trait(node.op, ir::kMultiple)) return storages.add_temporary(node.type.bytes());
     const StorageId first = storages.size();
     for (const ir::Type& type : node.results()) storages.add_temporary(type.bytes());
@@ -119,7 +128,8 @@ class BlockScheduler {
   }
 
   Step& add_step(Step::Kind kind) {
-    return steps_.emplace_back(node_ != nullptr ? Step{.kind = kind, .op = node_->op, .location = node_->location} : Step{.kind = kind});
+    return steps_.emplace_back(node_ != nullptr ? Step{.kind = kind, .op = node_->op, .location = node_->location}
+                                                : Step{.kind = kind});
   }
 
   void add_copy(const Access& to, const Access& from) {
@@ -157,9 +167,11 @@ class BlockScheduler {
     const Node& node = graph_[value];
     const BoundRoutine bound = bind_routine(graph_, node, context_.target);
     SmallVector<Access, 3> accesses;
-    for (int i = 0; i < length(node.operands); ++i) accesses.push_back(reading(memory(operand_view(graph_, node, i).base)));
+    for (int i = 0; i < length(node.operands); ++i)
+      accesses.push_back(reading(memory(operand_view(graph_, node, i).base)));
     if (!ir::has_trait(node.op, ir::kMultiple)) accesses.push_back(writing(memory(value)));
-    for (int64_t i = 0; ir::has_trait(node.op, ir::kMultiple) && i < length(node.results()); ++i) accesses.push_back(writing(memory(value, i)));
+    for (int64_t i = 0; ir::has_trait(node.op, ir::kMultiple) && i < length(node.results()); ++i)
+      accesses.push_back(writing(memory(value, i)));
     if (node.op == Op::CustomCall) {
       for (const auto& [result, operand] : node.attributes->target->aliases) {
         add_copy(memory(value, result), memory(node.operands[operand]));
@@ -175,8 +187,10 @@ class BlockScheduler {
     step.cost = bound.routine->cost;
   }
 
-  Steps region(const Graph& graph, const std::vector<Access>& parameters, std::vector<StorageId> incoming, std::vector<StorageId> outgoing) {
-    return BlockScheduler(context_, graph, parameters).run({context_.storages.size(), std::move(incoming), std::move(outgoing)});
+  Steps region(const Graph& graph, const std::vector<Access>& parameters, std::vector<StorageId> incoming,
+               std::vector<StorageId> outgoing) {
+    return BlockScheduler(context_, graph, parameters)
+        .run({context_.storages.size(), std::move(incoming), std::move(outgoing)});
   }
 
   /// A large carry that could not be updated in place alternates between two storages.
@@ -188,8 +202,9 @@ class BlockScheduler {
       const StorageId source = storages.find(from.storage);
       const bool to_carry = to.storage >= first_carry && to.storage < first_own;
       const auto reads_source = [&](const Step& later) { return storages.find(later.accesses[1].storage) == source; };
-      if (!to_carry || to.bytes < kLargeBytes || source < first_own || storages[source].kind != Storage::Kind::Temporary ||
-          storages[source].bytes != to.bytes || std::any_of(body.rbegin(), step, reads_source)) {
+      if (!to_carry || to.bytes < kLargeBytes || source < first_own ||
+          storages[source].kind != Storage::Kind::Temporary || storages[source].bytes != to.bytes ||
+          std::any_of(body.rbegin(), step, reads_source)) {
         continue;
       }
       step->kind = Step::Kind::Swap;
@@ -215,13 +230,17 @@ class BlockScheduler {
     const StorageId first_own = context_.storages.size();
     loop.blocks.push_back(region(node.region(1), parameters, carries, carries));
     if (!carries.empty()) swap_instead_of_copying(loop.blocks[1], carries[0], first_own);
-    for (size_t i = 0; i < parameters.size(); ++i) loop.accesses.push_back(reading(i < carries.size() ? writing(parameters[i]) : parameters[i]));
+    for (size_t i = 0; i < parameters.size(); ++i)
+      loop.accesses.push_back(reading(i < carries.size() ? writing(parameters[i]) : parameters[i]));
     steps_.push_back(std::move(loop));
   }
 
   void add_branch(Value value) {
     const Node& node = graph_[value];
-    Step branch{.kind = Step::Kind::Case, .accesses = {reading(memory(node.operands[0]))}, .op = node.op, .location = node.location};
+    Step branch{.kind = Step::Kind::Case,
+                .accesses = {reading(memory(node.operands[0]))},
+                .op = node.op,
+                .location = node.location};
     std::vector<Access> parameters;
     for (size_t i = 1; i < node.operands.size(); ++i) parameters.push_back(memory(node.operands[i]));
     std::vector<StorageId> incoming;
@@ -242,7 +261,8 @@ class BlockScheduler {
       }
     }
     for (const Access& parameter : parameters) branch.accesses.push_back(reading(parameter));
-    for (const ir::Region& inner : node.attributes->regions) branch.blocks.push_back(region(*inner, parameters, incoming, outgoing));
+    for (const ir::Region& inner : node.attributes->regions)
+      branch.blocks.push_back(region(*inner, parameters, incoming, outgoing));
     steps_.push_back(std::move(branch));
   }
 
@@ -251,8 +271,10 @@ class BlockScheduler {
     std::vector<Access> sources;
     for (const Value result : graph_.results) {
       Access source = memory(result);
-      const bool at_risk = !boundary.incoming.empty() && !boundary.reuse_incoming && context_.storages[source.storage].kind != Storage::Kind::Constant;
-      if (at_risk && (source.storage >= boundary.first_own || std::ranges::binary_search(boundary.incoming, source.storage))) {
+      const bool at_risk = !boundary.incoming.empty() && !boundary.reuse_incoming &&
+                           context_.storages[source.storage].kind != Storage::Kind::Constant;
+      if (at_risk &&
+          (source.storage >= boundary.first_own || std::ranges::binary_search(boundary.incoming, source.storage))) {
         const Access moved = whole(context_.storages.add_temporary(source.bytes));
         add_copy(moved, std::exchange(source, moved));
       }
@@ -283,7 +305,8 @@ kernel::Plan schedule(const Graph& graph, const std::vector<bool>& donated, cons
     parameters.push_back({storages.add({.kind = Storage::Kind::Parameter, .bytes = bytes, .index = i}), 0, bytes});
     if (i < length(donated) && donated[i] && bytes > 0) boundary.incoming.push_back(i);
   }
-  for (const Value result : graph.results) boundary.outgoing.push_back(storages.add_temporary(graph.type(result).bytes()));
+  for (const Value result : graph.results)
+    boundary.outgoing.push_back(storages.add_temporary(graph.type(result).bytes()));
 
   kernel::Plan plan;
   plan.steps = BlockScheduler(context, graph, parameters).run(boundary);
@@ -295,7 +318,8 @@ kernel::Plan schedule(const Graph& graph, const std::vector<bool>& donated, cons
   });
   for (const StorageId id : boundary.outgoing) {
     plan.results.push_back(storages.find(id));
-    if (Storage& storage = storages[plan.results.back()]; storage.kind == Storage::Kind::Temporary) storage.kind = Storage::Kind::Output;
+    if (Storage& storage = storages[plan.results.back()]; storage.kind == Storage::Kind::Temporary)
+      storage.kind = Storage::Kind::Output;
   }
   plan.storages = storages.release();
   if (target.fuse) form_groups(plan, target.threads);

@@ -68,7 +68,8 @@ template <class... Args>
 
 template <class... Args>
 void require(bool condition, fmt::format_string<Args...> format, Args&&... args) {
-  if (!condition) [[unlikely]] throw_error(ErrorKind::Invalid, format, fmt::make_format_args(args...));
+  if (!condition) [[unlikely]]
+    throw_error(ErrorKind::Invalid, format, fmt::make_format_args(args...));
 }
 
 }  // namespace hotforge

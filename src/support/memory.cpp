@@ -15,6 +15,8 @@ namespace hotforge {
 namespace {
 
 constexpr int64_t kHugePage = 2 << 20;
+/// In a virtual machine the first touch of a huge page can take milliseconds, which only a very large array earns back.
+constexpr int64_t kHugePagesFrom = 64 << 20;
 constexpr int64_t kLargeBytes = 1 << 20;
 constexpr int64_t kPooledLargeBytes = int64_t{1} << 30;
 constexpr int64_t kPooledBytesPerClass = 8 << 20;
@@ -31,7 +33,6 @@ int class_of(int64_t capacity) {
   return doubling * kClassesPerDoubling + static_cast<int>(capacity >> (doubling - 2)) % kClassesPerDoubling;
 }
 
-/// Huge pages make the first touch of a large array several times cheaper.
 std::byte* map_large(int64_t capacity) {
   void* mapped = mmap(nullptr, capacity + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapped == MAP_FAILED) return nullptr;
@@ -39,7 +40,7 @@ std::byte* map_large(int64_t capacity) {
   std::byte* data = static_cast<std::byte*>(mapped) + skip;
   if (skip > 0) munmap(mapped, skip);
   munmap(data + capacity, kHugePage - skip);
-  madvise(data, capacity, MADV_HUGEPAGE);
+  if (capacity >= kHugePagesFrom) madvise(data, capacity, MADV_HUGEPAGE);
   return data;
 }
 

@@ -37,7 +37,8 @@ class Scratch {
   template <class T>
   T* get(int64_t count) {
     const auto bytes = count * static_cast<int64_t>(sizeof(T));
-    if (bytes > memory_.capacity()) [[unlikely]] memory_ = Allocation(bytes);
+    if (bytes > memory_.capacity()) [[unlikely]]
+      memory_ = Allocation(bytes);
     return memory_.as<T>();
   }
 

@@ -10,7 +10,9 @@
 
 #if defined(__x86_64__)
 #define HOTFORGE_AVX2 __attribute__((target("avx2,fma,bmi,bmi2,popcnt"), noinline))
-#define HOTFORGE_AVX512 __attribute__((target("avx2,fma,bmi,bmi2,popcnt,avx512f,avx512bw,avx512dq,avx512vl"), min_vector_width(512), noinline))
+#define HOTFORGE_AVX512                                                                                        \
+  __attribute__((target("avx2,fma,bmi,bmi2,popcnt,avx512f,avx512bw,avx512dq,avx512vl"), min_vector_width(512), \
+                 noinline))
 #else
 #define HOTFORGE_AVX2
 #define HOTFORGE_AVX512
@@ -31,12 +33,16 @@ struct Multiversioned {
 
 struct LambdaCode {
   template <int kBytes, class Body>
-  HOTFORGE_INLINE static void run(const Body& body) { body.template operator()<kBytes>(); }
+  HOTFORGE_INLINE static void run(const Body& body) {
+    body.template operator()<kBytes>();
+  }
 };
 
 /// Runs `[&]<int kBytes>() HOTFORGE_ALWAYS_INLINE { ... }`, compiled for `isa`.
 template <class Body>
-void with_isa(Isa isa, const Body& body) { Multiversioned<LambdaCode, const Body&>::for_isa(isa)(body); }
+void with_isa(Isa isa, const Body& body) {
+  Multiversioned<LambdaCode, const Body&>::for_isa(isa)(body);
+}
 
 template <class T, int kLanes>
 using Vector = T __attribute__((ext_vector_type(kLanes)));
@@ -49,7 +55,9 @@ HOTFORGE_INLINE Vector<T, kLanes> load_vector(const T* from) {
 }
 
 template <class T, class V>
-HOTFORGE_INLINE void store_vector(T* to, V vector) { __builtin_memcpy(to, &vector, sizeof(vector)); }
+HOTFORGE_INLINE void store_vector(T* to, V vector) {
+  __builtin_memcpy(to, &vector, sizeof(vector));
+}
 
 template <int kLanes>
 HOTFORGE_INLINE Vector<bool, kLanes> first_lanes(int64_t count) {

@@ -29,16 +29,22 @@ uint64_t Array::bits(int64_t index) const {
 }
 
 Arrays exact_inputs(const ir::Graph& graph, Random& random) {
-  return make_inputs(graph, [&](ir::DType dtype) { return ir::encode(dtype, dtype == ir::DType::Bool ? static_cast<double>(random() % 2) : static_cast<double>(random() % 7) - 3); });
+  return make_inputs(graph, [&](ir::DType dtype) {
+    return ir::encode(
+        dtype, dtype == ir::DType::Bool ? static_cast<double>(random() % 2) : static_cast<double>(random() % 7) - 3);
+  });
 }
 
 Arrays wild_inputs(const ir::Graph& graph, Random& random) {
   // Special values are rare in most programs, or every sum would be NaN.
   const uint64_t rarity = random() % 3 == 0 ? 4 : 5000;
   return make_inputs(graph, [&](ir::DType dtype) -> uint64_t {
-    if (random() % rarity != 0) return ir::encode(dtype, std::normal_distribution<double>(0, ir::is_float(dtype) ? 2 : 9)(random) * static_cast<double>(dtype != ir::DType::Bool || random() % 2 == 0));
+    if (random() % rarity != 0)
+      return ir::encode(dtype, std::normal_distribution<double>(0, ir::is_float(dtype) ? 2 : 9)(random) *
+                                   static_cast<double>(dtype != ir::DType::Bool || random() % 2 == 0));
     const uint64_t sign = random() % 2 << (ir::info(dtype).bits - 1);
-    const std::array<uint64_t, 6> specials = {0, 1, ir::highest_bits(dtype), ir::highest_bits(dtype) + 1, ir::highest_bits(dtype) - 1, random()};
+    const std::array<uint64_t, 6> specials = {
+        0, 1, ir::highest_bits(dtype), ir::highest_bits(dtype) + 1, ir::highest_bits(dtype) - 1, random()};
     return ir::truncate_bits(dtype, specials[random() % specials.size()] ^ sign);
   });
 }
@@ -73,7 +79,9 @@ std::string difference(const Arrays& got, const Arrays& want, Match match) {
     for (int64_t i = 0; x.bytes != y.bytes && i < x.type.bytes() / ir::byte_size(dtype); ++i) {
       const double a = ir::decode(dtype, x.bits(i));
       const double b = ir::decode(dtype, y.bits(i));
-      if (x.bits(i) == y.bits(i) || (ir::is_float(dtype) && ((std::isnan(a) && std::isnan(b)) || (match == Match::Values && a == b)))) continue;
+      if (x.bits(i) == y.bits(i) ||
+          (ir::is_float(dtype) && ((std::isnan(a) && std::isnan(b)) || (match == Match::Values && a == b))))
+        continue;
       return fmt::format("element {} of result {} ({}) is {}, not {}", i, result, x.type, a, b);
     }
   }

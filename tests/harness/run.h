@@ -24,7 +24,9 @@ Arrays exact_inputs(const ir::Graph& graph, Random& random);
 Arrays wild_inputs(const ir::Graph& graph, Random& random);
 
 Arrays run(const runtime::Executable& executable, const Arrays& inputs, kernel::HostChannels* host = nullptr);
-inline Arrays run(const ir::Program& program, const runtime::Options& options, const Arrays& inputs) { return run(runtime::Executable(program, options), inputs); }
+inline Arrays run(const ir::Program& program, const runtime::Options& options, const Arrays& inputs) {
+  return run(runtime::Executable(program, options), inputs);
+}
 
 enum class Match : uint8_t { Bits, Values };
 /// Empty if they match. Any NaN matches any other.

@@ -21,28 +21,40 @@ std::string error_of(const std::string& text) {
   return "no error";
 }
 
-std::string function_of(const std::string& body) { return "func.func @main(%a: tensor<2x3xf32>) -> tensor<2x3xf32> {\n" + body + "\n  return %a : tensor<2x3xf32>\n}\n"; }
+std::string function_of(const std::string& body) {
+  return "func.func @main(%a: tensor<2x3xf32>) -> tensor<2x3xf32> {\n" + body + "\n  return %a : tensor<2x3xf32>\n}\n";
+}
 
-std::string stored_executable() { return (std::ostringstream() << std::ifstream(TESTS_DIR "/pjrt/format_1.bin").rdbuf()).str(); }
+std::string stored_executable() {
+  return (std::ostringstream() << std::ifstream(TESTS_DIR "/pjrt/format_1.bin").rdbuf()).str();
+}
 
 TEST(TextReader, ErrorsGiveThePlaceAndTheCause) {
-  EXPECT_THAT(error_of(function_of("  %0 = stablehlo.add %a, %b : tensor<2x3xf32>")), HasSubstr("model.mlir:2:26: %b is not defined"));
-  EXPECT_THAT(error_of(function_of("  %0 = stablehlo.wobble %a : tensor<2x3xf32>")), HasSubstr("model.mlir:2:3: stablehlo.wobble: this op is not supported"));
-  EXPECT_THAT(error_of(function_of("  %0 = stablehlo.dot_general %a, %a, contracting_dims = [1] x [0] : (tensor<2x3xf32>, tensor<2x3xf32>) -> tensor<2x3xf32>")),
+  EXPECT_THAT(error_of(function_of("  %0 = stablehlo.add %a, %b : tensor<2x3xf32>")),
+              HasSubstr("model.mlir:2:26: %b is not defined"));
+  EXPECT_THAT(error_of(function_of("  %0 = stablehlo.wobble %a : tensor<2x3xf32>")),
+              HasSubstr("model.mlir:2:3: stablehlo.wobble: this op is not supported"));
+  EXPECT_THAT(error_of(function_of("  %0 = stablehlo.dot_general %a, %a, contracting_dims = [1] x [0] : "
+                                   "(tensor<2x3xf32>, tensor<2x3xf32>) -> tensor<2x3xf32>")),
               HasSubstr("model.mlir:2:3: stablehlo.dot_general: batch or contracted sizes differ"));
-  EXPECT_THAT(error_of(function_of("  %0 = stablehlo.abs %a : (tensor<2x3xf32>) -> tensor<?x3xf32>")), HasSubstr("dynamic shape"));
-  EXPECT_THAT(error_of(function_of("  %0 = stablehlo.constant dense<300> : tensor<i8>")), HasSubstr("300 is not a value of i8"));
-  EXPECT_THAT(error_of(function_of("  %0 = call @main(%a) : (tensor<2x3xf32>) -> tensor<2x3xf32>")), HasSubstr("recursion"));
+  EXPECT_THAT(error_of(function_of("  %0 = stablehlo.abs %a : (tensor<2x3xf32>) -> tensor<?x3xf32>")),
+              HasSubstr("dynamic shape"));
+  EXPECT_THAT(error_of(function_of("  %0 = stablehlo.constant dense<300> : tensor<i8>")),
+              HasSubstr("300 is not a value of i8"));
+  EXPECT_THAT(error_of(function_of("  %0 = call @main(%a) : (tensor<2x3xf32>) -> tensor<2x3xf32>")),
+              HasSubstr("recursion"));
   EXPECT_THAT(error_of(function_of("  \"x.y\"() {a = " + std::string(100'000, '['))), HasSubstr("nesting is deeper"));
 }
 
 TEST(TextReader, SpellingsOfOneProgramAgree) {
   const Digest plain = digest(import::read_program(function_of("  %0 = stablehlo.abs %a : tensor<2x3xf32>")));
-  for (const char* text : {
-           "\xef\xbb\xbf// comment\r\nfunc.func @f(%x: tensor<2x3xf32> loc(\"x\")) {\r\n\t%y = stablehlo.abs %x : tensor<2x3xf32> loc(#l)\r\n"
-           "return %x : tensor<2x3xf32> loc(#l)\r\n}\r\n#l = loc(\"a.py\":1:2)",
-           "!t = tensor<2x3xf32>\n\"builtin.module\"() ({ \"func.func\"() <{sym_name = \"main\", function_type = (!t) -> !t}> ({ ^bb0(%x: !t):"
-           " %y = \"mhlo.abs\"(%x) : (!t) -> !t \"func.return\"(%x) : (!t) -> () }) : () -> () }) : () -> ()"}) {
+  for (const char* text :
+       {"\xef\xbb\xbf// comment\r\nfunc.func @f(%x: tensor<2x3xf32> loc(\"x\")) {\r\n\t%y = stablehlo.abs %x : "
+        "tensor<2x3xf32> loc(#l)\r\n"
+        "return %x : tensor<2x3xf32> loc(#l)\r\n}\r\n#l = loc(\"a.py\":1:2)",
+        "!t = tensor<2x3xf32>\n\"builtin.module\"() ({ \"func.func\"() <{sym_name = \"main\", function_type = (!t) -> "
+        "!t}> ({ ^bb0(%x: !t):"
+        " %y = \"mhlo.abs\"(%x) : (!t) -> !t \"func.return\"(%x) : (!t) -> () }) : () -> () }) : () -> ()"}) {
     EXPECT_EQ(digest(import::read_program(text)), plain) << text;
   }
 }
@@ -54,8 +66,10 @@ TEST(Readers, DamagedProgramsAreRefusedOrCompiled) {
   int refused = 0;
   constexpr int kTrials = 6000;
   for (int trial = 0; trial < kTrials; ++trial) {
-    std::string bytes = trial % 2 == 0 ? std::string(pjrt::deserialize(stored).program) : ir::print(random_program(trial, false, 6));
-    for (uint64_t changes = 1 + random() % 2; changes > 0; --changes) bytes[random() % bytes.size()] = trial % 2 == 0 ? static_cast<char>(random()) : bytes[random() % bytes.size()];
+    std::string bytes =
+        trial % 2 == 0 ? std::string(pjrt::deserialize(stored).program) : ir::print(random_program(trial, false, 6));
+    for (uint64_t changes = 1 + random() % 2; changes > 0; --changes)
+      bytes[random() % bytes.size()] = trial % 2 == 0 ? static_cast<char>(random()) : bytes[random() % bytes.size()];
     if (random() % 10 == 0) bytes.resize(random() % bytes.size());
     try {
       const runtime::Executable executable(import::read_program(bytes), {.tier = runtime::Tier::Interpreter});
@@ -71,9 +85,13 @@ TEST(Readers, DamagedProgramsAreRefusedOrCompiled) {
 /// The file is a serialized `lambda x: lax.scan(lambda c, v: (c + v, c * 2), 1, x.cumsum())[1]` on int32[4].
 TEST(SerializedExecutable, FormatOneStillLoads) {
   const std::string stored = stored_executable();
-  const auto array = [](const std::array<int32_t, 4>& values) { return Array{{ir::DType::I32, {4}}, std::string(reinterpret_cast<const char*>(values.data()), sizeof(values))}; };
+  const auto array = [](const std::array<int32_t, 4>& values) {
+    return Array{{ir::DType::I32, {4}}, std::string(reinterpret_cast<const char*>(values.data()), sizeof(values))};
+  };
   const ir::Program program = import::read_program(pjrt::deserialize(stored).program);
-  EXPECT_EQ(difference(run(program, {.tier = runtime::Tier::Interpreter}, {array({1, 2, 3, 4})}), {array({2, 4, 10, 22})}, Match::Bits), "");
+  EXPECT_EQ(difference(run(program, {.tier = runtime::Tier::Interpreter}, {array({1, 2, 3, 4})}),
+                       {array({2, 4, 10, 22})}, Match::Bits),
+            "");
 }
 
 TEST(SerializedExecutable, AnyChangedByteIsNoticed) {

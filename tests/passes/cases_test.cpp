@@ -19,7 +19,8 @@ void check_text(const std::string& source, std::string_view printed) {
   std::istringstream lines(source);
   std::vector<std::string> forbidden;
   const auto check_absent = [&](std::string_view text) {
-    for (const std::string& words : std::exchange(forbidden, {})) EXPECT_EQ(text.find(words), std::string::npos) << words << " is in\n" << text;
+    for (const std::string& words : std::exchange(forbidden, {}))
+      EXPECT_EQ(text.find(words), std::string::npos) << words << " is in\n" << text;
   };
   for (std::string line; std::getline(lines, line);) {
     const std::string words = line.substr(std::min(line.size(), line.find(": ") + 2));
@@ -43,8 +44,10 @@ TEST(Passes, Cases) {
     ir::Program after = before;
     passes::PassManager manager;
     std::istringstream names(source.substr(0, source.find('\n')).substr(source.find(':') + 1));
-    for (std::string name; names >> name;) manager.add(passes::make_pass(name, {best_isa(), runtime::constant_evaluator(best_isa())}));
-    const passes::PassStats stats = manager.run(after.graph, [](const auto&, const auto&, const ir::Graph& graph) { ir::verify(graph); });
+    for (std::string name; names >> name;)
+      manager.add(passes::make_pass(name, {best_isa(), runtime::constant_evaluator(best_isa())}));
+    const passes::PassStats stats =
+        manager.run(after.graph, [](const auto&, const auto&, const ir::Graph& graph) { ir::verify(graph); });
     EXPECT_GT(stats.nodes_removed + stats.nodes_fused + stats.nodes_modified, 0);
     check_text(source, ir::print(after));
 

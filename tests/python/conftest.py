@@ -32,7 +32,9 @@ def run_script(tmp_path):
         path = tmp_path / "script.py"
         path.write_text("import jax, jax.numpy as jnp, numpy as np, hotforge\n" + textwrap.dedent(source))
         env = {name: str(value) for name, value in (os.environ | variables).items() if value is not None}
-        done = subprocess.run([sys.executable, path], env=env, capture_output=True, text=True, timeout=300, cwd=tmp_path)
+        done = subprocess.run(
+            [sys.executable, path], env=env, capture_output=True, text=True, timeout=300, cwd=tmp_path
+        )
         assert done.returncode == 0 or not check, done.stderr[-3000:]
         return done.stdout if check else done.stdout + done.stderr
 

@@ -4,6 +4,7 @@ import pickle
 import subprocess
 from pathlib import Path
 
+import hotforge
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,8 +12,6 @@ import pytest
 from jax import lax
 from jax.experimental import checkify, io_callback, serialize_executable, sparse
 from numpy.testing import assert_allclose, assert_array_equal
-
-import hotforge
 
 
 def test_installing_changes_nothing_until_the_platform_is_named(run_script):
@@ -24,6 +23,7 @@ def test_installing_changes_nothing_until_the_platform_is_named(run_script):
 
 def test_asking_for_the_cpu_stays_on_hotforge():
     assert jax.devices("cpu") == jax.devices()
+    assert jax.jit(lambda x: lax.platform_dependent(x, cpu=jnp.negative, tpu=jnp.abs))(2) == -2
 
 
 @pytest.mark.parametrize("name", ["HOTFORGE_TIER", "HOTFORGE_OPT", "HOTFORGE_ISA", "HOTFORGE_NUM_THREADS"])
@@ -76,7 +76,16 @@ def test_ordered_prints_and_callbacks(capsys):
     assert seen == [0, 0, 1, 5] and capsys.readouterr().out.split()[1::2] == list("0123")
 
 
-@pytest.mark.parametrize("value", [np.zeros((0, 3), np.float32), np.ones((2, 3), bool), np.complex64([1j]), np.arange(6, dtype=np.float32).reshape(2, 3).T, np.arange(-3, 2).astype(jnp.int4)])
+@pytest.mark.parametrize(
+    "value",
+    [
+        np.zeros((0, 3), np.float32),
+        np.ones((2, 3), bool),
+        np.complex64([1j]),
+        np.arange(6, dtype=np.float32).reshape(2, 3).T,
+        np.arange(-3, 2).astype(jnp.int4),
+    ],
+)
 def test_callbacks_carry_any_array(value):
     assert_array_equal(jax.jit(lambda x: jax.pure_callback(lambda v: np.asarray(v)[::-1], x, x))(value), value[::-1])
 
@@ -109,6 +118,7 @@ def test_dlpack_both_ways():
         imported = jnp.from_dlpack(host)
         assert imported.device.platform == "hotforge"
         assert_array_equal(imported + 0, host)
+        assert jnp.from_dlpack(host, copy=True).unsafe_buffer_pointer() != host.ctypes.data
 
 
 def test_memory_kinds_and_formats():
@@ -174,7 +184,19 @@ def test_ffi_target_registered_for_the_cpu(tmp_path):
     import ctypes
 
     library = tmp_path / "scale.so"
-    command = ["clang++-22", "-std=c++17", "-w", "-shared", "-fPIC", "-I", jax.ffi.include_dir(), "-xc++", "-", "-o", library]
+    command = [
+        "clang++-22",
+        "-std=c++17",
+        "-w",
+        "-shared",
+        "-fPIC",
+        "-I",
+        jax.ffi.include_dir(),
+        "-xc++",
+        "-",
+        "-o",
+        library,
+    ]
     subprocess.run(command, input=FFI_TARGET, text=True, check=True)
     jax.ffi.register_ffi_target("scale", jax.ffi.pycapsule(ctypes.CDLL(library).scale), platform="cpu")
     x = jnp.arange(4.0).reshape(2, 2)
@@ -185,7 +207,9 @@ def test_ffi_target_registered_for_the_cpu(tmp_path):
 
 
 def test_dump_directory(run_script, tmp_path):
-    text = run_script("print(jax.jit(jnp.sin).lower(jnp.ones(9)).compile().as_text())", HOTFORGE_DUMP_DIR=tmp_path / "dump")
+    text = run_script(
+        "print(jax.jit(jnp.sin).lower(jnp.ones(9)).compile().as_text())", HOTFORGE_DUMP_DIR=tmp_path / "dump"
+    )
     assert "sine" in text
     (folder,) = (tmp_path / "dump").glob("jit_sin-*")
     assert {"input.mlir", "simplify.mlir", "plan.txt", "native.s"} <= {path.name[3:] for path in folder.iterdir()}

@@ -16,7 +16,9 @@ def fit(params, predict, rng):
 
     @jax.jit
     def step(params, state):
-        updates, state = optimizer.update(jax.grad(lambda p: optax.l2_loss(predict(p, x), x @ SLOPE).mean())(params), state)
+        updates, state = optimizer.update(
+            jax.grad(lambda p: optax.l2_loss(predict(p, x), x @ SLOPE).mean())(params), state
+        )
         return optax.apply_updates(params, updates), state
 
     state = optimizer.init(params)

@@ -28,7 +28,8 @@ def random_move(rng, shape):
         lambda xp, x: x.transpose(order),
         lambda xp, x: x[(slice(None),) * axis + (slice(start, None, step),)],
         lambda xp, x: x.reshape(factor, -1),
-        lambda xp, x: x.reshape(*shape[:axis], 1, *shape[axis:]) + xp.arange(3, dtype=x.dtype).reshape(3, *[1] * (rank - axis)),
+        lambda xp, x: x.reshape(*shape[:axis], 1, *shape[axis:])
+        + xp.arange(3, dtype=x.dtype).reshape(3, *[1] * (rank - axis)),
         lambda xp, x: xp.pad(x, widths, constant_values=2),
         lambda xp, x: xp.roll(x, start, axis) - x,
         lambda xp, x: xp.concatenate([x, x * 2, xp.flip(x, axis)], axis),
@@ -129,7 +130,9 @@ def test_sort_with_a_comparator_that_has_no_key(rng):
 
     device = jax.devices()[0]
     executable = device.client.compile_and_load(program, [device], get_compile_options(1, 1))
-    assert_array_equal(executable.execute_sharded([jnp.asarray(z)]).disassemble_into_single_device_arrays()[0][0], np.sort(z))
+    assert_array_equal(
+        executable.execute_sharded([jnp.asarray(z)]).disassemble_into_single_device_arrays()[0][0], np.sort(z)
+    )
 
 
 @pytest.mark.parametrize("length", [1, 2, 7, 12, 31, 37, 64, 74, 210, 1009])
@@ -146,7 +149,10 @@ def test_fft(rng, x64, length, batch):
 @pytest.mark.parametrize("n", [1, 3, 6, 7, 50, 131])
 @pytest.mark.parametrize("imaginary", [0, 1j])
 def test_factorisations(rng, x64, n, imaginary):
-    a, b = rng.normal(size=(2, n, n)) + imaginary * rng.normal(size=(2, n, n)), rng.normal(size=(2, n, 5)) * (1 + imaginary)
+    a, b = (
+        rng.normal(size=(2, n, n)) + imaginary * rng.normal(size=(2, n, n)),
+        rng.normal(size=(2, n, 5)) * (1 + imaginary),
+    )
     positive = a @ a.conj().mT + np.eye(n)
     lower = np.linalg.cholesky(positive)
     assert_allclose(jnp.linalg.cholesky(positive), lower, atol=1e-10)
@@ -170,7 +176,18 @@ def test_spectral_routines_reach_lapack(rng, x64):
     assert_allclose(jnp.matmul(*jnp.linalg.qr(a)), a, atol=1e-12)
 
 
-NARROW = ["float16", "bfloat16", "float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e5m2fnuz", "float8_e4m3b11fnuz", "float8_e3m4", "float8_e4m3", "float4_e2m1fn"]
+NARROW = [
+    "float16",
+    "bfloat16",
+    "float8_e4m3fn",
+    "float8_e5m2",
+    "float8_e4m3fnuz",
+    "float8_e5m2fnuz",
+    "float8_e4m3b11fnuz",
+    "float8_e3m4",
+    "float8_e4m3",
+    "float4_e2m1fn",
+]
 
 
 @pytest.mark.parametrize("name", NARROW)
@@ -182,30 +199,49 @@ def test_narrow_floats_convert_as_numpy_does(name):
         assert_array_equal(jnp.asarray(codes).astype(np.float32), values)
         steps = np.unique(values[np.isfinite(values) & ((abs(values) > 1e-36) | (values == 0))])
         ties = steps[1:] / 2 + steps[:-1] / 2
-        probes = np.concatenate([steps, ties, np.nextafter(ties, 0), ties * np.float32(1.0000002), steps * 2, [np.inf]], dtype=np.float32)
-        assert_array_equal(np.asarray(jnp.asarray(probes).astype(dtype)).astype(np.float32), probes.astype(dtype).astype(np.float32))
+        probes = np.concatenate(
+            [steps, ties, np.nextafter(ties, 0), ties * np.float32(1.0000002), steps * 2, [np.inf]], dtype=np.float32
+        )
+        assert_array_equal(
+            np.asarray(jnp.asarray(probes).astype(dtype)).astype(np.float32), probes.astype(dtype).astype(np.float32)
+        )
 
 
-@pytest.mark.parametrize("name", ["exp", "expm1", "log", "log1p", "sqrt", "sin", "cos", "tan", "tanh", "reciprocal", "abs"])
+@pytest.mark.parametrize(
+    "name", ["exp", "expm1", "log", "log1p", "sqrt", "sin", "cos", "tan", "tanh", "reciprocal", "abs"]
+)
 def test_complex_functions(rng, name):
     z = (rng.normal(size=2000) * 10 ** rng.uniform(-4, 1.2, 2000)).astype(np.float32).view(np.complex64)
     assert_allclose(getattr(jnp, name)(z), getattr(np, name)(z.astype(np.complex128)), rtol=2e-6)
 
 
 def test_scatter_applies_updates_in_order_and_drops_the_outside(rng):
-    rows, updates = rng.integers(0, 12, 5000), rng.normal(size=(5000, 20)).astype(np.float32)
+    rows, updates = rng.integers(0, 12, 3000), rng.normal(size=(3000, 20)).astype(np.float32)
     want = np.zeros((12, 20), np.float32)
     np.add.at(want, rows, updates)
     assert_array_equal(jnp.zeros((10, 20)).at[rows].add(updates, mode="drop"), want[:10])
     assert_array_equal(jnp.zeros(10).at[rows].add(updates[:, 0], mode="drop"), want[:10, 0])
 
 
+def test_many_updates_to_a_small_array(rng):
+    rows, updates = rng.integers(0, 12, 60_000), whole(rng, 60_000, 3)
+    sums, peaks = np.ones((12, 3), np.float32), np.full(12, -9, np.float32)
+    np.add.at(sums, rows, updates)
+    np.maximum.at(peaks, rows, rows * updates[:, 0])
+    assert_array_equal(jnp.ones((10, 3)).at[rows].add(updates, mode="drop"), sums[:10])
+    assert_array_equal(jnp.full(12, -9.0).at[np.tile(rows, 2)].max(np.tile(rows * updates[:, 0], 2)), peaks)
+
+
 def test_cumulative_ops(rng):
     x = rng.normal(size=(70, 300)).astype(np.float32)
     for axis in (0, 1):
         assert_allclose(jnp.cumsum(x, axis), x.astype(np.float64).cumsum(axis), rtol=1e-6, atol=1e-7)
-        assert_array_equal(lax.cummax(x, axis, reverse=True), np.flip(np.maximum.accumulate(np.flip(x, axis), axis), axis))
-        assert_allclose(lax.cumlogsumexp(x, axis), np.logaddexp.accumulate(x.astype(np.float64), axis), rtol=1e-5, atol=1e-6)
+        assert_array_equal(
+            lax.cummax(x, axis, reverse=True), np.flip(np.maximum.accumulate(np.flip(x, axis), axis), axis)
+        )
+        assert_allclose(
+            lax.cumlogsumexp(x, axis), np.logaddexp.accumulate(x.astype(np.float64), axis), rtol=1e-5, atol=1e-6
+        )
 
 
 def test_random_bits_are_those_of_xla(run_script):

@@ -1,9 +1,8 @@
+import hotforge
 import jax
 import jax.numpy as jnp
 import numpy as np
 from numpy.testing import assert_array_equal
-
-import hotforge
 
 HOT_PROGRAM = """
     import time
@@ -35,7 +34,12 @@ def test_a_warm_disk_cache_needs_no_compile_and_a_damaged_one_only_that(run_scri
 
 
 def test_an_unusable_cache_directory_costs_only_the_compile(run_script):
-    assert run_script(HOT_PROGRAM, HOTFORGE_CACHE_DIR="/proc/none", HOTFORGE_TIER="auto").split() == ["1", "True", "False", "True"]
+    assert run_script(HOT_PROGRAM, HOTFORGE_CACHE_DIR="/proc/none", HOTFORGE_TIER="auto").split() == [
+        "1",
+        "True",
+        "False",
+        "True",
+    ]
 
 
 def test_code_that_runs_once_is_not_compiled(run_script):

@@ -38,7 +38,8 @@ void check_programs(uint64_t count, bool exact, Check check) {
     if (outcome(seed, exact, kSteps, check).empty()) continue;
     int steps = 0;
     while (steps < kSteps && outcome(seed, exact, steps, check).empty()) ++steps;
-    ADD_FAILURE() << "seed " << seed << ": " << outcome(seed, exact, steps, check) << "\n" << ir::print(random_program(seed, exact, steps));
+    ADD_FAILURE() << "seed " << seed << ": " << outcome(seed, exact, steps, check) << "\n"
+                  << ir::print(random_program(seed, exact, steps));
   }
 }
 
@@ -57,7 +58,8 @@ TEST(RandomPrograms, TiersGiveTheSameBits) {
   check_programs(250, false, [](const ir::Program& program, Random& random) {
     const Arrays inputs = wild_inputs(program.graph, random);
     const Isa isa = std::min(best_isa(), random() % 2 == 0 ? Isa::Avx512 : static_cast<Isa>(random() % 2));
-    return difference(run(program, {.tier = Tier::Native, .isa = isa, .threads = 2}, inputs), run(program, {.tier = Tier::Interpreter}, inputs), Match::Bits);
+    return difference(run(program, {.tier = Tier::Native, .isa = isa, .threads = 2}, inputs),
+                      run(program, {.tier = Tier::Interpreter}, inputs), Match::Bits);
   });
 }
 
@@ -66,7 +68,8 @@ TEST(RandomPrograms, ThreadCountsAndIsasGiveTheSameBits) {
     const Arrays inputs = wild_inputs(program.graph, random);
     const int threads = random() % 2 == 0 ? 2 : 3 + static_cast<int>(random() % 6);
     const Isa isa = std::min(best_isa(), static_cast<Isa>(random() % 3));
-    return difference(run(program, {.tier = Tier::Interpreter, .isa = isa, .threads = threads}, inputs), run(program, {.tier = Tier::Interpreter}, inputs), Match::Bits);
+    return difference(run(program, {.tier = Tier::Interpreter, .isa = isa, .threads = threads}, inputs),
+                      run(program, {.tier = Tier::Interpreter}, inputs), Match::Bits);
   });
 }
 
@@ -74,7 +77,8 @@ TEST(RandomPrograms, PrintedProgramsGiveTheSameBits) {
   check_programs(200, true, [](const ir::Program& program, Random& random) {
     const Arrays inputs = exact_inputs(program.graph, random);
     const runtime::Executable optimised(program, {.tier = Tier::Interpreter});
-    return difference(run(import::read_program(ir::print(optimised.graph())), {.tier = Tier::Interpreter}, inputs), run(optimised, inputs), Match::Values);
+    return difference(run(import::read_program(ir::print(optimised.graph())), {.tier = Tier::Interpreter}, inputs),
+                      run(optimised, inputs), Match::Values);
   });
 }
 

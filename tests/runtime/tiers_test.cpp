@@ -78,7 +78,8 @@ ir::Program arithmetic(int size, double constant, const char* operands) {
       %d = stablehlo.subtract {} : !t
       %e = stablehlo.multiply %d, %c : !t
       return %e : !t
-    }})", size, constant, operands));
+    }})",
+                                          size, constant, operands));
 }
 
 TEST(TierUp, ThreadsKeepRunningWhileAnotherCompiles) {
@@ -99,11 +100,14 @@ TEST(TierUp, ThreadsKeepRunningWhileAnotherCompiles) {
 
 TEST(Caches, AnEdgeAShapeOrAConstantKeepsProgramsApart) {
   const runtime::Options options{.tier = Tier::Interpreter};
-  const auto compile = [&](const ir::Program& program) { return runtime::ProgramCache::instance().compile(program, digest(program), options); };
+  const auto compile = [&](const ir::Program& program) {
+    return runtime::ProgramCache::instance().compile(program, digest(program), options);
+  };
   std::set<std::shared_ptr<const runtime::Executable>> executables;
   std::set<std::string> kernels;
-  for (const ir::Program& program : {arithmetic(8, 3, "%a, %b"), arithmetic(8, 3, "%b, %b"), arithmetic(9, 3, "%a, %b"), arithmetic(8, 5, "%a, %b"),
-                                     arithmetic(8, 0.0, "%a, %b"), arithmetic(8, -0.0, "%a, %b")}) {
+  for (const ir::Program& program :
+       {arithmetic(8, 3, "%a, %b"), arithmetic(8, 3, "%b, %b"), arithmetic(9, 3, "%a, %b"), arithmetic(8, 5, "%a, %b"),
+        arithmetic(8, 0.0, "%a, %b"), arithmetic(8, -0.0, "%a, %b")}) {
     const auto executable = compile(program);
     EXPECT_TRUE(executables.insert(executable).second);
     EXPECT_TRUE(kernels.insert(executable->plan().steps[0].kernel->digest.to_string()).second);
@@ -128,7 +132,8 @@ TEST(NativeCode, TwentyThousandObjectsShareAFewMappings) {
 
 TEST(NativeCode, IsFreedWithItsLastExecutable) {
   const int64_t before = runtime::code_stats().native_bytes;
-  auto executable = std::make_unique<runtime::Executable>(arithmetic(77, 3, "%a, %b"), runtime::Options{.tier = Tier::Native});
+  auto executable =
+      std::make_unique<runtime::Executable>(arithmetic(77, 3, "%a, %b"), runtime::Options{.tier = Tier::Native});
   EXPECT_GT(runtime::code_stats().native_bytes, before);
   executable.reset();
   EXPECT_EQ(runtime::code_stats().native_bytes, before);

@@ -12,14 +12,17 @@ namespace {
 
 using hotforge::import::read_program;
 
-hotforge::ir::Program read_file(const std::string& path) { return read_program((std::ostringstream() << std::ifstream(path).rdbuf()).str(), path); }
+hotforge::ir::Program read_file(const std::string& path) {
+  return read_program((std::ostringstream() << std::ifstream(path).rdbuf()).str(), path);
+}
 
 void compare(const std::string& name) {
   const hotforge::ir::Program text = read_file(name + ".mlir");
   hotforge::require(digest(text) == digest(read_file(name + ".bytecode")), "the text and the bytecode differ");
   const std::string printed = print(text);
   std::ofstream(name + ".printed") << printed;
-  hotforge::require(print(read_program(printed, name + ".printed")) == printed, "printing and reading changes the graph");
+  hotforge::require(print(read_program(printed, name + ".printed")) == printed,
+                    "printing and reading changes the graph");
 }
 
 }  // namespace

@@ -83,14 +83,16 @@ struct Store {
   HOTFORGE_INLINE static void run(const Action& action, State& state) {
     const T* values = Action::at<T>(state, action.in[1]);
     T* buffer = static_cast<T*>(state.buffers[action.buffer]);
-    if (kVarying && is_contiguous(action)) return copy_lanes<kBytes>(buffer + first_address(action, state), values, state.lanes);
-    for_each_address<kVarying>(action, state, [&](int64_t i, int64_t address) HOTFORGE_ALWAYS_INLINE { buffer[address] = values[i]; });
+    if (kVarying && is_contiguous(action))
+      return copy_lanes<kBytes>(buffer + first_address(action, state), values, state.lanes);
+    for_each_address<kVarying>(action, state,
+                               [&](int64_t i, int64_t address) HOTFORGE_ALWAYS_INLINE { buffer[address] = values[i]; });
   }
 };
 
 template <Op kOp, class T, bool kVarying>
 struct Update {
-  template <int>
+  template <int kBytes>
   HOTFORGE_INLINE static void run(const Action& action, State& state) {
     const T* values = Action::at<T>(state, action.in[1]);
     const uint8_t* wanted = Action::at<uint8_t>(state, action.in[2]);
@@ -103,11 +105,16 @@ struct Update {
         buffer[address] = scalar::apply<kOp>(buffer[address], values[i]);
       }
     };
-    if (!kVarying || kOp != Op::Add || sizeof(T) < 4 || !is_contiguous(action)) return for_each_address<kVarying>(action, state, combine);
+    if (!kVarying || kOp != Op::Add || sizeof(T) < 4 || !is_contiguous(action))
+      return for_each_address<kVarying>(action, state, combine);
     const int64_t first = first_address(action, state);
-    const int64_t lanes = state.lanes;
-#pragma clang loop vectorize(assume_safety) interleave(disable) vectorize_predicate(enable)
-    for (int64_t i = 0; i < lanes; ++i) combine(i, first + i);
+    constexpr int kLanes = kBytes / sizeof(T);
+    int64_t i = 0;
+    for (; i + kLanes <= state.lanes && __builtin_reduce_and(load_vector<kLanes>(wanted + i)) != 0; i += kLanes) {
+      store_vector(buffer + first + i, load_vector<kLanes>(buffer + first + i) + load_vector<kLanes>(values + i));
+    }
+#pragma clang loop vectorize(disable) unroll(disable)
+    for (; i < state.lanes; ++i) combine(i, first + i);
   }
 };
 
@@ -118,7 +125,8 @@ struct Index {
     T* out = Action::at<T>(state, action.out);
     const auto first = static_cast<T>(first_address(action, state));
     const auto stride = static_cast<T>(action.stride);
-    for_each_lane<kVarying>(state, [&](int64_t i) HOTFORGE_ALWAYS_INLINE { out[i] = first + static_cast<T>(i) * stride; });
+    for_each_lane<kVarying>(state,
+                            [&](int64_t i) HOTFORGE_ALWAYS_INLINE { out[i] = first + static_cast<T>(i) * stride; });
   }
 };
 
@@ -146,9 +154,11 @@ struct Fold {
     const T* b = Action::at<T>(state, action.in[kOp == Op::Fma ? 1 : 0]);
     for (int64_t first = 0; first < state.lanes; first += action.size) {
       const int64_t count = std::min(action.size, state.lanes - first);
-#pragma clang loop vectorize(assume_safety) vectorize_width(kLaneMultiple) interleave(disable) vectorize_predicate(enable)
+#pragma clang loop vectorize(assume_safety) vectorize_width(kLaneMultiple) interleave(disable) \
+    vectorize_predicate(enable)
       for (int64_t i = 0; i < count; ++i) {
-        totals[i] = kOp == Op::Fma ? scalar::apply<kOp>(a[first + i], b[first + i], totals[i]) : scalar::apply<kOp>(totals[i], a[first + i]);
+        totals[i] = kOp == Op::Fma ? scalar::apply<kOp>(a[first + i], b[first + i], totals[i])
+                                   : scalar::apply<kOp>(totals[i], a[first + i]);
       }
     }
   }
@@ -225,7 +235,8 @@ Handler find_handler(Isa isa, const kernel::Instruction& in) {
 
 Handler access_handler(Isa isa, const kernel::Instruction& in) {
   if (in.kind != Kind::Fold) return in.varying ? find_handler<true>(isa, in) : find_handler<false>(isa, in);
-  if (in.op == Op::Fma) return in.type == DType::F32 ? handler_for<Fold<Op::Fma, float>>(isa) : handler_for<Fold<Op::Fma, double>>(isa);
+  if (in.op == Op::Fma)
+    return in.type == DType::F32 ? handler_for<Fold<Op::Fma, float>>(isa) : handler_for<Fold<Op::Fma, double>>(isa);
   return with_combiner(in.op, in.type, [&]<Op kOp, class T>() { return handler_for<Fold<kOp, T>>(isa); });
 }
 

@@ -20,7 +20,8 @@ struct Primitive {
     const T* a = Action::at<T>(state, action.in[0]);
     const T* b = Action::at<T>(state, action.in[kArity > 1 ? 1 : 0]);
     const T* c = Action::at<T>(state, action.in[kArity > 2 ? 2 : 0]);
-    for_each_lane<kVarying>(state, [&](int64_t i) HOTFORGE_ALWAYS_INLINE { out[i] = scalar::apply<kOp>(a[i], b[i], c[i]); });
+    for_each_lane<kVarying>(state,
+                            [&](int64_t i) HOTFORGE_ALWAYS_INLINE { out[i] = scalar::apply<kOp>(a[i], b[i], c[i]); });
   }
 };
 
@@ -32,7 +33,8 @@ struct Function {
     T* out = Action::at<T>(state, action.out);
     const T* x = Action::at<T>(state, action.in[0]);
     const T* y = Action::at<T>(state, action.in[ir::info(kOp).arity - 1]);
-    for_each_lane<kVarying>(state, [&](int64_t i) HOTFORGE_ALWAYS_INLINE { out[i] = math::evaluate<kOp>(V{x[i]}, V{y[i]}).value; });
+    for_each_lane<kVarying>(
+        state, [&](int64_t i) HOTFORGE_ALWAYS_INLINE { out[i] = math::evaluate<kOp>(V{x[i]}, V{y[i]}).value; });
     if constexpr (math::has_rare_path(kOp)) {
       const int64_t lanes = kVarying ? state.lanes : 1;
       int32_t any = 0;
@@ -70,7 +72,10 @@ struct Convert {
   }
 };
 
-constexpr bool reads_sign(Op op) { return op == Op::Div || op == Op::Rem || op == Op::Max || op == Op::Min || op == Op::Lt || op == Op::Le || op == Op::Abs; }
+constexpr bool reads_sign(Op op) {
+  return op == Op::Div || op == Op::Rem || op == Op::Max || op == Op::Min || op == Op::Lt || op == Op::Le ||
+         op == Op::Abs;
+}
 
 /// Integers share their code wherever the sign makes no difference.
 template <bool kSigned, class T>

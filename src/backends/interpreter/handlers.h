@@ -44,7 +44,9 @@ struct Action {
   std::vector<Action> body;
 
   template <class T>
-  HOTFORGE_INLINE static T* at(const State& state, Slot slot) { return reinterpret_cast<T*>(state.registers + slot); }
+  HOTFORGE_INLINE static T* at(const State& state, Slot slot) {
+    return reinterpret_cast<T*>(state.registers + slot);
+  }
 };
 
 /// `type` is that of the last operand.
@@ -57,7 +59,9 @@ Handler fold_exit_handler(ir::Op op, ir::DType type);
 Handler splat_handler(Isa isa, ir::DType type);
 
 template <class Code>
-Handler handler_for(Isa isa) { return Multiversioned<Code, const Action&, State&>::for_isa(isa); }
+Handler handler_for(Isa isa) {
+  return Multiversioned<Code, const Action&, State&>::for_isa(isa);
+}
 
 /// Booleans are bytes here, since the padding of a tile may hold any bits.
 template <class T>

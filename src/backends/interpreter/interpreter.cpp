@@ -38,7 +38,8 @@ void run_loop(const Action& loop, State& state) {
 
 class Assembler {
  public:
-  Assembler(const Kernel& kernel, Isa isa, std::vector<uint64_t>& preset) : kernel_(kernel), isa_(isa), registers_(kernel.instructions.size()) {
+  Assembler(const Kernel& kernel, Isa isa, std::vector<uint64_t>& preset)
+      : kernel_(kernel), isa_(isa), registers_(kernel.instructions.size()) {
     preset.assign(2, 0);
     const auto add_preset = [&](uint64_t bits) {
       preset.push_back(bits);
@@ -48,12 +49,14 @@ class Assembler {
       const Instruction& in = kernel[reg];
       if (in.kind == Kind::Constant) registers_[reg].slot = add_preset(in.immediate);
       if (in.kind == Kind::Bound) registers_[reg].slot = static_cast<Slot>(8 * in.immediate);
-      if (in.kind == Kind::Fold) registers_[reg].splat = add_preset(ir::identity_bits(kernel::merging_op(in.op), in.type));
+      if (in.kind == Kind::Fold)
+        registers_[reg].splat = add_preset(ir::identity_bits(kernel::merging_op(in.op), in.type));
       note_uses(reg);
     }
     top_ = 8 * length(preset);
     for (const Loop& loop : kernel.loops) {
-      if (loop.vector) tile_ = std::max<int64_t>({tile_, loop.lanes, std::min(kTileLanes, round_up(loop.most_trips, kLaneMultiple))});
+      if (loop.vector)
+        tile_ = std::max<int64_t>({tile_, loop.lanes, std::min(kTileLanes, round_up(loop.most_trips, kLaneMultiple))});
     }
   }
 
@@ -92,7 +95,8 @@ class Assembler {
       Register& used = registers_[arg];
       ++used.uses;
       used.needs_splat |= in.varying && !kernel_[arg].varying;
-      used.outlives_scope |= in.scope != kernel_[arg].scope || in.kind == Kind::Carry || kernel_[arg].kind == Kind::Carry;
+      used.outlives_scope |=
+          in.scope != kernel_[arg].scope || in.kind == Kind::Carry || kernel_[arg].kind == Kind::Carry;
     }
   }
 
@@ -113,13 +117,16 @@ class Assembler {
     return static_cast<Slot>(start);
   }
 
-  Slot operand(Reg reg, bool varying) const { return varying && !kernel_[reg].varying ? registers_[reg].splat : registers_[reg].slot; }
+  Slot operand(Reg reg, bool varying) const {
+    return varying && !kernel_[reg].varying ? registers_[reg].splat : registers_[reg].slot;
+  }
 
   void splat_if_needed(Reg reg, std::vector<Action>& actions) {
     Register& value = registers_[reg];
     if (!value.needs_splat) return;
     value.splat = allocate_new(kernel_[reg].type, true);
-    actions.push_back({.run = splat_handler(isa_, kernel_[reg].type), .out = value.splat, .in = {value.slot}, .size = tile_});
+    actions.push_back(
+        {.run = splat_handler(isa_, kernel_[reg].type), .out = value.splat, .in = {value.slot}, .size = tile_});
   }
 
   Action copy(const Instruction& like, Slot to, Slot from) const {
@@ -136,7 +143,10 @@ class Assembler {
     for (const Reg reg : loop.body) {
       if (kernel_[reg].kind != Kind::Fold) continue;
       registers_[reg].slot = allocate_new(kernel_[reg].type, true);
-      actions.push_back({.run = splat_handler(isa_, kernel_[reg].type), .out = registers_[reg].slot, .in = {registers_[reg].splat}, .size = loop.lanes});
+      actions.push_back({.run = splat_handler(isa_, kernel_[reg].type),
+                         .out = registers_[reg].slot,
+                         .in = {registers_[reg].splat},
+                         .size = loop.lanes});
     }
     std::vector<Action> body = assemble(loop);
     std::vector<Action> handovers;
@@ -150,8 +160,11 @@ class Assembler {
       handovers.push_back(copy(carry, registers_[reg].slot, next));
     }
     append(body, handovers);
-    actions.push_back({.run = loop.vector ? run_loop<true> : run_loop<false>, .out = registers_[loop.counter].slot,
-                       .in = {registers_[loop.begin].slot, registers_[loop.end].slot}, .size = tile_, .body = std::move(body)});
+    actions.push_back({.run = loop.vector ? run_loop<true> : run_loop<false>,
+                       .out = registers_[loop.counter].slot,
+                       .in = {registers_[loop.begin].slot, registers_[loop.end].slot},
+                       .size = tile_,
+                       .body = std::move(body)});
   }
 
   void add_instruction(Reg reg, std::vector<Action>& actions) {
@@ -165,7 +178,8 @@ class Assembler {
     if (in.kind != Kind::Store && in.kind != Kind::Update && in.kind != Kind::Fold) {
       result.slot = result.outlives_scope ? allocate_new(in.type, in.varying) : allocate(in.type, in.varying);
     }
-    Action& action = actions.emplace_back(Action{.out = result.slot, .buffer = in.buffer, .constant = in.address.constant, .size = in.immediate});
+    Action& action = actions.emplace_back(
+        Action{.out = result.slot, .buffer = in.buffer, .constant = in.address.constant, .size = in.immediate});
     Reg last = kNoReg;
     for (size_t i = 0; i < in.args.size(); ++i) {
       if (in.args[i] != kNoReg) action.in[i] = operand(last = in.args[i], in.varying);
@@ -186,7 +200,8 @@ class Assembler {
       if (in.kind == Kind::Fold) action.size = kernel_.loops[in.scope].lanes;
     }
     for (const Reg arg : in.args) {
-      if (arg == kNoReg || --registers_[arg].uses > 0 || registers_[arg].outlives_scope || !kernel_[arg].varying) continue;
+      if (arg == kNoReg || --registers_[arg].uses > 0 || registers_[arg].outlives_scope || !kernel_[arg].varying)
+        continue;
       free_[std::countr_zero<uint64_t>(ir::byte_size(kernel_[arg].type))].push_back(registers_[arg].slot);
     }
   }

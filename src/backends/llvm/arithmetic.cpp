@@ -1,5 +1,6 @@
 #include "backends/llvm/arithmetic.h"
 
+#include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/Module.h>
 
@@ -15,32 +16,56 @@ namespace intrinsic = llvm::Intrinsic;
 
 Value* from_handle(kernel::Emitter::Handle handle) { return std::bit_cast<Value*>(handle); }
 
-/// Whether LLVM could drop an operation with this constant, and with it the flushing of a subnormal.
-bool is_neutral(const Value* x) {
+/// The float constant that `x` holds in every lane, or null.
+const llvm::ConstantFP* number_in(const Value* x) {
   const auto* constant = llvm::dyn_cast_or_null<llvm::Constant>(x);
   if (constant != nullptr && width_of(x) > 0) constant = constant->getSplatValue();
-  const auto* number = llvm::dyn_cast_or_null<llvm::ConstantFP>(constant);
+  return llvm::dyn_cast_or_null<llvm::ConstantFP>(constant);
+}
+
+/// Whether `x` is known to hold no subnormal, as the result of arithmetic never does.
+bool is_flushed(const Value* x, int depth = 0) {
+  if (const llvm::ConstantFP* number = number_in(x)) return !number->getValueAPF().isDenormal();
+  if (const auto* choice = llvm::dyn_cast<llvm::SelectInst>(x)) {
+    return depth < 2 && is_flushed(choice->getTrueValue(), depth + 1) && is_flushed(choice->getFalseValue(), depth + 1);
+  }
+  const auto* call = llvm::dyn_cast<llvm::IntrinsicInst>(x);
+  return call != nullptr ? call->getIntrinsicID() == intrinsic::fma : llvm::isa<llvm::BinaryOperator>(x);
+}
+
+/// Whether LLVM could drop an operation with this constant, and with it the flushing of a subnormal.
+bool is_neutral(const Value* x) {
+  const llvm::ConstantFP* number = number_in(x);
   return number != nullptr && (number->isZero() || number->isExactlyValue(1) || number->isExactlyValue(-1));
 }
 
 }  // namespace
 
 llvm::Type* Arithmetic::type_of(DType type) const {
-  return type == DType::F32 ? b_.getFloatTy() : type == DType::F64 ? b_.getDoubleTy() : b_.getIntNTy(ir::info(type).bits);
+  return type == DType::F32   ? b_.getFloatTy()
+         : type == DType::F64 ? b_.getDoubleTy()
+                              : b_.getIntNTy(ir::info(type).bits);
 }
 
-Value* Arithmetic::constant(DType type, uint64_t bits) const { return b_.CreateBitCast(b_.getIntN(ir::info(type).bits, ir::truncate_bits(type, bits)), type_of(type)); }
+Value* Arithmetic::constant(DType type, uint64_t bits) const {
+  return b_.CreateBitCast(b_.getIntN(ir::info(type).bits, ir::truncate_bits(type, bits)), type_of(type));
+}
 
-Value* Arithmetic::spread(Value* x, unsigned width) { return x == nullptr || width == 0 || width_of(x) > 0 ? x : b_.CreateVectorSplat(width, x); }
+Value* Arithmetic::spread(Value* x, unsigned width) {
+  return x == nullptr || width == 0 || width_of(x) > 0 ? x : b_.CreateVectorSplat(width, x);
+}
 
 Value* Arithmetic::stack_memory(int64_t bytes) {
   llvm::BasicBlock& entry = b_.GetInsertBlock()->getParent()->getEntryBlock();
-  llvm::AllocaInst* memory = llvm::IRBuilder<>(&entry, entry.begin()).CreateAlloca(llvm::ArrayType::get(b_.getInt8Ty(), bytes));
+  llvm::AllocaInst* memory =
+      llvm::IRBuilder<>(&entry, entry.begin()).CreateAlloca(llvm::ArrayType::get(b_.getInt8Ty(), bytes));
   memory->setAlignment(llvm::Align(std::min<uint64_t>(64, std::bit_ceil<uint64_t>(bytes))));
   return memory;
 }
 
-llvm::BasicBlock* Arithmetic::new_block() const { return llvm::BasicBlock::Create(b_.getContext(), "", b_.GetInsertBlock()->getParent()); }
+llvm::BasicBlock* Arithmetic::new_block() const {
+  return llvm::BasicBlock::Create(b_.getContext(), "", b_.GetInsertBlock()->getParent());
+}
 
 kernel::Emitter::Handle Arithmetic::emit(Op op, DType result, DType type, Handle a, Handle b, Handle c) {
   return reinterpret_cast<Handle>(compute(op, result, type, from_handle(a), from_handle(b), from_handle(c)));
@@ -73,19 +98,29 @@ Value* Arithmetic::compute(Op op, DType result, DType type, Value* a, Value* b, 
 
 /// A select between the operands of its own comparison would become a min or max instruction, which flushes.
 Value* Arithmetic::select(Value* test, Value* a, Value* b) {
-  if (const auto* known = llvm::dyn_cast<llvm::Constant>(test); known != nullptr && (known->isAllOnesValue() || known->isNullValue())) return known->isNullValue() ? b : a;
+  if (const auto* known = llvm::dyn_cast<llvm::Constant>(test);
+      known != nullptr && (known->isAllOnesValue() || known->isNullValue()))
+    return known->isNullValue() ? b : a;
   if (const auto* comparison = llvm::dyn_cast<llvm::FCmpInst>(test)) {
-    const auto is_compared = [&](const Value* x) { return comparison->getOperand(0) == x || comparison->getOperand(1) == x || llvm::isa<llvm::Constant>(x); };
-    if (a->getType()->isFPOrFPVectorTy() && is_compared(a) && is_compared(b)) (llvm::isa<llvm::Constant>(a) ? b : a) = opaque(llvm::isa<llvm::Constant>(a) ? b : a);
+    const auto is_compared = [&](const Value* x) {
+      return comparison->getOperand(0) == x || comparison->getOperand(1) == x || llvm::isa<llvm::Constant>(x);
+    };
+    if (a->getType()->isFPOrFPVectorTy() && is_compared(a) && is_compared(b) && !(is_flushed(a) && is_flushed(b)))
+      (llvm::isa<llvm::Constant>(a) ? b : a) = opaque(llvm::isa<llvm::Constant>(a) ? b : a);
   }
   return b_.CreateSelect(test, a, b);
 }
 
 Value* Arithmetic::extremum(Op op, Value* a, Value* b) {
+  // Against a normal constant, a tie has only one answer.
+  if (const llvm::ConstantFP* constant = number_in(b); constant != nullptr && constant->getValueAPF().isNormal()) {
+    return select(op == Op::Max ? b_.CreateFCmpOGT(b, a) : b_.CreateFCmpOLT(b, a), b, a);
+  }
   llvm::Type* word = a->getType()->getWithNewType(b_.getIntNTy(a->getType()->getScalarSizeInBits()));
   Value* beats = op == Op::Max ? b_.CreateFCmpOGT(a, b) : b_.CreateFCmpOLT(a, b);
   Value* winner = b_.CreateSelect(b_.CreateOr(beats, b_.CreateFCmpUNO(a, a)), opaque(a), b);
-  Value* tie = b_.CreateBinOp(op == Op::Max ? llvm::Instruction::And : llvm::Instruction::Or, b_.CreateBitCast(a, word), b_.CreateBitCast(b, word));
+  Value* tie = b_.CreateBinOp(op == Op::Max ? llvm::Instruction::And : llvm::Instruction::Or, b_.CreateBitCast(a, word),
+                              b_.CreateBitCast(b, word));
   return b_.CreateSelect(b_.CreateFCmpOEQ(a, b), b_.CreateBitCast(tie, a->getType()), winner);
 }
 
@@ -113,7 +148,8 @@ Value* Arithmetic::on_integers(Op op, bool is_signed, Value* a, Value* b) {
   const auto number = [&](int64_t value) { return llvm::ConstantInt::get(type, value, value < 0); };
   const unsigned bits = type->getScalarSizeInBits();
   const auto least = [&](Value* x, Value* y, bool with_sign) {
-    if (llvm::isa<llvm::Constant>(x) && llvm::isa<llvm::Constant>(y)) return b_.CreateSelect(with_sign ? b_.CreateICmpSLT(x, y) : b_.CreateICmpULT(x, y), x, y);
+    if (llvm::isa<llvm::Constant>(x) && llvm::isa<llvm::Constant>(y))
+      return b_.CreateSelect(with_sign ? b_.CreateICmpSLT(x, y) : b_.CreateICmpULT(x, y), x, y);
     return b_.CreateBinaryIntrinsic(with_sign ? intrinsic::smin : intrinsic::umin, x, y);
   };
   switch (op) {
@@ -123,15 +159,19 @@ Value* Arithmetic::on_integers(Op op, bool is_signed, Value* a, Value* b) {
     case Op::Div:
     case Op::Rem: {
       // Idle lanes are poison, and dividing by that is undefined.
-      if (!llvm::isa<llvm::Constant>(b) || llvm::cast<llvm::Constant>(b)->containsUndefOrPoisonElement()) b = b_.CreateFreeze(b);
+      if (!llvm::isa<llvm::Constant>(b) || llvm::cast<llvm::Constant>(b)->containsUndefOrPoisonElement())
+        b = b_.CreateFreeze(b);
       Value* by_zero = b_.CreateICmpEQ(b, number(0));
-      Value* by_minus_one = is_signed ? b_.CreateICmpEQ(b, number(-1)) : llvm::Constant::getNullValue(by_zero->getType());
+      Value* by_minus_one =
+          is_signed ? b_.CreateICmpEQ(b, number(-1)) : llvm::Constant::getNullValue(by_zero->getType());
       Value* safe = select(b_.CreateOr(by_zero, by_minus_one), number(1), b);
       if (op == Op::Rem) return select(by_zero, a, is_signed ? b_.CreateSRem(a, safe) : b_.CreateURem(a, safe));
-      return select(by_zero, number(-1), is_signed ? select(by_minus_one, b_.CreateNeg(a), b_.CreateSDiv(a, safe)) : b_.CreateUDiv(a, safe));
+      return select(by_zero, number(-1),
+                    is_signed ? select(by_minus_one, b_.CreateNeg(a), b_.CreateSDiv(a, safe)) : b_.CreateUDiv(a, safe));
     }
     case Op::Max:
-      if (llvm::isa<llvm::Constant>(a) && llvm::isa<llvm::Constant>(b)) return b_.CreateXor(b_.CreateXor(a, b), least(a, b, is_signed));
+      if (llvm::isa<llvm::Constant>(a) && llvm::isa<llvm::Constant>(b))
+        return b_.CreateXor(b_.CreateXor(a, b), least(a, b, is_signed));
       return b_.CreateBinaryIntrinsic(is_signed ? intrinsic::smax : intrinsic::umax, a, b);
     case Op::Min: return least(a, b, is_signed);
     case Op::And: return b_.CreateAnd(a, b);
@@ -178,12 +218,14 @@ Value* Arithmetic::convert(Value* x, DType from, DType to) {
 }
 
 Value* Arithmetic::function(Op op, DType type, Value* x, Value* y) {
-  const auto expansion = kernel::math::expand(*this, op, type, reinterpret_cast<Handle>(x), reinterpret_cast<Handle>(y));
+  const auto expansion =
+      kernel::math::expand(*this, op, type, reinterpret_cast<Handle>(x), reinterpret_cast<Handle>(y));
   Value* usual = from_handle(expansion.value);
   if (!kernel::math::has_rare_path(op)) return usual;
   const unsigned lanes = std::max(1U, width_of(x));
   // Idle lanes are poison, which a branch must not depend on.
-  Value* any = b_.CreateIsNotNull(b_.CreateBitCast(b_.CreateFreeze(from_handle(expansion.is_rare)), b_.getIntNTy(lanes)));
+  Value* any =
+      b_.CreateIsNotNull(b_.CreateBitCast(b_.CreateFreeze(from_handle(expansion.is_rare)), b_.getIntNTy(lanes)));
   llvm::BasicBlock* before = b_.GetInsertBlock();
   llvm::BasicBlock* slow = new_block();
   llvm::BasicBlock* after = new_block();
@@ -192,9 +234,13 @@ Value* Arithmetic::function(Op op, DType type, Value* x, Value* y) {
   const int64_t bytes = lanes * ir::byte_size(type);
   Value* memory = stack_memory(3 * bytes);
   const std::array spilled = {usual, x, y};
-  for (int64_t i = 0; i < 3; ++i) b_.CreateAlignedStore(spilled[i], b_.CreateConstGEP1_64(b_.getInt8Ty(), memory, i * bytes), llvm::Align(4));
-  const llvm::FunctionCallee patch = before->getModule()->getOrInsertFunction(kRareSymbol, b_.getVoidTy(), b_.getInt32Ty(), b_.getInt32Ty(), b_.getPtrTy(), b_.getInt32Ty());
-  b_.CreateCall(patch, {b_.getInt32(static_cast<int>(op)), b_.getInt32(ir::byte_size(type)), memory, b_.getInt32(lanes)})->setOnlyAccessesArgMemory();
+  for (int64_t i = 0; i < 3; ++i)
+    b_.CreateAlignedStore(spilled[i], b_.CreateConstGEP1_64(b_.getInt8Ty(), memory, i * bytes), llvm::Align(4));
+  const llvm::FunctionCallee patch = before->getModule()->getOrInsertFunction(
+      kRareSymbol, b_.getVoidTy(), b_.getInt32Ty(), b_.getInt32Ty(), b_.getPtrTy(), b_.getInt32Ty());
+  b_.CreateCall(patch,
+                {b_.getInt32(static_cast<int>(op)), b_.getInt32(ir::byte_size(type)), memory, b_.getInt32(lanes)})
+      ->setOnlyAccessesArgMemory();
   Value* patched = b_.CreateAlignedLoad(usual->getType(), memory, llvm::Align(4));
   b_.CreateBr(after);
   b_.SetInsertPoint(after);

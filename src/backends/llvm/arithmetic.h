@@ -22,7 +22,9 @@ class Arithmetic : public kernel::Emitter {
   Value* stack_memory(int64_t bytes);
   llvm::BasicBlock* new_block() const;
 
-  Handle emit_constant(ir::DType type, uint64_t bits) override { return reinterpret_cast<Handle>(constant(type, bits)); }
+  Handle emit_constant(ir::DType type, uint64_t bits) override {
+    return reinterpret_cast<Handle>(constant(type, bits));
+  }
   Handle emit(ir::Op op, ir::DType result, ir::DType type, Handle a, Handle b, Handle c) override;
 
  private:

@@ -36,7 +36,8 @@ class Compiler {
     module.setTargetTriple(machine.getTargetTriple());
     module.setDataLayout(machine.createDataLayout());
     Function function(context, isa);
-    llvm::Function* entry = llvm::Function::Create(signature(function.builder), llvm::Function::ExternalLinkage, kEntrySymbol, module);
+    llvm::Function* entry =
+        llvm::Function::Create(signature(function.builder), llvm::Function::ExternalLinkage, kEntrySymbol, module);
     entry->setDoesNotThrow();
     if (entry->getReturnType()->isIntegerTy(1)) entry->addRetAttr(llvm::Attribute::ZExt);
     entry->addFnAttr("tune-cpu", llvm::sys::getHostCPUName());
@@ -55,8 +56,10 @@ class Compiler {
     passes.add(llvm::createEarlyCSEPass());
     passes.add(llvm::createCFGSimplificationPass());
     passes.add(llvm::createDeadCodeEliminationPass());
-    const auto file_type = format == Format::Object ? llvm::CodeGenFileType::ObjectFile : llvm::CodeGenFileType::AssemblyFile;
-    if (format != Format::LlvmIr && machine.addPassesToEmitFile(passes, stream, nullptr, file_type)) bug("LLVM cannot emit code for this machine");
+    const auto file_type =
+        format == Format::Object ? llvm::CodeGenFileType::ObjectFile : llvm::CodeGenFileType::AssemblyFile;
+    if (format != Format::LlvmIr && machine.addPassesToEmitFile(passes, stream, nullptr, file_type))
+      bug("LLVM cannot emit code for this machine");
     passes.run(module);
     if (format == Format::LlvmIr) module.print(stream, nullptr);
     return std::string(output);
@@ -74,7 +77,8 @@ class Compiler {
     if (target == nullptr) bug("{}", error);
     llvm::TargetOptions options;
     options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
-    machine.reset(target->createTargetMachine(triple, baseline_cpu(isa), "", options, llvm::Reloc::PIC_, llvm::CodeModel::Small, llvm::CodeGenOptLevel::Default));
+    machine.reset(target->createTargetMachine(triple, baseline_cpu(isa), "", options, llvm::Reloc::PIC_,
+                                              llvm::CodeModel::Small, llvm::CodeGenOptLevel::Default));
     return *machine;
   }
 
@@ -90,19 +94,26 @@ Compiler& compiler() {
 }  // namespace
 
 std::string compile(const kernel::Kernel& kernel, Isa isa, Format format) {
-  const auto signature = [](llvm::IRBuilder<>& b) { return llvm::FunctionType::get(b.getVoidTy(), {b.getPtrTy(), b.getInt64Ty(), b.getInt64Ty()}, false); };
+  const auto signature = [](llvm::IRBuilder<>& b) {
+    return llvm::FunctionType::get(b.getVoidTy(), {b.getPtrTy(), b.getInt64Ty(), b.getInt64Ty()}, false);
+  };
   return compiler().compile(isa, format, signature, [&](Function& function, llvm::Function& entry) {
     llvm::IRBuilder<>& b = function.builder;
     std::vector<Pointer> buffers;
-    for (size_t i = 0; i < kernel.buffers.size(); ++i) buffers.push_back({b.CreateLoad(b.getPtrTy(), b.CreateConstGEP1_64(b.getPtrTy(), entry.getArg(0), i))});
+    for (size_t i = 0; i < kernel.buffers.size(); ++i)
+      buffers.push_back({b.CreateLoad(b.getPtrTy(), b.CreateConstGEP1_64(b.getPtrTy(), entry.getArg(0), i))});
     emit_kernel(function, kernel, buffers, entry.getArg(1), entry.getArg(2));
     b.CreateRetVoid();
   });
 }
 
 std::string compile(const kernel::NativeLoop& loop, Isa isa, Format format) {
-  const auto signature = [](llvm::IRBuilder<>& b) { return llvm::FunctionType::get(b.getInt1Ty(), {b.getPtrTy()}, false); };
-  return compiler().compile(isa, format, signature, [&](Function& function, llvm::Function& entry) { emit_loop(function, loop, entry.getArg(0)); });
+  const auto signature = [](llvm::IRBuilder<>& b) {
+    return llvm::FunctionType::get(b.getInt1Ty(), {b.getPtrTy()}, false);
+  };
+  return compiler().compile(isa, format, signature, [&](Function& function, llvm::Function& entry) {
+    emit_loop(function, loop, entry.getArg(0));
+  });
 }
 
 std::string host_description() { return llvm::sys::getHostCPUName().str(); }

@@ -9,7 +9,8 @@ namespace hotforge::native {
 
 /// The function being emitted.
 struct Function {
-  Function(llvm::LLVMContext& context, Isa isa) : builder(context), arithmetic(builder), memory(builder, arithmetic), isa(isa) {}
+  Function(llvm::LLVMContext& context, Isa isa)
+      : builder(context), arithmetic(builder), memory(builder, arithmetic), isa(isa) {}
 
   llvm::IRBuilder<> builder;
   Arithmetic arithmetic;
@@ -18,7 +19,8 @@ struct Function {
 };
 
 /// Emits the kernel's body, already vectorised. Short loops with constant bounds come out unrolled.
-void emit_kernel(Function& function, const kernel::Kernel& kernel, std::span<const Pointer> buffers, Value* begin, Value* end);
+void emit_kernel(Function& function, const kernel::Kernel& kernel, std::span<const Pointer> buffers, Value* begin,
+                 Value* end);
 
 /// Emits the whole body of a LoopFunction.
 void emit_loop(Function& function, const kernel::NativeLoop& loop, Value* context);

@@ -24,8 +24,14 @@ std::optional<int64_t> constant_of(const Value* x) {
 class KernelEmitter {
  public:
   KernelEmitter(Function& function, const Kernel& kernel, std::span<const Pointer> buffers, Value* begin, Value* end)
-      : b_(function.builder), arithmetic_(function.arithmetic), memory_(function.memory), isa_(function.isa), kernel_(kernel),
-        buffers_(buffers.begin(), buffers.end()), bounds_{begin, end}, values_(kernel.instructions.size()) {}
+      : b_(function.builder),
+        arithmetic_(function.arithmetic),
+        memory_(function.memory),
+        isa_(function.isa),
+        kernel_(kernel),
+        buffers_(buffers.begin(), buffers.end()),
+        bounds_{begin, end},
+        values_(kernel.instructions.size()) {}
 
   void emit_body(const Loop& loop) {
     for (const Reg reg : loop.body) values_[reg] = emit(reg);
@@ -33,7 +39,9 @@ class KernelEmitter {
 
  private:
   Value* integer(int64_t value) const { return b_.getInt64(value); }
-  Value* arg(const Instruction& in, int index) const { return in.args[index] == kNoReg ? nullptr : values_[in.args[index]]; }
+  Value* arg(const Instruction& in, int index) const {
+    return in.args[index] == kNoReg ? nullptr : values_[in.args[index]];
+  }
   Lanes lanes_of(const Instruction& in) const { return in.varying ? lanes_ : Lanes{}; }
 
   Address address_of(const Instruction& in) {
@@ -50,7 +58,9 @@ class KernelEmitter {
   int64_t elements_of(const Instruction& in) const { return kernel_.buffers[in.buffer].bytes / ir::byte_size(in.type); }
 
   /// Whether one test before a vector loop covers all of a guarded load's addresses.
-  bool is_checked_ahead(const Instruction& in) const { return in.guarded && in.args[0] == kNoReg && kernel_.loops[in.scope].vector; }
+  bool is_checked_ahead(const Instruction& in) const {
+    return in.guarded && in.args[0] == kNoReg && kernel_.loops[in.scope].vector;
+  }
 
   Value* emit(Reg reg) {
     const Instruction& in = kernel_[reg];
@@ -64,17 +74,26 @@ class KernelEmitter {
       }
       case Kind::Quotient:
       case Kind::Remainder:
-        return b_.CreateBinOp(in.kind == Kind::Quotient ? llvm::Instruction::UDiv : llvm::Instruction::URem, arg(in, 0), llvm::ConstantInt::get(arg(in, 0)->getType(), in.immediate));
+        return b_.CreateBinOp(in.kind == Kind::Quotient ? llvm::Instruction::UDiv : llvm::Instruction::URem, arg(in, 0),
+                              llvm::ConstantInt::get(arg(in, 0)->getType(), in.immediate));
       case Kind::Compute: {
         const Reg last = in.args[ir::info(in.op).arity - 1];
-        return arithmetic_.spread(arithmetic_.compute(in.op, in.type, kernel_[last].type, arg(in, 0), arg(in, 1), arg(in, 2)), lanes_of(in).width);
+        return arithmetic_.spread(
+            arithmetic_.compute(in.op, in.type, kernel_[last].type, arg(in, 0), arg(in, 1), arg(in, 2)),
+            lanes_of(in).width);
       }
       case Kind::Load: return memory_.load(buffers_[in.buffer], in.type, address_of(in), lanes_of(in));
       case Kind::Store: memory_.store(buffers_[in.buffer], in.type, address_of(in), lanes_of(in), arg(in, 1)); break;
-      case Kind::Update: memory_.update(buffers_[in.buffer], in.type, address_of(in), lanes_of(in), in.op, arg(in, 1), arg(in, 2)); break;
-      case Kind::Loop: kernel_.loops[in.immediate].vector ? vector_loop(kernel_.loops[in.immediate]) : serial_loop(kernel_.loops[in.immediate]); break;
+      case Kind::Update:
+        memory_.update(buffers_[in.buffer], in.type, address_of(in), lanes_of(in), in.op, arg(in, 1), arg(in, 2));
+        break;
+      case Kind::Loop:
+        kernel_.loops[in.immediate].vector ? vector_loop(kernel_.loops[in.immediate])
+                                           : serial_loop(kernel_.loops[in.immediate]);
+        break;
       case Kind::Fold: return fold(in, values_[reg]);
-      case Kind::Exit: return kernel_[in.args[0]].kind == Kind::Fold ? merge_lanes(kernel_[in.args[0]], arg(in, 0)) : arg(in, 0);
+      case Kind::Exit:
+        return kernel_[in.args[0]].kind == Kind::Fold ? merge_lanes(kernel_[in.args[0]], arg(in, 0)) : arg(in, 0);
       case Kind::Counter:
       case Kind::Carry: break;
     }
@@ -82,8 +101,11 @@ class KernelEmitter {
   }
 
   Value* fold(const Instruction& in, Value* totals) {
-    Value* next = in.op == Op::Fma ? arithmetic_.compute(in.op, in.type, in.type, arg(in, 0), arg(in, 1), totals) : arithmetic_.compute(in.op, in.type, in.type, totals, arg(in, 0));
-    return lanes_.mask == nullptr && lanes_.count == lanes_.width ? next : b_.CreateSelect(memory_.active_lanes(lanes_), next, totals);
+    Value* next = in.op == Op::Fma ? arithmetic_.compute(in.op, in.type, in.type, arg(in, 0), arg(in, 1), totals)
+                                   : arithmetic_.compute(in.op, in.type, in.type, totals, arg(in, 0));
+    return lanes_.mask == nullptr && lanes_.count == lanes_.width
+               ? next
+               : b_.CreateSelect(memory_.active_lanes(lanes_), next, totals);
   }
 
   Value* merge_lanes(const Instruction& in, Value* totals) {
@@ -107,16 +129,21 @@ class KernelEmitter {
       const Instruction& in = kernel_[reg];
       if (in.kind == Kind::Loop) {
         const Loop& inner = kernel_.loops[in.immediate];
-        size += body_size(inner) * std::min<int64_t>(kUnrollBudget, inner.vector ? ceil_div(inner.most_trips, natural_width(inner)) : inner.most_trips);
+        size += body_size(inner) *
+                std::min<int64_t>(kUnrollBudget,
+                                  inner.vector ? ceil_div(inner.most_trips, natural_width(inner)) : inner.most_trips);
       } else {
-        size += in.kind == Kind::Compute && ir::is_float(in.type) && kernel::math::is_function(in.op) ? ir::info(in.op).cost : 1;
+        size += in.kind == Kind::Compute && ir::is_float(in.type) && kernel::math::is_function(in.op)
+                    ? ir::info(in.op).cost
+                    : 1;
       }
     }
     return std::min(size, 100 * kUnrollBudget);
   }
 
   /// Runs `body` for counter = begin, begin + step, ... below end. `carried` holds the registers that it replaces.
-  void repeat(const Loop& loop, Value* begin, Value* end, int64_t step, const std::vector<Reg>& carried, bool unroll, llvm::function_ref<void()> body) {
+  void repeat(const Loop& loop, Value* begin, Value* end, int64_t step, const std::vector<Reg>& carried, bool unroll,
+              llvm::function_ref<void()> body) {
     const std::optional<int64_t> first = constant_of(begin);
     const std::optional<int64_t> limit = constant_of(end);
     if (first && limit && (unroll || *limit - *first <= step)) {
@@ -161,19 +188,23 @@ class KernelEmitter {
   }
 
   void serial_loop(const Loop& loop) {
-    for (const Reg reg : loop.carries) values_[reg] = arithmetic_.spread(arg(kernel_[reg], 0), lanes_of(kernel_[reg]).width);
-    repeat(loop, values_[loop.begin], values_[loop.end], 1, loop.carries, loop.most_trips <= kUnrollBudget / std::max<int64_t>(1, body_size(loop)), [&] {
-      emit_body(loop);
-      llvm::SmallVector<Value*, 8> next;
-      for (const Reg reg : loop.carries) next.push_back(arithmetic_.spread(arg(kernel_[reg], 1), lanes_of(kernel_[reg]).width));
-      for (size_t i = 0; i < next.size(); ++i) values_[loop.carries[i]] = next[i];
-    });
+    for (const Reg reg : loop.carries)
+      values_[reg] = arithmetic_.spread(arg(kernel_[reg], 0), lanes_of(kernel_[reg]).width);
+    repeat(loop, values_[loop.begin], values_[loop.end], 1, loop.carries,
+           loop.most_trips <= kUnrollBudget / std::max<int64_t>(1, body_size(loop)), [&] {
+             emit_body(loop);
+             llvm::SmallVector<Value*, 8> next;
+             for (const Reg reg : loop.carries)
+               next.push_back(arithmetic_.spread(arg(kernel_[reg], 1), lanes_of(kernel_[reg]).width));
+             for (size_t i = 0; i < next.size(); ++i) values_[loop.carries[i]] = next[i];
+           });
   }
 
   /// One register of the widest float type in the kernel.
   int64_t natural_width(const Loop& loop) const {
     if (loop.lanes > 0) return loop.lanes;
-    const bool doubles = std::ranges::any_of(kernel_.instructions, [](const Instruction& in) { return in.varying && in.type == DType::F64; });
+    const bool doubles = std::ranges::any_of(kernel_.instructions,
+                                             [](const Instruction& in) { return in.varying && in.type == DType::F64; });
     return vector_bytes(isa_) / (doubles ? 8 : 4);
   }
 
@@ -213,14 +244,16 @@ class KernelEmitter {
       const Instruction& in = kernel_[reg];
       if (in.kind != Kind::Fold) continue;
       folds.push_back(reg);
-      values_[reg] = arithmetic_.spread(arithmetic_.constant(in.type, ir::identity_bits(kernel::merging_op(in.op), in.type)), natural);
+      values_[reg] = arithmetic_.spread(
+          arithmetic_.constant(in.type, ir::identity_bits(kernel::merging_op(in.op), in.type)), natural);
     }
     const auto with_lanes = [&](int64_t width, int64_t count, Value* mask) {
       lanes_ = {static_cast<unsigned>(width), static_cast<unsigned>(count), mask};
       emit_body(loop);
     };
     const std::optional<int64_t> trips = constant_of(b_.CreateSub(end, begin));
-    const bool unroll = trips && ceil_div(*trips, natural) <= std::max<int64_t>(1, kUnrollBudget / std::max<int64_t>(1, body_size(loop)));
+    const bool unroll = trips && ceil_div(*trips, natural) <=
+                                     std::max<int64_t>(1, kUnrollBudget / std::max<int64_t>(1, body_size(loop)));
     int64_t width = natural * (unroll ? 1 : registers_per_iteration(loop));
     while (width > natural && width > loop.most_trips) width /= 2;
 
@@ -229,17 +262,22 @@ class KernelEmitter {
     Value* inside = unroll ? nullptr : all_inside(loop, begin, end);
     if (inside != nullptr) middle = b_.CreateSelect(inside, middle, begin);
     proven_inside_ = inside != nullptr;
-    if (width <= loop.most_trips) repeat(loop, begin, middle, width, folds, unroll, [&] { with_lanes(width, width, nullptr); });
+    if (width <= loop.most_trips)
+      repeat(loop, begin, middle, width, folds, unroll, [&] { with_lanes(width, width, nullptr); });
     proven_inside_ = false;
 
     if (trips && inside == nullptr) {
       const int64_t rest = *trips % width;
       values_[loop.counter] = middle;
-      if (rest > 0) with_lanes(folds.empty() ? static_cast<int64_t>(std::bit_ceil<uint64_t>(rest)) : width, rest, nullptr);
+      if (rest > 0)
+        with_lanes(folds.empty() ? static_cast<int64_t>(std::bit_ceil<uint64_t>(rest)) : width, rest, nullptr);
     } else {
       repeat(loop, middle, end, natural, folds, false, [&] {
-        Value* left = arithmetic_.compute(Op::Min, DType::I64, DType::I64, b_.CreateSub(end, values_[loop.counter]), integer(natural));
-        with_lanes(natural, natural, b_.CreateICmpSLT(memory_.ramp(b_.getInt32(0), 1, natural), arithmetic_.spread(b_.CreateTrunc(left, b_.getInt32Ty()), natural)));
+        Value* left = arithmetic_.compute(Op::Min, DType::I64, DType::I64, b_.CreateSub(end, values_[loop.counter]),
+                                          integer(natural));
+        with_lanes(natural, natural,
+                   b_.CreateICmpSLT(memory_.ramp(b_.getInt32(0), 1, natural),
+                                    arithmetic_.spread(b_.CreateTrunc(left, b_.getInt32Ty()), natural)));
       });
     }
     lanes_ = {};

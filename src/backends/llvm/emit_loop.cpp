@@ -18,7 +18,12 @@ constexpr int64_t kLargestTrackedBytes = 1024;
 class LoopEmitter {
  public:
   LoopEmitter(Function& function, const NativeLoop& loop, Value* context)
-      : function_(function), b_(function.builder), memory_(function.memory), loop_(loop), context_(context), storages_(loop.storages.size()) {}
+      : function_(function),
+        b_(function.builder),
+        memory_(function.memory),
+        loop_(loop),
+        context_(context),
+        storages_(loop.storages.size()) {}
 
   void run() {
     for (const Steps& block : loop_.loop.blocks) find_types(block);
@@ -42,7 +47,8 @@ class LoopEmitter {
     emit_while(loop_.loop);
     for (StorageId id = 0; id < length(storages_); ++id) {
       const NativeLoop::Memory& memory = loop_.storages[id];
-      if (memory.on_stack && memory.outlives && memory.written) copy({storages_[id].home}, {storages_[id].base}, memory.bytes, storages_[id].type);
+      if (memory.on_stack && memory.outlives && memory.written)
+        copy({storages_[id].home}, {storages_[id].base}, memory.bytes, storages_[id].type);
     }
     b_.CreateRet(b_.getTrue());
   }
@@ -55,7 +61,9 @@ class LoopEmitter {
     std::optional<DType> type;
   };
 
-  Value* field(size_t offset) { return b_.CreateLoad(b_.getPtrTy(), b_.CreateConstGEP1_64(b_.getInt8Ty(), context_, offset)); }
+  Value* field(size_t offset) {
+    return b_.CreateLoad(b_.getPtrTy(), b_.CreateConstGEP1_64(b_.getInt8Ty(), context_, offset));
+  }
 
   /// A copy in the type that kernels use lets LLVM keep an array in registers.
   void find_types(const Steps& steps) {
@@ -72,7 +80,8 @@ class LoopEmitter {
 
   Pointer pointer(const Access& access) {
     const NativeLoop::Memory& memory = loop_.storages[access.storage];
-    Value* base = memory.swapped ? b_.CreateLoad(b_.getPtrTy(), storages_[access.storage].entry) : storages_[access.storage].base;
+    Value* base =
+        memory.swapped ? b_.CreateLoad(b_.getPtrTy(), storages_[access.storage].entry) : storages_[access.storage].base;
     if (access.offset != 0) base = b_.CreateConstGEP1_64(b_.getInt8Ty(), base, access.offset);
     return {base, memory.bytes <= kLargestTrackedBytes ? access.storage : -1, access.offset};
   }
@@ -86,7 +95,8 @@ class LoopEmitter {
       return;
     }
     const int64_t elements = bytes / ir::byte_size(type);
-    const int64_t width = vector_bytes(function_.isa) / std::max<int64_t>(type == DType::U8 ? 1 : 4, ir::byte_size(type));
+    const int64_t width =
+        vector_bytes(function_.isa) / std::max<int64_t>(type == DType::U8 ? 1 : 4, ir::byte_size(type));
     for (int64_t first = 0; first < elements; first += width) {
       const auto count = static_cast<unsigned>(std::min(width, elements - first));
       const Lanes lanes = elements == 1 ? Lanes{} : Lanes{std::bit_ceil(count), count};
@@ -109,7 +119,8 @@ class LoopEmitter {
 
   void call_out(int64_t call) {
     llvm::FunctionType* signature = llvm::FunctionType::get(b_.getInt8Ty(), {b_.getPtrTy(), b_.getInt32Ty()}, false);
-    Value* go_on = b_.CreateIsNotNull(b_.CreateCall(signature, field(offsetof(LoopContext, run_step)), {context_, b_.getInt32(call)}));
+    Value* go_on = b_.CreateIsNotNull(
+        b_.CreateCall(signature, field(offsetof(LoopContext, run_step)), {context_, b_.getInt32(call)}));
     llvm::BasicBlock* next = function_.arithmetic.new_block();
     b_.CreateCondBr(go_on, next, stopped_, likely());
     b_.SetInsertPoint(next);
@@ -164,7 +175,8 @@ class LoopEmitter {
       case Step::Kind::Copy: {
         const std::optional<DType> source = storages_[step.accesses[1].storage].type;
         const std::optional<DType> target = storages_[step.accesses[0].storage].type;
-        return copy(pointer(step.accesses[0]), pointer(step.accesses[1]), step.accesses[0].bytes, source ? source : target);
+        return copy(pointer(step.accesses[0]), pointer(step.accesses[1]), step.accesses[0].bytes,
+                    source ? source : target);
       }
       case Step::Kind::Swap: {
         const std::array bases = {pointer(step.accesses[0]).base, pointer(step.accesses[1]).base};
@@ -196,6 +208,8 @@ class LoopEmitter {
 
 }  // namespace
 
-void emit_loop(Function& function, const NativeLoop& loop, Value* context) { LoopEmitter(function, loop, context).run(); }
+void emit_loop(Function& function, const NativeLoop& loop, Value* context) {
+  LoopEmitter(function, loop, context).run();
+}
 
 }  // namespace hotforge::native

@@ -23,7 +23,8 @@ void patch_lanes(ir::Op op, void* lanes, int32_t count) {
   for (int32_t i = 0; i < count; ++i) {
     const kernel::Direct<T> x{values[count + i]};
     const kernel::Direct<T> y{values[2 * count + i]};
-    const auto rare = op == ir::Op::Rem ? kernel::math::is_rare<ir::Op::Rem>(x, y) : kernel::math::is_rare<ir::Op::Sin>(x, y);
+    const auto rare =
+        op == ir::Op::Rem ? kernel::math::is_rare<ir::Op::Rem>(x, y) : kernel::math::is_rare<ir::Op::Sin>(x, y);
     if (rare.value) values[i] = static_cast<T>(kernel::math::rare_result(op, x.value, y.value));
   }
 }
@@ -46,9 +47,11 @@ T checked(llvm::Expected<T> value) {
 /// With one protection for code and constants, neighbouring objects merge into one memory mapping.
 class SingleSegment : public orc::LinkGraphLinkingLayer::Plugin {
  public:
-  void modifyPassConfig(orc::MaterializationResponsibility&, llvm::jitlink::LinkGraph&, llvm::jitlink::PassConfiguration& passes) override {
+  void modifyPassConfig(orc::MaterializationResponsibility&, llvm::jitlink::LinkGraph&,
+                        llvm::jitlink::PassConfiguration& passes) override {
     passes.PostPrunePasses.emplace_back([](llvm::jitlink::LinkGraph& graph) {
-      for (auto& section : graph.sections()) section.setMemProt(llvm::BitmaskEnumDetail::operator|(orc::MemProt::Read, orc::MemProt::Exec));
+      for (auto& section : graph.sections())
+        section.setMemProt(llvm::BitmaskEnumDetail::operator|(orc::MemProt::Read, orc::MemProt::Exec));
       return llvm::Error::success();
     });
   }
@@ -61,7 +64,9 @@ struct Linker {
   Linker() {
     layer.addPlugin(std::make_shared<SingleSegment>());
     orc::SymbolMap symbols;
-    const auto add = [&](const char* name, auto* function) { symbols[session.intern(name)] = {orc::ExecutorAddr::fromPtr(function), llvm::JITSymbolFlags::Exported}; };
+    const auto add = [&](const char* name, auto* function) {
+      symbols[session.intern(name)] = {orc::ExecutorAddr::fromPtr(function), llvm::JITSymbolFlags::Exported};
+    };
     add(kRareSymbol, patch_rare_lanes);
     add("memcpy", memcpy);
     add("memmove", memmove);
@@ -79,7 +84,8 @@ struct Linker {
   }
 
   orc::ExecutionSession session{checked(orc::SelfExecutorProcessControl::Create())};
-  orc::ObjectLinkingLayer layer{session, checked(orc::MapperJITLinkMemoryManager::CreateWithMapper<orc::InProcessMemoryMapper>(kSlabBytes))};
+  orc::ObjectLinkingLayer layer{
+      session, checked(orc::MapperJITLinkMemoryManager::CreateWithMapper<orc::InProcessMemoryMapper>(kSlabBytes))};
   orc::JITDylib& helpers = session.createBareJITDylib("helpers");
   uint64_t loaded = 0;
   ForkSafeMutex mutex;

@@ -15,25 +15,34 @@ llvm::Align alignment_of(const llvm::Type* type) { return llvm::Align(type->getS
 
 }  // namespace
 
-llvm::Type* MemoryAccess::memory_type(DType type) const { return type == DType::Bool ? b_.getInt8Ty() : arithmetic_.type_of(type); }
+llvm::Type* MemoryAccess::memory_type(DType type) const {
+  return type == DType::Bool ? b_.getInt8Ty() : arithmetic_.type_of(type);
+}
 
-Value* MemoryAccess::to_memory(Value* value, DType type) { return type == DType::Bool ? b_.CreateZExt(value, value->getType()->getWithNewType(b_.getInt8Ty())) : value; }
+Value* MemoryAccess::to_memory(Value* value, DType type) {
+  return type == DType::Bool ? b_.CreateZExt(value, value->getType()->getWithNewType(b_.getInt8Ty())) : value;
+}
 
 Value* MemoryAccess::ramp(Value* first, int64_t stride, unsigned width) {
   llvm::SmallVector<llvm::Constant*, 16> steps;
-  for (unsigned lane = 0; lane < width; ++lane) steps.push_back(llvm::ConstantInt::get(first->getType(), lane * stride, true, true));
+  for (unsigned lane = 0; lane < width; ++lane)
+    steps.push_back(llvm::ConstantInt::get(first->getType(), lane * stride, true, true));
   return b_.CreateAdd(arithmetic_.spread(first, width), llvm::ConstantVector::get(steps));
 }
 
 Value* MemoryAccess::active_lanes(const Lanes& lanes) {
-  return lanes.mask != nullptr ? lanes.mask : b_.CreateICmpULT(ramp(b_.getInt32(0), 1, lanes.width), arithmetic_.spread(b_.getInt32(lanes.count), lanes.width));
+  return lanes.mask != nullptr ? lanes.mask
+                               : b_.CreateICmpULT(ramp(b_.getInt32(0), 1, lanes.width),
+                                                  arithmetic_.spread(b_.getInt32(lanes.count), lanes.width));
 }
 
 /// A negative source leaves a lane undefined.
 Value* MemoryAccess::shuffled(Value* vector, unsigned width, llvm::function_ref<int64_t(int64_t)> source) {
   llvm::SmallVector<int, 16> order;
   for (unsigned lane = 0; lane < width; ++lane) order.push_back(static_cast<int>(std::max<int64_t>(source(lane), -1)));
-  return width == width_of(vector) && llvm::ShuffleVectorInst::isIdentityMask(order, static_cast<int>(width)) ? vector : b_.CreateShuffleVector(vector, order);
+  return width == width_of(vector) && llvm::ShuffleVectorInst::isIdentityMask(order, static_cast<int>(width))
+             ? vector
+             : b_.CreateShuffleVector(vector, order);
 }
 
 Value* MemoryAccess::element_addresses(const Address& address, unsigned width) {
@@ -47,7 +56,8 @@ std::optional<Dims> MemoryAccess::constant_addresses(const Address& address, con
   if (first == nullptr || lanes.mask != nullptr || offsets != address.offsets) return std::nullopt;
   Dims addresses;
   for (unsigned lane = 0; lane < std::max(1U, lanes.count); ++lane) {
-    const auto* offset = offsets != nullptr ? llvm::dyn_cast<llvm::ConstantInt>(offsets->getAggregateElement(lane)) : b_.getInt64(0);
+    const auto* offset =
+        offsets != nullptr ? llvm::dyn_cast<llvm::ConstantInt>(offsets->getAggregateElement(lane)) : b_.getInt64(0);
     if (offset == nullptr) return std::nullopt;
     const int64_t element = first->getSExtValue() + lane * address.stride + offset->getSExtValue();
     addresses.push_back(address.limit > 0 && (element < 0 || element >= address.limit) ? -1 : element);
@@ -62,7 +72,8 @@ Value* MemoryAccess::forwarded(const Pointer& pointer, DType type, const Dims& a
   for (size_t lane = 0; lane < addresses.size(); ++lane) {
     if (addresses[lane] < 0) continue;
     const auto cell = contents->second.find(pointer.offset + addresses[lane] * ir::byte_size(type));
-    if (cell == contents->second.end() || cell->second.value->getType()->getScalarType() != arithmetic_.type_of(type)) return nullptr;
+    if (cell == contents->second.end() || cell->second.value->getType()->getScalarType() != arithmetic_.type_of(type))
+      return nullptr;
     cells[lane] = cell->second;
   }
   if (width == 0) return cells[0].lane < 0 ? cells[0].value : b_.CreateExtractElement(cells[0].value, cells[0].lane);
@@ -71,7 +82,9 @@ Value* MemoryAccess::forwarded(const Pointer& pointer, DType type, const Dims& a
     Value* source = cells[lane].value;
     if (source == nullptr) continue;
     const auto from_source = [&](int64_t i) { return cells[i].value == source; };
-    Value* placed = width_of(source) == 0 ? arithmetic_.spread(source, width) : shuffled(source, width, [&](int64_t i) { return from_source(i) ? cells[i].lane : cells[lane].lane; });
+    Value* placed = width_of(source) == 0 ? arithmetic_.spread(source, width) : shuffled(source, width, [&](int64_t i) {
+      return from_source(i) ? cells[i].lane : cells[lane].lane;
+    });
     llvm::SmallVector<int, 16> blend;
     for (unsigned i = 0; i < width; ++i) {
       blend.push_back(static_cast<int>(from_source(i) ? width + i : i));
@@ -82,11 +95,14 @@ Value* MemoryAccess::forwarded(const Pointer& pointer, DType type, const Dims& a
   return result;
 }
 
-void MemoryAccess::remember(const Pointer& pointer, DType type, const Address& address, const Lanes& lanes, Value* value) {
+void MemoryAccess::remember(const Pointer& pointer, DType type, const Address& address, const Lanes& lanes,
+                            Value* value) {
   if (pointer.storage < 0) return;
   const std::optional<Dims> addresses = constant_addresses(address, lanes);
   auto& contents = known[pointer.storage];
-  if (!addresses || (!contents.empty() && contents.begin()->second.value->getType()->getScalarType() != arithmetic_.type_of(type))) contents.clear();
+  if (!addresses ||
+      (!contents.empty() && contents.begin()->second.value->getType()->getScalarType() != arithmetic_.type_of(type)))
+    contents.clear();
   for (int lane = 0; addresses && lane < length(*addresses); ++lane) {
     contents[pointer.offset + (*addresses)[lane] * ir::byte_size(type)] = {value, width_of(value) > 0 ? lane : -1};
   }
@@ -94,10 +110,13 @@ void MemoryAccess::remember(const Pointer& pointer, DType type, const Address& a
 
 Value* MemoryAccess::read(const Pointer& pointer, llvm::Type* element, const Address& address, const Lanes& lanes) {
   const llvm::Align alignment = alignment_of(element);
-  const auto at = [&](int64_t extra) { return b_.CreateConstGEP1_64(element, b_.CreateGEP(element, pointer.base, address.first), extra); };
+  const auto at = [&](int64_t extra) {
+    return b_.CreateConstGEP1_64(element, b_.CreateGEP(element, pointer.base, address.first), extra);
+  };
   if (lanes.width == 0) {
     if (address.limit == 0) return b_.CreateAlignedLoad(element, at(0), alignment);
-    Value* inside = b_.CreateSelect(b_.CreateICmpULT(address.first, b_.getInt64(address.limit)), address.first, b_.getInt64(0));
+    Value* inside =
+        b_.CreateSelect(b_.CreateICmpULT(address.first, b_.getInt64(address.limit)), address.first, b_.getInt64(0));
     return b_.CreateAlignedLoad(element, b_.CreateGEP(element, pointer.base, inside), alignment);
   }
   llvm::Type* type = vector_of(element, lanes.width);
@@ -110,20 +129,26 @@ Value* MemoryAccess::read(const Pointer& pointer, llvm::Type* element, const Add
       const int64_t span = last * std::abs(stride) + 1;
       const auto whole = static_cast<unsigned>(std::bit_ceil<uint64_t>(span));
       // Exact pieces forward from earlier stores; a mask is better for a span of several vectors.
-      Value* loaded = std::abs(stride) == 1 || span <= 8 ? static_cast<Value*>(b_.CreateAlignedLoad(vector_of(element, span), at(lowest), alignment))
-                                            : b_.CreateMaskedLoad(vector_of(element, whole), at(lowest), alignment, active_lanes({whole, static_cast<unsigned>(span)}));
+      Value* loaded = std::abs(stride) == 1 || span <= 8
+                          ? static_cast<Value*>(b_.CreateAlignedLoad(vector_of(element, span), at(lowest), alignment))
+                          : b_.CreateMaskedLoad(vector_of(element, whole), at(lowest), alignment,
+                                                active_lanes({whole, static_cast<unsigned>(span)}));
       return shuffled(loaded, lanes.width, [&](int64_t lane) { return lane <= last ? lane * stride - lowest : -1; });
     }
     Value* result = zero;
-    for (int64_t lane = 0; lane <= last; ++lane) result = b_.CreateInsertElement(result, b_.CreateAlignedLoad(element, at(lane * stride), alignment), lane);
+    for (int64_t lane = 0; lane <= last; ++lane)
+      result = b_.CreateInsertElement(result, b_.CreateAlignedLoad(element, at(lane * stride), alignment), lane);
     return result;
   }
   Value* mask = active_lanes(lanes);
   if (address.limit > 0) {
-    mask = b_.CreateAnd(mask, b_.CreateICmpULT(element_addresses(address, lanes.width), arithmetic_.spread(b_.getInt64(address.limit), lanes.width)));
+    mask = b_.CreateAnd(mask, b_.CreateICmpULT(element_addresses(address, lanes.width),
+                                               arithmetic_.spread(b_.getInt64(address.limit), lanes.width)));
   }
   if (stride == 1 && address.offsets == nullptr) return b_.CreateMaskedLoad(type, at(0), alignment, mask, zero);
-  Value* offsets = stride == 0 && address.offsets != nullptr ? address.offsets : element_addresses({b_.getInt64(0), stride, address.offsets}, lanes.width);
+  Value* offsets = stride == 0 && address.offsets != nullptr
+                       ? address.offsets
+                       : element_addresses({b_.getInt64(0), stride, address.offsets}, lanes.width);
   return b_.CreateMaskedGather(type, b_.CreateGEP(element, at(0), offsets), alignment, mask, zero);
 }
 
@@ -142,12 +167,18 @@ void MemoryAccess::write(const Pointer& pointer, const Address& address, const L
   } else if (linear && stride > 1 && stride <= kDenseStride && lanes.mask == nullptr && lanes.count >= 8) {
     const unsigned width = std::bit_ceil<unsigned>(lanes.count * stride);
     llvm::SmallVector<llvm::Constant*, 64> mask;
-    for (unsigned lane = 0; lane < width; ++lane) mask.push_back(b_.getInt1(lane % stride == 0 && lane / stride < lanes.count));
-    b_.CreateMaskedStore(shuffled(value, width, [&](int64_t lane) { return mask[lane]->isOneValue() ? lane / stride : -1; }), first, alignment, llvm::ConstantVector::get(mask));
+    for (unsigned lane = 0; lane < width; ++lane)
+      mask.push_back(b_.getInt1(lane % stride == 0 && lane / stride < lanes.count));
+    b_.CreateMaskedStore(
+        shuffled(value, width, [&](int64_t lane) { return mask[lane]->isOneValue() ? lane / stride : -1; }), first,
+        alignment, llvm::ConstantVector::get(mask));
   } else if (linear && lanes.mask == nullptr) {
-    for (int64_t lane = 0; lane < lanes.count; ++lane) b_.CreateAlignedStore(b_.CreateExtractElement(value, lane), b_.CreateConstGEP1_64(element, first, lane * stride), alignment);
+    for (int64_t lane = 0; lane < lanes.count; ++lane)
+      b_.CreateAlignedStore(b_.CreateExtractElement(value, lane), b_.CreateConstGEP1_64(element, first, lane * stride),
+                            alignment);
   } else {
-    b_.CreateMaskedScatter(value, b_.CreateGEP(element, pointer.base, element_addresses(address, lanes.width)), alignment, active_lanes(lanes));
+    b_.CreateMaskedScatter(value, b_.CreateGEP(element, pointer.base, element_addresses(address, lanes.width)),
+                           alignment, active_lanes(lanes));
   }
 }
 
@@ -157,10 +188,14 @@ Value* MemoryAccess::load(const Pointer& pointer, DType type, const Address& add
     // A small array that is not known yet is read whole, so that all reads of it have one shape.
     const auto [lowest, highest] = std::minmax_element(addresses->begin(), addresses->end());
     if (lanes.width > 0 && *highest >= 0 && (address.limit > 0 || address.offsets != nullptr)) {
-      const int64_t first = *lowest >= 0 ? *lowest : *std::ranges::min_element(*addresses, {}, [](int64_t at) { return static_cast<uint64_t>(at); });
+      const int64_t first = *lowest >= 0 ? *lowest : *std::ranges::min_element(*addresses, {}, [](int64_t at) {
+        return static_cast<uint64_t>(at);
+      });
       if (const auto span = static_cast<unsigned>(*highest - first + 1); span <= 2 * std::max(8U, lanes.width)) {
         Value* whole = load({pointer.base}, type, {b_.getInt64(first), 1}, {span, span});
-        return shuffled(whole, lanes.width, [&](int64_t lane) { return lane < lanes.count ? std::max<int64_t>((*addresses)[lane] - first, 0) : 0; });
+        return shuffled(whole, lanes.width, [&](int64_t lane) {
+          return lane < lanes.count ? std::max<int64_t>((*addresses)[lane] - first, 0) : 0;
+        });
       }
     }
   }
@@ -174,20 +209,25 @@ void MemoryAccess::store(const Pointer& pointer, DType type, const Address& addr
 }
 
 /// An unwanted update goes to memory that nothing reads, which needs no branch.
-void MemoryAccess::update(const Pointer& pointer, DType type, const Address& address, const Lanes& lanes, Op op, Value* value, Value* condition) {
+void MemoryAccess::update(const Pointer& pointer, DType type, const Address& address, const Lanes& lanes, Op op,
+                          Value* value, Value* condition) {
   known.erase(pointer.storage);
   if (discard_ == nullptr) discard_ = arithmetic_.stack_memory(kDiscardBytes);
   const auto apply = [&](Value* element, Value* wanted, const Lanes& part, Value* operand) {
-    const Pointer target{arithmetic_.compute(Op::Select, DType::I64, DType::I64, wanted, b_.CreateGEP(memory_type(type), pointer.base, element), discard_)};
+    const Pointer target{arithmetic_.compute(Op::Select, DType::I64, DType::I64, wanted,
+                                             b_.CreateGEP(memory_type(type), pointer.base, element), discard_)};
     const Address start{b_.getInt64(0), 1};
-    store(target, type, start, part, op == Op::Select ? operand : arithmetic_.compute(op, type, type, load(target, type, start, part), operand));
+    store(target, type, start, part,
+          op == Op::Select ? operand : arithmetic_.compute(op, type, type, load(target, type, start, part), operand));
   };
-  if (lanes.width == 0 || (address.stride == 1 && address.offsets == nullptr && width_of(condition) == 0)) return apply(address.first, condition, lanes, value);
+  if (lanes.width == 0 || (address.stride == 1 && address.offsets == nullptr && width_of(condition) == 0))
+    return apply(address.first, condition, lanes, value);
   if (lanes.mask != nullptr) condition = b_.CreateAnd(lanes.mask, arithmetic_.spread(condition, lanes.width));
   const auto lane_of = [&](Value* x, int64_t lane) { return width_of(x) == 0 ? x : b_.CreateExtractElement(x, lane); };
   for (int64_t lane = 0; lane < lanes.count; ++lane) {
     Value* element = b_.CreateAdd(address.first, b_.getInt64(lane * address.stride));
-    if (address.offsets != nullptr) element = b_.CreateAdd(element, b_.CreateSExt(lane_of(address.offsets, lane), b_.getInt64Ty()));
+    if (address.offsets != nullptr)
+      element = b_.CreateAdd(element, b_.CreateSExt(lane_of(address.offsets, lane), b_.getInt64Ty()));
     apply(element, lane_of(condition, lane), {}, lane_of(value, lane));
   }
 }

@@ -15,8 +15,8 @@ struct Pointer {
 
 /// The lanes that one emitted copy of a loop body works on.
 struct Lanes {
-  unsigned width = 0;  ///< 0 outside a vector loop.
-  unsigned count = 0;  ///< The lanes from here on are idle.
+  unsigned width = 0;     ///< 0 outside a vector loop.
+  unsigned count = 0;     ///< The lanes from here on are idle.
   Value* mask = nullptr;  ///< The active lanes, where they are known only at run time.
 };
 
@@ -29,15 +29,16 @@ struct Address {
   int64_t limit = 0;
 };
 
-/// Emits loads and stores. It remembers what small arrays hold, so that a load from constant addresses becomes a shuffle
-/// of the values stored there. That is what keeps the small arrays of a native loop in registers.
+/// Emits loads and stores. It remembers what small arrays hold, so that a load from constant addresses becomes a
+/// shuffle of the values stored there. That is what keeps the small arrays of a native loop in registers.
 class MemoryAccess {
  public:
   MemoryAccess(llvm::IRBuilder<>& builder, Arithmetic& arithmetic) : b_(builder), arithmetic_(arithmetic) {}
 
   Value* load(const Pointer& pointer, ir::DType type, const Address& address, const Lanes& lanes);
   void store(const Pointer& pointer, ir::DType type, const Address& address, const Lanes& lanes, Value* value);
-  void update(const Pointer& pointer, ir::DType type, const Address& address, const Lanes& lanes, ir::Op op, Value* value, Value* condition);
+  void update(const Pointer& pointer, ir::DType type, const Address& address, const Lanes& lanes, ir::Op op,
+              Value* value, Value* condition);
 
   /// first, first + stride, ...
   Value* ramp(Value* first, int64_t stride, unsigned width);

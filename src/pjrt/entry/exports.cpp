@@ -35,8 +35,10 @@ const char* hotforge_python_cache_stats(int64_t* out) {
   return guarded([&] {
     const runtime::CacheStats programs = runtime::ProgramCache::instance().stats();
     const runtime::CodeStats code = runtime::code_stats();
-    std::ranges::copy(std::array{programs.entries, programs.capacity, programs.bytes + code.native_bytes, programs.hits, programs.misses,
-                                 code.entries, code.native, code.compiles, code.disk_hits, code.pending}, out);
+    std::ranges::copy(
+        std::array{programs.entries, programs.capacity, programs.bytes + code.native_bytes, programs.hits,
+                   programs.misses, code.entries, code.native, code.compiles, code.disk_hits, code.pending},
+        out);
   });
 }
 
