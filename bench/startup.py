@@ -64,9 +64,8 @@ def main() -> None:
         f"12-layer transformer step: XLA:CPU {xla * 1e3:.0f} ms, hotforge {ours * 1e3:.0f} ms, {xla / ours:.1f} times"
     )
     (t0, m0), (t1, m1) = best("unrolled(10_000)"), best("unrolled(100_000)")
-    print(
-        f"10,000 to 100,000 ops: {t0:.2f} to {t1:.2f} s ({t1 / t0:.1f} times), {m0:.0f} to {m1:.0f} MB ({m1 / m0:.1f} times)"
-    )
+    print(f"10,000 to 100,000 ops: {t0:.2f} to {t1:.2f} s ({t1 / t0:.1f} times)", end=", ")
+    print(f"{m0:.0f} to {m1:.0f} MB ({m1 / m0:.1f} times)")
     steps = int(10**8 / best("scalar_scan(10**8)", HOTFORGE_TIER="native")[1])
     native, first = best(f"scalar_scan({steps})", HOTFORGE_TIER="native")[1], best(f"scalar_scan({steps})")[0]
     print(f"scalar scan: {native:.3f} s natively, first call {first:.3f} s ({first / native:.2f} times)")

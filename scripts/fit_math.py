@@ -45,13 +45,13 @@ def tables(bits: int) -> dict[str, list[Real]]:
     def terms(single: int, double: int) -> int:
         return single if bits == 24 else double
 
-    half_ln2, quarter_pi = mp.log(2) / 2 * 1.001, mp.pi / 4 * 1.02
+    half_ln2, quarter_pi = mp.log(2) / 2 * 1.01, mp.pi / 4 * 1.02
     log_limit = (3 - 2 * mp.sqrt(2)) ** 2 * 1.001
     pivot, erfc_limit = terms(2, 4), terms(10, 27)
 
     def scaled_erfc(t: Real) -> Real:
         a = pivot * (1 + t) / (1 - t)
-        return mp.erfc(a) * mp.exp(a * a) * (1 + 2 * a) - 1
+        return (mp.erfc(a) * mp.exp(a * a) * (1 + 2 * a) - 1) * 2 / (1 + t)
 
     result = {
         "Ln2": split(mp.log(2), bits, 2),

@@ -110,6 +110,9 @@ class _Rules(dict[Any, Any]):
             self[primitive] = entry
         return super().__contains__(primitive)
 
+    def get(self, primitive: Any, default: Any = None) -> Any:
+        return self[primitive] if primitive in self else default  # noqa: SIM401
+
     @staticmethod
     def _derive(primitive: Any) -> Any:
         generic, cpu = mlir._lowerings.get(primitive), mlir._platform_specific_lowerings["cpu"].get(primitive)
@@ -123,7 +126,7 @@ class _Rules(dict[Any, Any]):
         def rule(ctx: Any, *args: Any, **params: Any) -> Any:
             return (whole if _is_plain(ctx, primitive.name) else generic.rule)(ctx, *args, **params)
 
-        return mlir.LoweringRuleEntry(rule, True)
+        return mlir.LoweringRuleEntry(rule, generic.inline)
 
 
 def _threefry_primitive() -> Any:
@@ -208,9 +211,9 @@ def _address(capsule: Any) -> ctypes.c_void_p:
 def _receive_ffi_targets() -> None:
     """Targets for "cpu" run here too, jaxlib's bindings to SciPy's LAPACK among them."""
 
-    def register_target(name: str, target: Any, platform: str, api_version: int = 0, *traits: Any) -> None:
+    def register_target(name: str, target: Any, platform: str, api_version: int = 0, traits: Any = 0) -> None:
         if platform != PLATFORM:
-            _jax.register_custom_call_target(name, target, platform, api_version, *traits)
+            _jax.register_custom_call_target(name, target, platform, api_version, traits)
         if api_version == 1:
             stages = target if isinstance(target, Mapping) else {"execute": target}
             handlers = [_address(stages.get(stage)) for stage in ("instantiate", "prepare", "initialize", "execute")]

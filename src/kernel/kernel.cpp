@@ -76,8 +76,9 @@ Affine operator+(const Affine& a, const Affine& b) {
     const auto at = std::ranges::find_if(sum.terms, [&](const Term& other) { return other.reg >= term.reg; });
     if (at == sum.terms.end() || at->reg != term.reg) {
       sum.terms.insert(at, term);
-    } else if ((at->scale += term.scale) == 0) {
-      sum.terms.erase(at);
+    } else {
+      at->scale += term.scale;
+      if (at->scale == 0) sum.terms.erase(at);
     }
   }
   return sum;

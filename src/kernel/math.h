@@ -220,13 +220,19 @@ HOTFORGE_INLINE V log1p(V x) {
   return select(abs(x) < 0x1p-60, x, log_edges(u, regular));
 }
 
-/// The logarithm of a positive, finite f64 to about 64 bits.
 template <class V>
-HOTFORGE_INLINE Wide<V> precise_log(V x) {
+struct PreciseLog {
+  Wide<V> value;  ///< To about 64 bits. The low part may reach 2^-12 of the high one.
+  V estimate;     ///< To 18 bits, and ready sooner.
+};
+
+/// For a positive, finite f64.
+template <class V>
+HOTFORGE_INLINE PreciseLog<V> precise_log(V x) {
   const auto [k, f] = split_log(x);
   const Wide<V> divisor = wide_sum(x.like(2), f);
   const V inverse = 1 / divisor.high;
-  const V s = f * inverse;
+  const V s = f / divisor.high;
   const V s_low = fma(-s, divisor.low, fma(-s, divisor.high, f)) * inverse;
   const Wide<V> z = wide_product(s, s);
   const Wide<V> third = wide_product(s, x.like(Table<V>::kTwoThirds[0]));
@@ -237,7 +243,8 @@ HOTFORGE_INLINE Wide<V> precise_log(V x) {
   const Wide<V> scaled = wide_product(k, x.like(Table<V>::kLn2[0]));
   const Wide<V> first = wide_sum(scaled.high, s + s);
   const Wide<V> second = wide_sum(first.high, cubic.high);
-  return wide_sum(second.high, (fma(k, Table<V>::kLn2[1], scaled.low) + first.low + second.low) + rest);
+  const V low = (fma(k, Table<V>::kLn2[1], scaled.low) + first.low + second.low) + rest;
+  return {{second.high, low}, fma(z.high * z.high, s * 0.4, second.high)};
 }
 
 template <class V>
@@ -255,14 +262,17 @@ HOTFORGE_INLINE V pow(V x, V y) {
     return or_exact(to<float>(exp(to<double>(y) * log(to<double>(a)))));
   } else {
     // A serial loop waits for this whole chain, so every edge is settled beside it and only one select follows it.
-    const Wide<V> logarithm = precise_log(a);
+    const auto [logarithm, estimate] = precise_log(a);
     const Wide<V> product = wide_product(y, logarithm.high);
-    const ExpParts<V> parts = split_exp(product.high);
-    const V usual =
-        normal_exp<V>({parts.r + fma(y, logarithm.low, product.low), parts.exponent + (bits(sign) & F::kSign)});
-    const V power = y * log_edges(a, logarithm.high);
+    const V shifted = fma(estimate, y * std::numbers::log2e, F::kRounder);
+    const V n = shifted - F::kRounder;
+    const V r =
+        fma(y, logarithm.low, fma(n, -Table<V>::kLn2[0], product.high) + fma(n, -Table<V>::kLn2[1], product.low));
+    const V usual = normal_exp<V>({r, (bits(shifted) << F::kMantissa) + (bits(sign) & F::kSign)});
+    const V power = y * log_edges(a, logarithm.high + logarithm.low);
     const Mask<V> in_range = (power >= F::kExpLow) & (power <= F::kExpHigh);
-    return select(in_range & ~undefined, usual, or_exact(select(power < 0, 0, power + F::kInfinity)));
+    return select(in_range & ~undefined & ne(a, 1), usual,
+                  or_exact(select(eq(power, 0), 1, select(power < 0, 0, power + F::kInfinity))));
   }
 }
 
@@ -352,11 +362,12 @@ HOTFORGE_INLINE V atan2(V y, V x) {
                    y);
 }
 
-/// erfc of a number that is not negative. The polynomial is that of (1 + 2a) exp(a^2) erfc(a) - 1.
+/// erfc of a number that is not negative. p approximates (1 + 2a) exp(a^2) erfc(a) - 1.
 template <class V>
 HOTFORGE_INLINE V positive_erfc(V a) {
   constexpr bool kSingle = Format<V>::kSingle;
-  const V p = polynomial(fma(a / (a + (kSingle ? 2 : 4)), 2, -1), Table<V>::kErfc);
+  const V u = a / (a + (kSingle ? 2 : 4));
+  const V p = u * polynomial(fma(u, 2, -1), Table<V>::kErfc);
   const V decay = exp(wide_product(a, -a));
   return select(a > (kSingle ? 10 : 27), 0, fma(p, decay, decay) / fma(a, 2, 1));
 }

@@ -14,8 +14,8 @@ template <>
 struct Tables<float> {
   static constexpr std::array<float, 2> kLn2 = {0x1.62e430p-1, -0x1.05c610p-29};
   static constexpr std::array<float, 3> kHalfPi = {0x1.921fb6p+0, -0x1.777a5cp-25, -0x1.ee59dap-50};
-  static constexpr std::array<float, 6> kExp = {0x1.000000p-1, 0x1.555556p-3,  0x1.5554e8p-5,
-                                                0x1.1110e0p-7, 0x1.6d43b0p-10, 0x1.a1256cp-13};
+  static constexpr std::array<float, 6> kExp = {0x1.000000p-1, 0x1.555556p-3,  0x1.5554e4p-5,
+                                                0x1.1110e0p-7, 0x1.6d4920p-10, 0x1.a12a42p-13};
   static constexpr std::array<float, 4> kLog = {0x1.555556p-1, 0x1.9999ecp-2, 0x1.245c28p-2, 0x1.ddd4dap-3};
   static constexpr std::array<float, 4> kSin = {-0x1.555556p-3, 0x1.11110ep-7, -0x1.a01322p-13, 0x1.6d939ap-19};
   static constexpr std::array<float, 3> kCos = {0x1.555554p-5, -0x1.6c1280p-10, 0x1.9bacd6p-16};
@@ -23,9 +23,9 @@ struct Tables<float> {
                                                  0x1.c2d782p-4,  -0x1.51538ap-4, 0x1.5a2b0ep-5};
   static constexpr std::array<float, 7> kErf = {0x1.06eba8p-3, -0x1.81273ep-2,  0x1.ce2d10p-4, -0x1.b7fabap-6,
                                                 0x1.541270p-8, -0x1.a45088p-11, 0x1.4a5690p-14};
-  static constexpr std::array<float, 11> kErfc = {0x1.1ba03ap-2,   -0x1.7bf604p-4,  -0x1.540834p-3, 0x1.4ffb62p-3,
-                                                  -0x1.bc0e4ap-5,  -0x1.07bc26p-7,  0x1.1b21dep-7,  0x1.50c910p-10,
-                                                  -0x1.4829d6p-10, -0x1.8a2852p-12, 0x1.54e7f8p-16};
+  static constexpr std::array<float, 11> kErfc = {0x1.1ba038p-1,   -0x1.7a9db6p-1, 0x1.a13388p-2, -0x1.44e474p-4,
+                                                  -0x1.dcf67ap-6,  0x1.ab416cp-7,  0x1.1d1be0p-8, -0x1.dda97ap-10,
+                                                  -0x1.ef41a6p-11, 0x1.3015dep-13, 0x1.06a174p-13};
   static constexpr std::array<float, 10> kErfInvCentre = {
       0x1.805c5ep+0,   0x1.f91e8ap-3,   -0x1.11c506p-8, -0x1.48650cp-10, 0x1.c9e970p-13,
       -0x1.4db186p-18, -0x1.d0eda0p-19, 0x1.f6a6f8p-22, 0x1.90e8acp-26,  -0x1.32e60ep-27};
@@ -40,9 +40,9 @@ struct Tables<double> {
   static constexpr std::array<double, 3> kHalfPi = {0x1.921fb54442d18p+0, 0x1.1a62633145c07p-54,
                                                     -0x1.f1976b7ed8fbcp-110};
   static constexpr std::array<double, 11> kExp = {0x1.000000p-1,         0x1.5555555555557p-3,  0x1.5555555555556p-5,
-                                                  0x1.11111111100bep-7,  0x1.6c16c16c162c3p-10, 0x1.a01a01abf85abp-13,
-                                                  0x1.a01a01a6e1e24p-16, 0x1.71de01fdbf9cap-19, 0x1.27e4db46cea3ap-22,
-                                                  0x1.af4e554377204p-26, 0x1.1f7340da97363p-29};
+                                                  0x1.111111110ff87p-7,  0x1.6c16c16c16212p-10, 0x1.a01a01aca0134p-13,
+                                                  0x1.a01a01a741b36p-16, 0x1.71ddffef9e7b1p-19, 0x1.27e4da1a3ca92p-22,
+                                                  0x1.af52906239de4p-26, 0x1.1f75ab9f9f90ep-29};
   static constexpr std::array<double, 8> kLog = {0x1.5555555555555p-1, 0x1.9999999999a39p-2, 0x1.2492492476a1ap-2,
                                                  0x1.c71c7201a55d7p-3, 0x1.745cf8e4bba1bp-3, 0x1.3b1c3c1c81c8fp-3,
                                                  0x1.0fbde0f4ad17bp-3, 0x1.0c0aff044a970p-3};
@@ -62,12 +62,12 @@ struct Tables<double> {
       0x1.b9df224ca4b97p-20, -0x1.5f1ecb6f0764cp-23, 0x1.f7b4bf3b13964p-27, -0x1.389d4f2641625p-30,
       0x1.05ffd737fb32ep-34};
   static constexpr std::array<double, 24> kErfc = {
-      0x1.dd2c8b74febf6p-3,   -0x1.1df1ad154a28fp-3,  0x1.f7f5df66fd6bep-7,   0x1.16ecefcfa5430p-4,
-      -0x1.9ddb23c3e8913p-4,  0x1.7fee004e10dd2p-4,   -0x1.0fb06dfe55461p-4,  0x1.3079edf6b51c5p-5,
-      -0x1.09623882ab76bp-6,  0x1.49c67277b57a5p-8,   -0x1.8d4a9c2ad2f16p-11, -0x1.a1df1bcaac9b5p-13,
-      0x1.3be067f6bfa99p-13,  -0x1.995a3a2992d4ep-16, -0x1.788cc1619fea9p-17, 0x1.7f2fd20ab221ep-18,
-      0x1.3b860af7a67c7p-22,  -0x1.bb4631475b59bp-21, 0x1.403a22cc8e143p-24,  0x1.d9408164c36f3p-24,
-      -0x1.32697a30c6af5p-26, -0x1.e497bae171a2cp-27, 0x1.ef4ad82e175f6p-30,  0x1.55a3c044bdbfap-30};
+      0x1.dd2c8b74febf6p-2,   -0x1.7d8f1c4524742p-1,  0x1.8d4ecb405c604p-1,   -0x1.47938f4c73127p-1,
+      0x1.c0398cb6f17d0p-2,   -0x1.00428c8fe8442p-2,  0x1.e1a956431ccb9p-4,   -0x1.625ed0992a3a4p-5,
+      0x1.63f2604a08708p-7,   -0x1.a2bedc8f0eea9p-11, -0x1.77d653f5b44abp-11, 0x1.4dcd89b5be568p-12,
+      -0x1.1ed6e755c5f4ep-16, -0x1.09ef374878035p-15, 0x1.36c17bbad95f9p-17,  0x1.21f17dbfe27cbp-19,
+      -0x1.a7fef72753769p-20, -0x1.4a26ed258151bp-24, 0x1.f6f1318af608bp-23,  -0x1.788a92f8937bcp-28,
+      -0x1.2b57ae31076d9p-25, -0x1.559dea4156776p-31, 0x1.24e48a4c65837p-28,  0x1.d1c14e2a30f61p-31};
   static constexpr std::array<double, 22> kErfInvCentre = {
       0x1.805c5cfcedef5p+0,   0x1.f91e8993f0d14p-3,   -0x1.11c3c302dfaf0p-8,  -0x1.4863cdfb61517p-10,
       0x1.c9b437ed0080cp-13,  -0x1.4f47fe73684ebp-18, -0x1.ca9227b0a062dp-19, 0x1.01037e3d97bd8p-21,

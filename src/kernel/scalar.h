@@ -77,7 +77,7 @@ HOTFORGE_INLINE T on_floats(T a, T b, T c) {
   if constexpr (kOp == Op::Fma) return HOTFORGE_BUILTIN(fma, a, b, c);
   if constexpr (kOp == Op::Max || kOp == Op::Min) {
     // NaN wins, and -0 is below +0.
-    const bool first = (kOp == Op::Max ? a > b : a < b) | (a != a);
+    const bool first = (kOp == Op::Max ? a > b : a < b) | (__builtin_isnan(a) != 0);
     const auto tie = kOp == Op::Max ? bits(a) & bits(b) : bits(a) | bits(b);
     return from_bits<T>(a == b ? tie : first ? bits(a) : bits(b));
   }

@@ -5,7 +5,7 @@
 #include <map>
 
 #include "library/ffi.h"
-#include "library/library.h"
+#include "library/lapack.h"
 #include "support/fork_safe_mutex.h"
 
 namespace hotforge::library {
@@ -39,6 +39,12 @@ struct Registry {
 Registry& registry() {
   static auto* instance = new Registry;
   return *instance;
+}
+
+std::optional<Handlers> find_target(std::string_view name) {
+  const std::lock_guard lock(registry().mutex);
+  const auto found = registry().targets.find(name);
+  return found != registry().targets.end() ? std::optional(found->second) : std::nullopt;
 }
 
 Status* unavailable(const char* what) {
@@ -135,20 +141,16 @@ class AttributeTable {
 
 class ForeignCall : public kernel::Routine {
  public:
-  ForeignCall(std::shared_ptr<const ir::CallTarget> target, std::vector<ir::Type> operands,
+  ForeignCall(const Handlers& handlers, std::shared_ptr<const ir::CallTarget> target, std::vector<ir::Type> operands,
               const std::vector<ir::Type>& results)
       : target_(std::move(target)),
         operand_count_(length(operands)),
         types_(std::move(operands)),
-        attributes_(target_->config) {
+        attributes_(target_->config),
+        handlers_(handlers) {
     append(types_, results);
     kinds_.resize(types_.size(), kBufferKind);
-    {
-      const std::lock_guard lock(registry().mutex);
-      const auto found = registry().targets.find(target_->name);
-      if (found == registry().targets.end()) unsupported("no target named {} is registered", target_->name);
-      handlers_ = found->second;
-    }
+
     call(handlers_.instantiate, Stage::Instantiate, nullptr, instance_);
     cost = 1000;
   }
@@ -194,7 +196,7 @@ class ForeignCall : public kernel::Routine {
   std::vector<ir::Type> types_;
   std::vector<int32_t> kinds_;
   AttributeTable attributes_;
-  Handlers handlers_{};
+  Handlers handlers_;
   Context instance_;
 };
 
@@ -251,10 +253,14 @@ class HostTransfer : public kernel::Routine {
 }  // namespace
 
 RoutinePointer make_custom_call(std::shared_ptr<const ir::CallTarget> target, std::vector<ir::Type> operands,
-                                std::vector<ir::Type> results) {
+                                const std::vector<ir::Type>& results) {
   if (target->name == "hotforge.send" || target->name == "hotforge.recv")
     return std::make_unique<HostTransfer>(*target, operands, results);
-  return std::make_unique<ffi::ForeignCall>(std::move(target), std::move(operands), results);
+  if (const std::optional<ffi::Handlers> handlers = ffi::find_target(target->name)) {
+    return std::make_unique<ffi::ForeignCall>(*handlers, std::move(target), std::move(operands), results);
+  }
+  if (RoutinePointer routine = make_lapack_call(*target, operands, results)) return routine;
+  unsupported("no target named {} is registered", target->name);
 }
 
 }  // namespace hotforge::library

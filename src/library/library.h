@@ -55,6 +55,6 @@ RoutinePointer make_lu(const ir::Type& type, Isa isa);
 
 /// A host transfer, or a target registered through the FFI.
 RoutinePointer make_custom_call(std::shared_ptr<const ir::CallTarget> target, std::vector<ir::Type> operands,
-                                std::vector<ir::Type> results);
+                                const std::vector<ir::Type>& results);
 
 }  // namespace hotforge::library

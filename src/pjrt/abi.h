@@ -32,7 +32,7 @@ typedef struct PJRT_Extension_Base {
 } PJRT_Extension_Base;
 
 typedef enum {
-  PJRT_Error_Code_CANCELLED = 1, PJRT_Error_Code_INVALID_ARGUMENT = 3, PJRT_Error_Code_RESOURCE_EXHAUSTED = 8,
+  PJRT_Error_Code_OK = 0, PJRT_Error_Code_CANCELLED = 1, PJRT_Error_Code_INVALID_ARGUMENT = 3, PJRT_Error_Code_RESOURCE_EXHAUSTED = 8,
   PJRT_Error_Code_FAILED_PRECONDITION = 9, PJRT_Error_Code_UNIMPLEMENTED = 12, PJRT_Error_Code_INTERNAL = 13,
   PJRT_Error_Code_UNAUTHENTICATED = 16
 } PJRT_Error_Code;

@@ -122,7 +122,7 @@ def test_dlpack_both_ways():
 
 
 def test_memory_kinds_and_formats():
-    pinned = jax.sharding.SingleDeviceSharding(jax.devices()[0], memory_kind="pinned_host")
+    pinned = jnp.ones(1).sharding.with_memory_kind("pinned_host")
     assert jax.device_put(np.ones(3), pinned).sharding.memory_kind == "pinned_host"
     compiled = jax.jit(lambda x: x * 2, out_shardings=pinned).lower(jnp.ones((2, 3))).compile()
     assert compiled(jnp.ones((2, 3))).sharding.memory_kind == "pinned_host"
@@ -170,7 +170,8 @@ def test_jax_persistent_cache(run_script, tmp_path):
 FFI_TARGET = """
 #include "xla/ffi/api/ffi.h"
 namespace ffi = xla::ffi;
-ffi::Error Scale(ffi::Buffer<ffi::F32> x, ffi::ResultBuffer<ffi::F32> y, float by, std::string_view note, ffi::Span<const int32_t> add) {
+ffi::Error Scale(ffi::Buffer<ffi::F32> x, ffi::ResultBuffer<ffi::F32> y, float by,
+                 std::string_view note, ffi::Span<const int32_t> add) {
   if (by < 0) return ffi::Error::InvalidArgument(std::string(note));
   for (size_t i = 0; i < x.element_count(); ++i) y->typed_data()[i] = x.typed_data()[i] * by + add[i];
   return ffi::Error::Success();

@@ -267,7 +267,46 @@ def test_random_bits_are_those_of_xla(run_script):
         with jax.default_device(jax.devices("cpu")[0]):
             for (got, tolerance), (want, _) in zip(ours, draws(), strict=True):
                 assert got.device.platform == "hotforge" and want.device.platform == "cpu"
-                np.testing.assert_allclose(got, want, rtol=tolerance) if tolerance else np.testing.assert_array_equal(got, want)
+                assert np.allclose(got, want, tolerance, 0) if tolerance else np.array_equal(got, want)
         """,
         JAX_PLATFORMS="hotforge,cpu",
+    )
+
+
+def test_the_system_lapack_serves_when_jaxlib_has_registered_nothing(run_script):
+    run_script(
+        """
+        from hotforge import _library
+        call = _library.call
+        _library.call = lambda name, *args: None if name == "register_target" else call(name, *args)
+        jax.config.update("jax_enable_x64", True)
+        from jax.lax import linalg
+
+        rng = np.random.default_rng(0)
+        for dtype in (np.float32, np.float64, np.complex64, np.complex128):
+            tall = rng.normal(size=(2, 9, 6)) + (1j * rng.normal(size=(2, 9, 6)) if dtype().dtype.kind == "c" else 0)
+            tall = tall.astype(dtype)
+            a = tall[:, :6]
+            h = a @ a.conj().mT
+
+            def close(got, want):
+                np.testing.assert_allclose(got, want, atol=1000 * np.finfo(dtype).eps)
+
+            w, v = jnp.linalg.eigh(h)
+            close(h @ v, v * w[:, None])
+            w, v = jnp.linalg.eig(a)
+            close(a @ v, v * w[:, None])
+            for x in (tall, tall.mT):
+                u, s, vh = jnp.linalg.svd(x, full_matrices=False)
+                close(u * s[:, None] @ vh, x)
+                close(jnp.linalg.svd(x)[1], np.linalg.svd(x)[1])
+                close(jnp.matmul(*jnp.linalg.qr(x, "complete")), x)
+            q, r, order = linalg.qr(tall[0], pivoting=True)
+            close(q @ r, tall[0][:, order])
+            for t, z in (linalg.schur(a), jax.scipy.linalg.hessenberg(a, calc_q=True)):
+                close(z @ t @ z.conj().mT, a)
+            close(linalg.tridiagonal(h)[1].sum(-1), np.trace(h, axis1=1, axis2=2).real)
+            assert np.isnan(jnp.linalg.svd(a * np.nan)[1]).all()
+        assert "/liblapack.so" in open("/proc/self/maps").read()
+        """
     )

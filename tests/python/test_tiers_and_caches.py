@@ -43,7 +43,11 @@ def test_an_unusable_cache_directory_costs_only_the_compile(run_script):
 
 
 def test_code_that_runs_once_is_not_compiled(run_script):
-    script = "jax.jit(lambda x: jnp.exp(x).sum())(np.ones(3_000_000, np.float32)); s = hotforge.cache_stats(); print(s.compiles + s.pending)"
+    script = """
+        jax.jit(lambda x: jnp.exp(x).sum())(np.ones(3_000_000, np.float32))
+        stats = hotforge.cache_stats()
+        print(stats.compiles + stats.pending)
+    """
     assert run_script(script, HOTFORGE_TIER="auto").split() == ["0"]
 
 
@@ -92,22 +96,25 @@ def test_ctrl_c_ends_a_loop_unless_a_handler_wants_to_go_on(run_script):
     script = """
         import os, signal, threading
 
-        count = jax.jit(lambda n: jax.lax.while_loop(lambda v: v[0] != n, lambda v: (v[0] + 2, jnp.cos(v[1])), (0, 1.0))[0])
+        @jax.jit
+        def count(n):
+            return jax.lax.while_loop(lambda v: v < n, lambda v: (v + 2) % 2**30, 0)
+
         count(4)
         signal.signal(signal.SIGINT, signal.default_int_handler)
         threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
         try:
-            count(1).block_until_ready()
+            count(2**30).block_until_ready()
         except KeyboardInterrupt:
             print("interrupted", count(10))
         signal.signal(signal.SIGINT, lambda *_: print("noted"))
         timer = threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT))
         timer.start()
-        result = count(40_000_000)
+        result = count(400_000_000)
         timer.join()
         print(result)
     """
-    assert run_script(script).split() == ["interrupted", "10", "noted", "40000000"]
+    assert run_script(script).split() == ["interrupted", "10", "noted", "400000000"]
 
 
 def test_many_arguments_and_a_long_unrolled_loop():
