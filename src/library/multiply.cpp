@@ -8,6 +8,8 @@ namespace hotforge::library {
 namespace {
 
 constexpr int64_t kPrefetchRows = 12;
+/// A tile this deep runs long enough to fetch its part of the result meanwhile.
+constexpr int64_t kPrefetchDepth = 64;
 
 template <class T, int kBytes>
 struct Tiles {
@@ -25,6 +27,11 @@ struct Tiles {
     V sums[kRows][kVectors] = {};
 #pragma unroll
     for (int i = 0; i < kRows; ++i) a[i] = block.a + block.row_offsets[row + i];
+    if (block.depth >= kPrefetchDepth) {
+#pragma unroll
+      for (int i = 0; i < kRows * kVectors; ++i)
+        __builtin_prefetch(c + i / kVectors * block.c_stride + i % kVectors * kLanes, 1, 2);
+    }
     const int64_t b_stride = block.b_stride;
     const int64_t* const end = block.depth_offsets + block.depth;
 #pragma unroll 2

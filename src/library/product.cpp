@@ -8,11 +8,11 @@
 namespace hotforge::library {
 namespace {
 
-constexpr int64_t kDeepestBlock = 384;
+constexpr int64_t kDeepestBlock = 512;
 constexpr int64_t kRowBlock = 192;
 constexpr int64_t kLeastRows = 24;
 /// The part of the right operand that is kept in the second-level cache.
-constexpr int64_t kCachedBytes = 400 << 10;
+constexpr int64_t kCachedBytes = 512 << 10;
 constexpr int64_t kColumnGrainBytes = 256;
 
 /// Blocks are summed apart and then added, so their depth fixes the bits and must follow from the shape alone.
