@@ -1,14 +1,14 @@
 cmake_minimum_required(VERSION 3.24)
 
-# The precompiled loops use Clang's vector types and masked loads.
-if(NOT DEFINED CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
-  find_program(CMAKE_CXX_COMPILER NAMES clang++-22 clang++ c++)
-endif()
+# The precompiled loops use Clang's vector types and masked loads. CXX is not consulted, because pip's builder sets it
+# to the compiler that built Python.
+find_program(CMAKE_CXX_COMPILER NAMES clang++-22 clang++ c++)
+find_program(CMAKE_C_COMPILER NAMES clang-22 clang cc)
 
 project(hotforge VERSION 0.1.0 LANGUAGES C CXX)
 
 if(NOT CMAKE_CXX_COMPILER_ID STREQUAL Clang OR CMAKE_CXX_COMPILER_VERSION VERSION_LESS 22)
-  message(FATAL_ERROR "hotforge needs Clang 22 (the Debian package clang-22). Run scripts/setup, and unset CXX.")
+  message(FATAL_ERROR "hotforge needs Clang 22 (the Debian package clang-22). Run scripts/setup, or set CMAKE_CXX_COMPILER.")
 endif()
 
 option(HOTFORGE_BUILD_TESTS "Build the C++ tests" OFF)
