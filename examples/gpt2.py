@@ -1,6 +1,6 @@
 """Generate text with the published GPT-2 weights, in plain JAX.
 
-pip install huggingface_hub safetensors tokenizers
+pip install huggingface_hub safetensors "tokenizers<1"
 JAX_PLATFORMS=hotforge python examples/gpt2.py "The cores of a processor"
 JAX_PLATFORMS=hotforge,cpu python examples/gpt2.py --compare    # checks the tokens against XLA:CPU
 """
