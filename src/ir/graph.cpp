@@ -1,5 +1,6 @@
 #include "ir/graph.h"
 
+#include <atomic>
 #include <cstring>
 
 namespace hotforge::ir {
@@ -29,11 +30,32 @@ void hash_attributes(Hasher& hasher, const Attributes& attributes) {
   for (const auto& [result, operand] : attributes.target->aliases) hasher.add(result, operand);
 }
 
+Digest unique_digest() {
+  static std::atomic<uint64_t> count{0};
+  Hasher hasher;
+  hasher.add_text("a literal that is known by its number");
+  hasher.add(count++);
+  return hasher.finish();
+}
+
 }  // namespace
 
 Literal::Literal(const void* data, int64_t size) : size_(size), digest_(Digest::of(data, size)) {
-  if (size > length(small_)) large_ = Allocation(size);
+  if (size > length(small_)) {
+    large_ = Allocation(size);
+    data_ = large_.data();
+  }
   if (size > 0) std::memcpy(size > length(small_) ? large_.data() : small_.data(), data, size);
+}
+
+Literal::Literal(const void* data, int64_t size, std::shared_ptr<const void> owner)
+    : owner_(std::move(owner)), data_(static_cast<const std::byte*>(data)), size_(size), digest_(unique_digest()) {}
+
+std::shared_ptr<const Literal> Literal::adopt(Allocation memory, int64_t size) {
+  constexpr int64_t kLargestHashed = 16 << 10;
+  if (size <= kLargestHashed) return std::make_shared<const Literal>(memory.data(), size);
+  const auto owner = std::make_shared<const Allocation>(std::move(memory));
+  return std::make_shared<const Literal>(owner->data(), size, owner);
 }
 
 uint64_t Literal::bits(DType dtype, int64_t index) const {

@@ -21,8 +21,14 @@ constexpr Value kNoValue = -1;
 class Literal {
  public:
   Literal(const void* data, int64_t size);
+  /// Neither copies nor reads the bytes, which `owner` keeps alive. The digest is then unique within this process.
+  Literal(const void* data, int64_t size, std::shared_ptr<const void> owner);
+  /// Takes over the memory. A large literal gets a unique digest, as above.
+  static std::shared_ptr<const Literal> adopt(Allocation memory, int64_t size);
+  Literal(const Literal&) = delete;
+  Literal& operator=(const Literal&) = delete;
 
-  const std::byte* data() const { return size_ <= length(small_) ? small_.data() : large_.data(); }
+  const std::byte* data() const { return data_; }
   int64_t size() const { return size_; }
   Digest digest() const { return digest_; }
   /// The encoding of one element, of 8 bytes at most.
@@ -31,6 +37,8 @@ class Literal {
  private:
   alignas(16) std::array<std::byte, 16> small_{};
   Allocation large_;
+  std::shared_ptr<const void> owner_;
+  const std::byte* data_ = small_.data();
   int64_t size_;
   Digest digest_;
 };
