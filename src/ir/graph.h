@@ -10,6 +10,8 @@
 #include "support/hash.h"
 #include "support/memory.h"
 
+namespace hotforge::schedule { struct Fusion; }
+
 namespace hotforge::ir {
 
 /// A node's position in its graph. Operands come before their users.
@@ -69,6 +71,9 @@ struct Attributes {
   std::vector<Type> results;  ///< Of a kMultiple op.
   std::shared_ptr<const Literal> literal;
   std::shared_ptr<const CallTarget> target;
+  /// A Dot that reads both operands through any strides, or a Scatter whose indices are sorted. The meaning is the
+  /// same.
+  bool in_gpu_form = false;
 };
 
 struct Node {
@@ -91,6 +96,8 @@ struct Graph {
   int32_t parameter_count = 0;
   Values results;
   bool has_effects = false;
+  /// Which nodes share a launch, once the GPU pass has decided that. A rewrite drops it.
+  std::shared_ptr<const schedule::Fusion> fusion;
 
   const Node& operator[](Value value) const { return nodes[value]; }
   const Type& type(Value value) const { return nodes[value].type; }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "ir/graph.h"
@@ -63,6 +64,8 @@ struct Step {
   int64_t grain = 1;
   double cost = 0;
   int64_t scratch_bytes = 0;
+  /// Of a While on a GPU, if known: then the host need not wait for each test.
+  std::optional<int64_t> trips;
   /// Of the last graph node that it computes.
   ir::Op op = ir::Op::Parameter;
   Location location;

@@ -7,6 +7,7 @@
 
 #include "ir/graph.h"
 #include "support/cpu.h"
+#include "support/device.h"
 
 namespace hotforge::passes {
 
@@ -30,6 +31,7 @@ using Evaluator = std::function<std::vector<std::shared_ptr<const ir::Literal>>(
 struct PassOptions {
   Isa isa = Isa::Portable;
   Evaluator evaluator;
+  DeviceKind device = DeviceKind::Cpu;
 };
 
 /// Makes a built-in pass. The table in pass.cpp has the names.

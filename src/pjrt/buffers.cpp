@@ -9,6 +9,13 @@ std::shared_ptr<hotforge::pjrt::Block> PJRT_Buffer::hold() {
   return block;
 }
 
+void* hotforge::pjrt::Block::on_host() {
+  if (own.device() == nullptr) return data;
+  const std::lock_guard lock(mutex_);
+  if (host_copy_.data() == nullptr) host_copy_ = download(*own.device(), data, own.capacity());
+  return host_copy_.data();
+}
+
 PJRT_Error PJRT_Buffer::absence() const {
   if (interrupted) return {PJRT_Error_Code_CANCELLED, "The call that was to compute this buffer was interrupted."};
   return {PJRT_Error_Code_INVALID_ARGUMENT, "Buffer has been deleted or donated."};
@@ -128,10 +135,21 @@ PJRT_Buffer* new_buffer(const ir::Type& type, PJRT_Memory* memory) {
   return new PJRT_Buffer(type, memory, std::make_shared<Block>(Allocation(type.bytes())));
 }
 
+DeviceMemory* gpu_of(const PJRT_Memory& memory) {
+  return runtime::device_memory(memory.device->client->options.device);
+}
+
+std::shared_ptr<Block> uploaded(DeviceMemory& gpu, const void* data, const ir::Type& type) {
+  return std::make_shared<Block>(upload(gpu, data, type.bytes()));
+}
+
 PJRT_Buffer* duplicate(PJRT_Buffer& source, PJRT_Memory& memory) {
   const std::shared_ptr<Block> block = source.hold();
+  // Nothing writes to a block that is shared, and nobody sees an address on a GPU.
+  if (block->own.device() != nullptr && block->own.device() == gpu_of(memory))
+    return new PJRT_Buffer(source.type, &memory, block);
   std::unique_ptr<PJRT_Buffer> copy(new_buffer(source.type, &memory));
-  runtime::copy_bytes(copy->block->data, block->data, source.type.bytes(), memory.device->client->options.threads);
+  runtime::copy_bytes(copy->block->data, block->on_host(), source.type.bytes(), memory.device->client->options.threads);
   return copy.release();
 }
 
@@ -154,6 +172,12 @@ void call(PJRT_Client_BufferFromHostBuffer_Args& args) {
                            ? dense_strides(type)
                            : given_strides(type, args.byte_strides, args.num_byte_strides);
   const bool narrow = ir::info(type.dtype).bits < 8;
+  DeviceMemory* gpu = gpu_of(*memory);
+  if (gpu != nullptr && !narrow && is_dense(type, strides)) {
+    args.buffer = new PJRT_Buffer(type, memory, uploaded(*gpu, args.data, type));
+    args.done_with_host_buffer = ready_event();
+    return;
+  }
   // Vector loads from unaligned memory would cost more on every use than one copy does.
   if (args.host_buffer_semantics >= PJRT_HostBufferSemantics_kImmutableZeroCopy &&
       reinterpret_cast<uintptr_t>(args.data) % kAlignment == 0 && type.elements() > 0 && !narrow &&
@@ -167,6 +191,7 @@ void call(PJRT_Client_BufferFromHostBuffer_Args& args) {
   std::unique_ptr<PJRT_Buffer> buffer(new_buffer(type, memory));
   copy_array(type, buffer->block->data, dense_strides(type), args.data, strides, *memory);
   if (narrow) normalise(type.dtype, {static_cast<uint8_t*>(buffer->block->data), static_cast<size_t>(type.bytes())});
+  if (gpu != nullptr) buffer->block = uploaded(*gpu, buffer->block->data, type);
   args.buffer = buffer.release();
   args.done_with_host_buffer = ready_event();
 }
@@ -214,7 +239,12 @@ void call(PJRT_Buffer_ToHostBuffer_Args& args) {
   }
   require(args.dst_size >= static_cast<size_t>(needed), "{} needs {} bytes, and the destination has {}", type, needed,
           args.dst_size);
-  copy_array(type, args.dst, strides, args.src->hold()->data, dense_strides(type), *args.src->memory);
+  const std::shared_ptr<Block> block = args.src->hold();
+  if (DeviceMemory* gpu = block->own.device(); gpu != nullptr && is_dense(type, strides)) {
+    gpu->download(args.dst, block->data, type.bytes());
+  } else {
+    copy_array(type, args.dst, strides, block->on_host(), dense_strides(type), *args.src->memory);
+  }
   args.event = ready_event();
 }
 
@@ -223,7 +253,7 @@ void call(PJRT_Buffer_CopyRawToHost_Args& args) {
   require(args.offset >= 0 && args.transfer_size >= 0 && args.offset <= size - args.transfer_size,
           "{} bytes at {} are outside a buffer of {}", args.transfer_size, args.offset, size);
   runtime::copy_bytes(list_of(static_cast<std::byte*>(args.dst), args.transfer_size).data(),
-                      static_cast<std::byte*>(args.buffer->hold()->data) + args.offset, args.transfer_size, 1);
+                      static_cast<std::byte*>(args.buffer->hold()->on_host()) + args.offset, args.transfer_size, 1);
   args.event = ready_event();
 }
 
@@ -236,9 +266,9 @@ void call(PJRT_Buffer_ElementType_Args& args) { args.type = buffer_type(use(args
 void call(PJRT_Buffer_OnDeviceSizeInBytes_Args& args) { args.on_device_size_in_bytes = use(args.buffer).type.bytes(); }
 void call(PJRT_Buffer_Device_Args& args) { args.device = use(args.buffer).memory->device; }
 void call(PJRT_Buffer_Memory_Args& args) { args.memory = use(args.buffer).memory; }
-void call(PJRT_Buffer_IsOnCpu_Args& args) { args.is_on_cpu = use(args.buffer).memory != nullptr; }
+void call(PJRT_Buffer_IsOnCpu_Args& args) { args.is_on_cpu = gpu_of(*use(args.buffer).memory) == nullptr; }
 void call(PJRT_Buffer_UnsafePointer_Args& args) {
-  args.buffer_pointer = reinterpret_cast<uintptr_t>(use(args.buffer).hold()->data);
+  args.buffer_pointer = reinterpret_cast<uintptr_t>(use(args.buffer).hold()->on_host());
 }
 
 void call(PJRT_Buffer_Dimensions_Args& args) {
@@ -284,6 +314,8 @@ void call(PJRT_Buffer_IsDeleted_Args& args) {
 
 void call(PJRT_Buffer_ReadyEvent_Args& args) {
   const std::lock_guard lock(use(args.buffer).mutex);
+  if (const Block* block = args.buffer->block.get(); block != nullptr && block->own.device() != nullptr)
+    block->own.device()->wait();
   args.event = args.buffer->block ? ready_event() : new PJRT_Event{nullptr, args.buffer->absence()};
 }
 
@@ -303,7 +335,7 @@ void call(PJRT_Buffer_DecreaseExternalReferenceCount_Args& args) {
 }
 
 void call(PJRT_Buffer_OpaqueDeviceMemoryDataPointer_Args& args) {
-  args.device_memory_ptr = use(args.buffer).hold()->data;
+  args.device_memory_ptr = use(args.buffer).hold()->on_host();
 }
 
 void call(PJRT_Layouts_MemoryLayout_Destroy_Args& args) { delete args.layout; }

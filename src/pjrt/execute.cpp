@@ -70,7 +70,8 @@ class Arguments {
       PJRT_Buffer& buffer = use(buffers[i]);
       require(buffer.type == compiled.parameters.types[i], "argument {} of {} is {}, and should be {}", i,
               compiled.name, buffer.type, compiled.parameters.types[i]);
-      list.push_back({blocks_.emplace_back(buffer.hold())->data});
+      const Block& block = *blocks_.emplace_back(buffer.hold());
+      list.push_back({.data = block.data, .on_device = block.own.device() != nullptr});
       if (compiled.donated[i] && !contains(kept, i)) donated.push_back(i);
     }
     // Checked in full first, so that a refused call deletes nothing.
@@ -118,7 +119,8 @@ void call(PJRT_LoadedExecutable_Execute_Args& args) {
   Callbacks callbacks(options);
   bool interrupted = false;
   try {
-    compiled.executable->run({arguments.list.data(), arguments.list.size()}, {results.data(), count}, &callbacks);
+    compiled.executable->run({arguments.list.data(), arguments.list.size()}, {results.data(), count}, &callbacks,
+                             runtime::Residence::Device);
   } catch (const runtime::Interrupted&) {
     // The outputs carry this error, not the call: in Python it would hide the KeyboardInterrupt that is on its way.
     interrupted = true;

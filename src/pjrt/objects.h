@@ -80,9 +80,16 @@ struct Block {
   Block(const Block&) = delete;
   Block& operator=(const Block&) = delete;
 
+  /// For bytes on a GPU, a copy that is made at the first call and then kept.
+  void* on_host();
+
   Allocation own;
-  void* data;
+  void* data;  ///< On a GPU if `own` is.
   std::function<void()> release;
+
+ private:
+  std::mutex mutex_;
+  Allocation host_copy_;
 };
 
 /// A program as PJRT describes it, with its executable.

@@ -2,6 +2,7 @@
 
 #include "runtime/dump.h"
 #include "runtime/frame.h"
+#include "runtime/gpu_program.h"
 #include "schedule/schedule.h"
 
 namespace hotforge::runtime {
@@ -46,14 +47,21 @@ Executable::Executable(ir::Program program, const Options& options) : options_(o
   const FloatMode mode(FloatMode::Subnormals::Keep);
   Dump dump(options.dump_dir, program);
   graph_ = std::move(program.graph);
-  passes::PassManager(options.level, {options.isa, constant_evaluator(options.isa)})
-      .run(graph_, [&](const auto& pass, const auto&, const ir::Graph& graph) { dump.graph(pass.name(), graph); });
-  plan_ =
-      schedule::schedule(graph_, program.donated, {options.isa, options.threads, options.level >= passes::Level::O2});
-  dump.plan(plan_, options.isa);
-  tasks_ = make_tasks(plan_, plan_.steps, options);
-
+  passes::PassManager pipeline(options.level, {options.isa, constant_evaluator(options.isa), options.device});
+  const bool fuse = options.level >= passes::Level::O2;
+  if (fuse && options.device != DeviceKind::Cpu) pipeline.add(make_gpu_pass(options.device));
+  pipeline.run(graph_, [&](const auto& pass, const auto&, const ir::Graph& graph) { dump.graph(pass.name(), graph); });
+  plan_ = schedule::schedule(
+      graph_, program.donated,
+      {.isa = options.isa, .threads = options.threads, .fuse = fuse, .gpu = options.device != DeviceKind::Cpu});
   for (const kernel::StorageId id : plan_.results) plan_.storages[id].written = true;
+  if (options.device == DeviceKind::Cpu) {
+    dump.plan(plan_, options.isa);
+    tasks_ = make_tasks(plan_, plan_.steps, options);
+  } else {
+    gpu_ = make_gpu_program(plan_, options, dump);
+  }
+
   bytes_ = ir::total_nodes(graph_) * 500;
   for (kernel::StorageId id = 0; id < length(plan_.storages); ++id) {
     const Storage& storage = plan_.storages[id];
@@ -67,10 +75,10 @@ Executable::Executable(ir::Program program, const Options& options) : options_(o
 
 Executable::~Executable() = default;
 
-void Executable::run(std::span<const Argument> arguments, std::span<Allocation> results,
-                     kernel::HostChannels* host) const {
+void Executable::run(std::span<const Argument> arguments, std::span<Allocation> results, kernel::HostChannels* host,
+                     Residence residence) const {
   try {
-    Frame(*this, arguments, host).run(results);
+    gpu_ ? run_on_gpu(*gpu_, arguments, results, host, residence) : Frame(*this, arguments, host).run(results);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::OutOfMemory) throw;
     throw blame_largest_array(error, plan_);

@@ -10,10 +10,15 @@ namespace hotforge::runtime {
 struct Argument {
   const void* data = nullptr;
   Allocation* donor = nullptr;
+  bool on_device = false;
 };
+
+/// Where a program that runs on a GPU leaves its results.
+enum class Residence : uint8_t { Host, Device };
 
 /// A step of a plan, with its code.
 struct Task;
+class GpuProgram;
 
 /// A compiled program. Any number of threads may run it at once.
 class Executable {
@@ -25,14 +30,16 @@ class Executable {
   Executable& operator=(const Executable&) = delete;
 
   /// The arguments must have the parameters' types.
-  void run(std::span<const Argument> arguments, std::span<Allocation> results,
-           kernel::HostChannels* host = nullptr) const;
+  void run(std::span<const Argument> arguments, std::span<Allocation> results, kernel::HostChannels* host = nullptr,
+           Residence residence = Residence::Host) const;
 
   /// Compiles whatever is still interpreted, on this thread. Calls in progress switch over as they go.
   void make_native() const;
 
   const ir::Graph& graph() const { return graph_; }  ///< As optimised.
   const kernel::Plan& plan() const { return plan_; }
+  /// Null on the CPU.
+  const GpuProgram* gpu() const { return gpu_.get(); }
   int64_t native_bytes() const;
   /// Roughly the memory that this holds.
   int64_t bytes() const { return bytes_; }
@@ -44,6 +51,7 @@ class Executable {
   ir::Graph graph_;
   kernel::Plan plan_;
   std::vector<Task> tasks_;
+  std::shared_ptr<const GpuProgram> gpu_;
   std::vector<kernel::StorageId> used_storages_;
   bool has_loops_ = false;
   int64_t bytes_ = 0;
@@ -52,6 +60,9 @@ class Executable {
 
 /// Constants are folded by the interpreter, so they get the bits that a run would give them.
 passes::Evaluator constant_evaluator(Isa isa);
+
+/// Null for the CPU. Throws if the device cannot be opened.
+DeviceMemory* device_memory(DeviceKind device);
 
 /// Copies, on several threads if it is worth it.
 void copy_bytes(void* to, const void* from, int64_t bytes, int threads);

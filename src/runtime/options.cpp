@@ -59,7 +59,8 @@ Options Options::from_environment() {
           .isa = std::min(best_isa(), choice("HOTFORGE_ISA", isas, Isa::Avx512)),
           .threads = thread_count(),
           .cache_dir = cache_directory(),
-          .dump_dir = std::string(variable("HOTFORGE_DUMP_DIR"))};
+          .dump_dir = std::string(variable("HOTFORGE_DUMP_DIR")),
+          .device = choice("HOTFORGE_DEVICE", {kDeviceNames.begin(), kDeviceNames.end()}, DeviceKind::Cpu)};
 }
 
 }  // namespace hotforge::runtime

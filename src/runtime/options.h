@@ -15,6 +15,7 @@ struct Options {
   int threads = 1;
   std::string cache_dir;  ///< Empty for no disk cache.
   std::string dump_dir;
+  DeviceKind device = DeviceKind::Cpu;
 
   /// Reads the HOTFORGE_ variables. Throws on a value that it does not understand.
   static Options from_environment();

@@ -10,7 +10,7 @@ ProgramCache& ProgramCache::instance() {
 std::shared_ptr<const Executable> ProgramCache::compile(ir::Program program, Digest digest, const Options& options) {
   Hasher hasher;
   hasher.add_digest(digest);
-  hasher.add(options.tier, options.level, options.isa, options.threads);
+  hasher.add(options.tier, options.level, options.isa, options.threads, options.device);
   hasher.add_text(options.cache_dir);
   hasher.add_text(options.dump_dir);
   const Digest key = hasher.finish();

@@ -11,6 +11,7 @@ struct Target {
   Isa isa = Isa::Portable;
   int threads = 1;
   bool fuse = true;
+  bool gpu = false;
 };
 
 /// Turns an expanded graph into steps over planned memory. `donated` marks the parameters that may be overwritten.

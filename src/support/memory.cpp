@@ -133,19 +133,32 @@ Pool& pool() {
 
 }  // namespace
 
-Allocation::Allocation(int64_t bytes) : capacity_(round_to_class(bytes)) {
-  data_ = pool().take(capacity_);
+Allocation::Allocation(int64_t bytes, DeviceMemory* device) : capacity_(round_to_class(bytes)), device_(device) {
+  data_ = device != nullptr ? device->take(capacity_) : pool().take(capacity_);
   if (data_ == nullptr) throw Error(ErrorKind::OutOfMemory, fmt::format("out of memory allocating {} bytes", bytes));
 }
 
 Allocation& Allocation::operator=(Allocation&& other) noexcept {
   std::swap(data_, other.data_);
   std::swap(capacity_, other.capacity_);
+  std::swap(device_, other.device_);
   return *this;
 }
 
 Allocation::~Allocation() {
-  if (data_ != nullptr) pool().give_back(data_, capacity_);
+  if (data_ != nullptr) device_ != nullptr ? device_->give_back(data_, capacity_) : pool().give_back(data_, capacity_);
+}
+
+Allocation upload(DeviceMemory& device, const void* from, int64_t bytes) {
+  Allocation copy(bytes, &device);
+  device.upload(copy.data(), from, bytes);
+  return copy;
+}
+
+Allocation download(DeviceMemory& device, const void* from, int64_t bytes) {
+  Allocation copy(bytes);
+  device.download(copy.data(), from, bytes);
+  return copy;
 }
 
 MemoryStats memory_stats() { return pool().stats(); }
