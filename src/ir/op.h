@@ -126,6 +126,12 @@ enum Trait : uint8_t {
   ROW(Lu,               "lu",                      1,  kInexact,  1,  kMultiple | kOwn, "") \
   ROW(Threefry,         "threefry2x32",            4,  kIntegers, 80, kMultiple | kOwn | kComposite, "") \
   ROW(RandomBits,       "rng_bit_generator",       1,  kIntegers, 80, kMultiple | kComposite, "#rng_algorithm") \
+  ROW(Annotate,         "annotate",               -1,  kAny,      0,  kOwn, "#annotation") \
+  ROW(DeviceId,         "device_id",               0,  kAny,      1,  kOwn, "") \
+  ROW(AllReduce,        "all_reduce",              1,  kAny,      1,  kOwn, "groups #combiner") \
+  ROW(AllGather,        "all_gather",              1,  kAny,      1,  kOwn, "groups ?inserted") \
+  ROW(AllToAll,         "all_to_all",              1,  kAny,      1,  kOwn, "groups") \
+  ROW(Permute,          "collective_permute",      1,  kAny,      1,  kOwn, "sources") \
   ROW(While,            "while",                  -1,  kAny,      1,  kMultiple, "") \
   ROW(Case,             "case",                   -1,  kAny,      1,  kMultiple, "") \
   ROW(CustomCall,       "custom_call",            -1,  kAny,      1,  kMultiple, "?has_side_effect")
@@ -141,6 +147,10 @@ enum Trait : uint8_t {
 ///  - ArgSort gives the first k positions of a stable ascending sort of u32 or u64 keys along the last axis.
 ///  - Pack lays a product's right operand out as [batch..., panels, depth, panel]; PackedDot multiplies by that.
 ///  - Lu gives the factors, the zero-based row swaps and the row permutation.
+///  - Annotate carries a sharding to the partitioner, which removes it. DeviceId numbers the program's devices from 0.
+///  - `groups` lists every device once, with -1 after each group. AllReduce combines in the order of the group, and
+///    AllGather stacks along a new first axis; it is `inserted` if the partitioner asked for it. AllToAll sends row i
+///    to member i. Permute gives each device the operand of its source, or zeros for a source of -1.
 ///  - Regions are closed. While takes its carries and then the values that its regions read; both regions take all of
 ///    these, and the body returns the carries. Case takes the branch index and then what each branch takes.
 enum class Op : uint8_t {
@@ -167,6 +177,7 @@ inline constexpr std::array kOps = {
 constexpr const OpInfo& info(Op op) { return kOps[static_cast<int>(op)]; }
 constexpr bool has_trait(Op op, Trait trait) { return (info(op).traits & trait) != 0; }
 constexpr bool is_comparison(Op op) { return op >= Op::Eq && op <= Op::Le; }
+constexpr bool is_collective(Op op) { return op >= Op::AllReduce && op <= Op::Permute; }
 constexpr bool is_combiner(Op op) { return op == Op::Add || op == Op::Mul || (op >= Op::Max && op <= Op::Xor); }
 
 constexpr bool accepts(Op op, DType dtype) {

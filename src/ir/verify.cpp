@@ -1,5 +1,7 @@
 #include "ir/verify.h"
 
+#include "ir/collectives.h"
+
 namespace hotforge::ir {
 namespace {
 
@@ -115,6 +117,12 @@ class Checker {
       case Op::RandomBits:
         require(node_.results().size() == 2, "needs two results");
         return {in(0), node_.results()[1]};
+      case Op::Annotate: return {Type{in(0).dtype, node_.type.dims}};
+      case Op::DeviceId: return {Type{DType::U32, {}}};
+      case Op::AllReduce:
+      case Op::AllGather:
+      case Op::AllToAll:
+      case Op::Permute: return {collective()};
       case Op::While: return loop();
       case Op::Case: return branch();
       case Op::CustomCall: return custom_call();
@@ -515,6 +523,26 @@ class Checker {
     const Dims batch = sublist(a.dims, 0, a.rank() - 2);
     const int64_t rows = a.dims[a.rank() - 2];
     return {a, Type{DType::I32, join(batch, {std::min(rows, a.dims.back())})}, Type{DType::I32, join(batch, {rows})}};
+  }
+
+  Type collective() const {
+    const Dims& list = node_.list();
+    if (node_.op == Op::Permute) {
+      for (const int64_t source : list) require(source >= -1 && source < length(list), "there is no device {}", source);
+      return in(0);
+    }
+    const std::vector<Dims> groups = split_groups(list);
+    if (node_.op == Op::AllReduce) {
+      const DType dtype = in(0).dtype;
+      check_combiner(node_.number(1));
+      require(!is_complex(dtype) && !is_narrow_float(dtype) && !is_narrow_integer(dtype), "does not take {}", dtype);
+      return in(0);
+    }
+    const int64_t members = length(groups[0]);
+    for (const Dims& group : groups) check_length(group, members, "the group");
+    if (node_.op == Op::AllGather) return {in(0).dtype, join({members}, in(0).dims)};
+    require(in(0).rank() > 0 && in(0).dims[0] == members, "{} lacks a row for each of {} devices", in(0), members);
+    return in(0);
   }
 
   Types loop() const {

@@ -6,12 +6,16 @@
 
 namespace hotforge::kernel {
 
-/// The caller's side of a program's `send` and `recv`.
+class Peers;
+
+/// The caller's side of a program's `send` and `recv`, and of its collectives.
 class HostChannels {
  public:
   virtual ~HostChannels() = default;
   virtual void send(int64_t channel, std::span<const std::byte> data) = 0;
   virtual void receive(int64_t channel, std::span<std::byte> data) = 0;
+  /// Null unless the program runs on several devices.
+  virtual Peers* peers() { return nullptr; }
 };
 
 struct CallContext {

@@ -28,6 +28,11 @@ bool is_opaque(Op op) {
     case Op::Cholesky:
     case Op::TriangularSolve:
     case Op::Lu:
+    case Op::DeviceId:
+    case Op::AllReduce:
+    case Op::AllGather:
+    case Op::AllToAll:
+    case Op::Permute:
     case Op::While:
     case Op::Case:
     case Op::CustomCall: return true;

@@ -1,5 +1,6 @@
 #include "schedule/routines.h"
 
+#include "library/collective.h"
 #include "library/library.h"
 
 namespace hotforge::schedule {
@@ -85,7 +86,9 @@ BoundRoutine by_rows(std::shared_ptr<const kernel::Routine> routine, size_t buff
 BoundRoutine bind_routine(const Graph& graph, const Node& node, const Target& target) {
   if (node.op == Op::CustomCall)
     return {library::make_custom_call(node.attributes->target, graph.types(node.operands), node.results()), {}};
+  if (node.op == Op::DeviceId) return {library::make_device_id(), {}};
   const ir::Type& input = graph.type(node.operands[0]);
+  if (ir::is_collective(node.op)) return {library::make_collective(node, input), {}};
   const auto leading = [&](int64_t axes) { return product(sublist(input.dims, 0, axes)); };
   switch (node.op) {
     case Op::Dot:

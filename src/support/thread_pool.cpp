@@ -25,12 +25,15 @@ constexpr std::chrono::microseconds kSpinTime{100};
 constexpr size_t kStackBytes = 16 << 20;
 
 std::atomic<int> reserved_cores{0};
+thread_local int chosen_pool = 0;
 
 class Pool {
  public:
   bool try_run(int threads, int64_t tasks, const FunctionRef<void(int64_t)>& body) {
     if (busy_.exchange(true, std::memory_order_acquire)) return false;
-    while (started_ < threads && start_thread("hotforge-worker", [this, id = started_] { work(id); })) ++started_;
+    while (started_ < threads &&
+           start_thread("hotforge-worker", [this, id = started_, number = chosen_pool] { work(id, number); }))
+      ++started_;
     threads = std::min(threads, started_);
     for (int id = 0; id < threads; ++id) {
       shares_[id].next.store(tasks * id / threads, std::memory_order_relaxed);
@@ -104,7 +107,8 @@ class Pool {
     }
   }
 
-  [[noreturn]] void work(int id) {
+  [[noreturn]] void work(int id, int pool_number) {
+    const PoolChoice choice(pool_number);
     const FloatMode mode(FloatMode::Subnormals::Flush);
     for (;;) {
       await_offer(id);
@@ -122,16 +126,19 @@ class Pool {
   std::exception_ptr error_;
 };
 
+std::array<std::atomic<Pool*>, kMaxThreads> pools{};
+
 Pool& pool() {
-  static Pool* instance = [] {
-    // A forked child has no workers: it abandons the parent's pool.
-    pthread_atfork(nullptr, nullptr, [] {
-      instance = new Pool;
-      reserved_cores = 0;
-    });
-    return new Pool;
-  }();
-  return *instance;
+  std::atomic<Pool*>& slot = pools[chosen_pool];
+  if (Pool* existing = slot.load(std::memory_order_acquire)) return *existing;
+  // A forked child has no workers: it abandons the parent's pools.
+  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] {
+    for (std::atomic<Pool*>& each : pools) each = nullptr;
+    reserved_cores = 0;
+  });
+  auto fresh = std::make_unique<Pool>();
+  Pool* first = nullptr;
+  return slot.compare_exchange_strong(first, fresh.get()) ? *fresh.release() : *first;
 }
 
 }  // namespace
@@ -173,6 +180,9 @@ bool start_thread(const char* name, std::function<void()> body) {
   if (!started) delete start;
   return started;
 }
+
+PoolChoice::PoolChoice(int number) : saved_(std::exchange(chosen_pool, number % kMaxThreads)) {}
+PoolChoice::~PoolChoice() { chosen_pool = saved_; }
 
 ReservedCore::ReservedCore() { ++reserved_cores; }
 ReservedCore::~ReservedCore() { --reserved_cores; }

@@ -14,6 +14,19 @@ constexpr int kMaxThreads = 256;
 /// cache, and then helps the others. A nested or concurrent call runs on its caller alone.
 void parallel_for(int threads, int64_t tasks, FunctionRef<void(int64_t)> body);
 
+/// While one exists, this thread's `parallel_for` uses the pool of that number, so that devices that run side by side
+/// each have workers. Pool 0 is the usual one.
+class PoolChoice {
+ public:
+  explicit PoolChoice(int number);
+  ~PoolChoice();
+  PoolChoice(const PoolChoice&) = delete;
+  PoolChoice& operator=(const PoolChoice&) = delete;
+
+ private:
+  int saved_;
+};
+
 /// Starts a detached thread that receives no signals. Returns false if the system refuses.
 bool start_thread(const char* name, std::function<void()> body);
 
