@@ -3,13 +3,15 @@
 import ctypes
 import functools
 import os
+import re
+import socket
 import threading
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
 import numpy as np
-from jax._src import array, callback, compilation_cache, core, dlpack, xla_bridge
+from jax._src import array, callback, compilation_cache, core, distributed, dlpack, xla_bridge
 from jax._src.interpreters import mlir
 from jax._src.lax import control_flow
 from jax._src.lib import _jax, xla_client
@@ -31,9 +33,7 @@ def install(*, stand_in_for_cpu: bool) -> None:
     if PLATFORM in xla_bridge._backend_factories:
         return
     xla_bridge._nonexperimental_plugins.add(PLATFORM)
-    # JAX asks for the optimised program three times in every compile, and takes milliseconds to parse it.
-    options = {"optimized_program": bool(os.environ.get("HOTFORGE_DUMP_DIR"))}
-    xla_bridge.register_plugin(PLATFORM, priority=-10, library_path=str(_library.PATH), options=options)
+    xla_bridge.register_plugin(PLATFORM, priority=-10, library_path=str(_library.PATH), options=_client_options)
     mlir._platforms_with_donation.append(PLATFORM)
     mlir._platform_specific_lowerings[PLATFORM] = _Rules(mlir._platform_specific_lowerings[PLATFORM])
     _allow_callbacks()
@@ -44,6 +44,30 @@ def install(*, stand_in_for_cpu: bool) -> None:
     _reuse_ir_contexts()
     if stand_in_for_cpu:
         _stand_in_for_cpu()
+
+
+def _client_options() -> dict[str, Any]:
+    # JAX asks for the optimised program three times in every compile, and takes milliseconds to parse it.
+    options: dict[str, Any] = {"optimized_program": bool(os.environ.get("HOTFORGE_DUMP_DIR"))}
+    flags = re.findall(r"--xla_force_host_platform_device_count=(\d+)", os.environ.get("XLA_FLAGS", ""))
+    if (count := xla_bridge.num_cpu_devices.value) >= 0 or flags:
+        options["num_devices"] = count if count >= 0 else int(flags[-1])
+    if distributed.global_state.num_processes > 1 and (coordinator := distributed.global_state.coordinator_address):
+        options["address"] = _address_towards(coordinator)
+    return options
+
+
+def _address_towards(coordinator: str) -> str:
+    """This machine's address on the network that leads to the coordinator, or "" to go by the host's name."""
+    host, _, port = coordinator.rpartition(":")
+    try:
+        # IPv4 first, so that all machines settle on one family. Connecting a datagram socket sends nothing.
+        family, kind, _, _, target = min(socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_DGRAM))
+        with socket.socket(family, kind) as probe:
+            probe.connect(target)
+            return str(probe.getsockname()[0])
+    except OSError:
+        return ""
 
 
 def _wraps(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
@@ -92,6 +116,11 @@ def _whole_op_rule(name: str) -> Callable[..., Any] | None:
     return (lambda ctx, x: _own_op("lu", ctx, [x])) if name == "lu" else None
 
 
+def _without_custom_partitioning(ctx: Any, *operands: Any, call: Any, **_: Any) -> Any:
+    """The user's rule only says how to split the function, so hotforge's partitioner can take its body instead."""
+    return mlir.lower_fun(core.jaxpr_as_fun(call), multiple_results=True)(ctx, *operands)
+
+
 def _is_plain(ctx: Any, name: str) -> bool:
     """Whether a program may name hotforge's own ops: an exported one has to run elsewhere too."""
     avals = [*ctx.avals_in, *ctx.avals_out]
@@ -116,6 +145,10 @@ class _Rules(dict[Any, Any]):
     @staticmethod
     def _derive(primitive: Any) -> Any:
         generic, cpu = mlir._lowerings.get(primitive), mlir._platform_specific_lowerings["cpu"].get(primitive)
+        if primitive.name == "custom_partitioning":
+            return mlir.LoweringRuleEntry(_without_custom_partitioning, True)
+        if primitive.name == "pbroadcast":
+            return mlir._platform_specific_lowerings["cuda"].get(primitive)
         if generic is None or primitive.name in _LAPACK_PRIMITIVES:
             return cpu
         # Other libraries may have primitives of the same names.
@@ -170,7 +203,7 @@ def _allow_persistent_cache() -> None:
 @functools.cache
 def _dlpack_device() -> Any:
     """jaxlib makes capsules only of its own CPU's arrays. This device is lent our memory for that, and runs nothing."""
-    return xla_bridge.make_cpu_client().local_devices()[0]
+    return xla_client.make_cpu_client().local_devices()[0]
 
 
 def _is_ours(x: Any) -> bool:

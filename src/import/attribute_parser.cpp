@@ -2,6 +2,8 @@
 
 #include <charconv>
 
+#include "import/sharding_syntax.h"
+
 namespace hotforge::import {
 namespace {
 
@@ -269,6 +271,7 @@ const Attribute* AttributeParser::dialect_attribute() {
     const auto alias = attribute_aliases_.find(name);
     return alias == attribute_aliases_.end() ? keep({}) : alias->second;
   }
+  if (name.starts_with("sdy")) return ShardingParser(in_, *this, module_).named(name);
   if (!name.starts_with("stablehlo") && !name.starts_with("mhlo")) {
     in_.skip_group();
     return keep({});

@@ -98,7 +98,7 @@ class Reader {
         const std::string_view name = tables_.string(in.flagged_varint().value);
         names_.push_back(dialect == "vhlo"
                              ? OperationName{"stablehlo", name.substr(0, name.rfind("_v")), property_names(name)}
-                             : OperationName{dialect, name, {}});
+                             : OperationName{dialect, name, property_names(dialect == "sdy" ? name : "")});
       }
     }
     return dialects;

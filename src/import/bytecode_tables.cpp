@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "import/sharding_syntax.h"
 #include "ir/op.h"
 
 namespace hotforge::import {
@@ -16,6 +17,7 @@ enum AttributeCode : uint8_t {
   kArray = 0,
   kDictionary = 1,
   kString = 2,
+  kSymbol = 4,
   kInteger = 8,
   kCallSite = 10,
   kFileLineColumn = 11,
@@ -80,7 +82,10 @@ void BytecodeTables::read_entries(ByteStream offsets, ByteStream data, const std
   for (std::vector<Entry>* entries : {&attributes_, &types_}) {
     for (size_t next = 0; next < entries->size();) {
       const std::string_view name = checked_entry(dialects, offsets.varint(), "dialect");
-      const Dialect dialect = name == "builtin" ? Dialect::Builtin : name == "vhlo" ? Dialect::Vhlo : Dialect::Other;
+      const Dialect dialect = name == "builtin" ? Dialect::Builtin
+                              : name == "vhlo"  ? Dialect::Vhlo
+                              : name == "sdy"   ? Dialect::Shardy
+                                                : Dialect::Other;
       for (uint64_t left = offsets.count(); left > 0; --left) {
         const auto [size, is_binary] = offsets.flagged_varint();
         checked_entry(*entries, next++, "entry") = {is_binary ? dialect : Dialect::Other, data.take(size)};
@@ -96,6 +101,7 @@ const Attribute* BytecodeTables::attribute(uint64_t index) {
     const ByteStream in(entry.bytes);
     Attribute decoded = entry.dialect == Dialect::Vhlo      ? vhlo_attribute(in)
                         : entry.dialect == Dialect::Builtin ? builtin_attribute(in)
+                        : entry.dialect == Dialect::Shardy  ? decode_sharding_attribute(in, *this, module_)
                                                             : Attribute{};
     entry.attribute = &module_.attributes.emplace_back(std::move(decoded));
   }
@@ -203,6 +209,7 @@ Attribute BytecodeTables::builtin_attribute(ByteStream in) {
     case builtin::kArray: return array(in);
     case builtin::kDictionary: return dictionary(in);
     case builtin::kString: return text(string(in.varint()));
+    case builtin::kSymbol: return text(attribute(in.varint())->bytes);
     case builtin::kInteger: return scalar(in);
     default: return {};
   }

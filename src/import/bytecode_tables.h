@@ -21,9 +21,11 @@ class BytecodeTables {
   const MlirType* type(uint64_t index);
   /// The innermost source line of a location.
   Location location(uint64_t index);
+  /// A count, and that many attributes.
+  Attribute array(ByteStream& in);
 
  private:
-  enum class Dialect : uint8_t { Builtin, Vhlo, Other };
+  enum class Dialect : uint8_t { Builtin, Vhlo, Shardy, Other };
   struct Entry {
     Dialect dialect = Dialect::Other;
     std::string_view bytes;
@@ -34,7 +36,6 @@ class BytecodeTables {
 
   Attribute builtin_attribute(ByteStream in);
   Attribute vhlo_attribute(ByteStream in);
-  Attribute array(ByteStream& in);
   Attribute dictionary(ByteStream& in);
   Attribute scalar(ByteStream& in);
   Attribute tensor(ByteStream& in);

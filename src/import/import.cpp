@@ -6,7 +6,9 @@
 #include "import/bytecode_reader.h"
 #include "import/custom_calls.h"
 #include "import/operations.h"
+#include "import/shardings.h"
 #include "import/text_reader.h"
+#include "ir/collectives.h"
 #include "support/cpu.h"
 
 namespace hotforge::import {
@@ -20,24 +22,35 @@ using ir::Values;
 /// Finds the functions, inlines their calls, and closes regions over the values that they use.
 class Translator {
  public:
-  explicit Translator(const Module& module) : bindings_(module.value_count) { collect(module.top); }
+  Translator(const Module& module, std::optional<ir::DeviceCount> devices) : bindings_(module.value_count) {
+    collect(module.top);
+    sharded_.devices = devices.value_or(sharded_.devices);
+    const auto [replicas, partitions] = sharded_.devices;
+    require(replicas > 0 && partitions > 0 && replicas <= ir::kMaxDevices / partitions,
+            "{} replicas of {} partitions are not from 1 to {} devices", replicas, partitions, ir::kMaxDevices);
+    if (partitions > 1) shardings_.emplace(sharded_);
+  }
 
-  ir::Program translate() {
+  ir::ShardedProgram translate() {
     const Operation& main = entry_point();
     try {
       const Block& body = main.regions[0];
-      const Attribute* argument_attributes = main.find("arg_attrs");
+      for (size_t i = 0; shardings_ && i < meshes_.size(); ++i) shardings_->add_mesh(*meshes_[i]);
       std::vector<ir::Type> parameters;
       for (size_t i = 0; i < body.arguments.size(); ++i) {
         flatten(*body.arguments[i], parameters);
-        const Attribute* attributes = argument_attributes && i < argument_attributes->elements.size()
-                                          ? argument_attributes->elements[i]
-                                          : nullptr;
+        const Attribute* attributes = attributes_at(main, "arg_attrs", i);
         program_.donated.resize(parameters.size(), attributes && (attributes->find("tf.aliasing_output") ||
                                                                   attributes->find("jax.buffer_donor")));
+        while (shardings_ && sharded_.parameters.size() < parameters.size())
+          sharded_.parameters.push_back(shardings_->on_boundary(attributes, parameters[sharded_.parameters.size()]));
       }
       Builder builder(parameters, nullptr, Builder::Duplicates::Keep);
       program_.graph = builder.finish(run_block(builder, body, builder.parameters()));
+      for (size_t i = 0; shardings_ && i < program_.graph.results.size(); ++i) {
+        sharded_.results.push_back(shardings_->on_boundary(attributes_at(main, "res_attrs", i),
+                                                           program_.graph.type(program_.graph.results[i])));
+      }
     } catch (const Error& error) {
       throw error.at(main.location, "main");
     }
@@ -49,7 +62,7 @@ class Translator {
           program_.memory_kinds[i] = kind->bytes;
       }
     }
-    return std::move(program_);
+    return std::move(sharded_);
   }
 
  private:
@@ -58,12 +71,20 @@ class Translator {
     const MlirType* type = nullptr;
   };
 
+  static const Attribute* attributes_at(const Operation& function, std::string_view list, size_t index) {
+    const Attribute* all = function.find(list);
+    return all != nullptr && index < all->elements.size() ? all->elements[index] : nullptr;
+  }
+
   void collect(const Block& block) {
     for (const Operation& op : block.operations) {
       const Attribute* name = op.find("sym_name");
+      if (op.name == "mesh") meshes_.push_back(&op);
       if (op.regions.size() != 1) continue;
       if (op.name == "module") {
         if (name != nullptr) program_.name = name->bytes;
+        if (const Attribute* count = op.find("mhlo.num_replicas")) sharded_.devices.replicas = count->integer();
+        if (const Attribute* count = op.find("mhlo.num_partitions")) sharded_.devices.partitions = count->integer();
         collect(op.regions[0]);
       } else if (op.name == "func" && name != nullptr) {
         functions_[name->bytes] = &op;
@@ -132,9 +153,11 @@ class Translator {
     if (op.name == "get_tuple_element") return tuple_element(op, operands);
     if (op.name == "while" || op.name == "case" || op.name == "if") return control_flow(builder, op, operands);
     if ((op.name == "manual_computation" || op.name == "named_computation") && op.regions.size() == 1) {
-      return run_block(builder, op.regions[0], operands);
+      const auto body = [&](const Values& arguments) { return run_block(builder, op.regions[0], arguments); };
+      return shardings_ && op.name == "manual_computation" ? shardings_->manual_computation(builder, op, operands, body)
+                                                           : body(operands);
     }
-    Site site{builder, op, operands};
+    Site site{.builder = builder, .op = op, .operands = operands, .devices = sharded_.devices};
     for (const MlirType* type : op.results) flatten(*type, site.results);
     if (op.name == "composite") {
       if (std::optional<Values> whole = translate_composite(site)) return *whole;
@@ -143,6 +166,9 @@ class Translator {
     for (const Block& block : op.regions) site.regions.push_back(scalar_region(builder, block));
     if (const Attribute* called = op.find("called_computations")) {
       for (const Attribute* name : called->elements) site.regions.push_back(scalar_region(builder, function(*name)));
+    }
+    if (shardings_ && scalar_regions_ == 0) {
+      if (std::optional<Values> values = shardings_->translate(site)) return *values;
     }
     return translate_operation(site);
   }
@@ -216,6 +242,7 @@ class Translator {
     const Closure closure = close_over(builder, {&block, 1});
     if (!closure.captured.empty())
       unsupported("a region on scalars that reads {} from outside", builder.type(closure.captured[0]));
+    const NestingGuard guard(scalar_regions_);
     return closed_region(builder, block, closure);
   }
 
@@ -232,21 +259,30 @@ class Translator {
     return builder.results(builder.add(op.name == "while" ? Op::While : Op::Case, operands, std::move(attributes), {}));
   }
 
-  ir::Program program_;
+  ir::ShardedProgram sharded_;
+  ir::Program& program_ = sharded_.program;
+  std::optional<ShardingTranslator> shardings_;  ///< If there are several partitions.
+  std::vector<const Operation*> meshes_;
   std::unordered_map<std::string_view, const Operation*> functions_;
   std::vector<Binding> bindings_;
   std::unordered_set<const Block*> active_;
   std::vector<ir::Type> scratch_types_;
   int64_t op_count_ = 0;
   int depth_ = 0;
+  int scalar_regions_ = 0;
 };
 
 }  // namespace
 
 ir::Program read_program(std::string_view bytes, std::string_view file_name) {
+  return read_sharded_program(bytes, file_name, ir::DeviceCount{}).program;
+}
+
+ir::ShardedProgram read_sharded_program(std::string_view bytes, std::string_view file_name,
+                                        std::optional<ir::DeviceCount> devices) {
   const FloatMode mode(FloatMode::Subnormals::Keep);
   const Module module = is_bytecode(bytes) ? read_bytecode(bytes) : read_text(bytes, file_name);
-  return Translator(module).translate();
+  return Translator(module, devices).translate();
 }
 
 }  // namespace hotforge::import

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "ir/graph.h"
+#include "ir/sharding.h"
 
 namespace hotforge::import {
 
@@ -14,5 +14,9 @@ constexpr int64_t kMaxOps = 20'000'000;
 
 /// Reads StableHLO, as bytecode or text. Tuples are flattened, and a token becomes an empty array of booleans.
 ir::Program read_program(std::string_view bytes, std::string_view file_name = "<program>");
+
+/// The same for any number of devices. Without `devices`, the module's own attributes say how many there are.
+ir::ShardedProgram read_sharded_program(std::string_view bytes, std::string_view file_name,
+                                        std::optional<ir::DeviceCount> devices);
 
 }  // namespace hotforge::import

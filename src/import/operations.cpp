@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "import/collectives.h"
 #include "import/custom_calls.h"
 #include "ir/expr.h"
 
@@ -199,11 +200,6 @@ Values pass_through(Site& site) { return site.operands; }
 Values zero(Site& site) { return {site.builder.splat(site.result(), 0)}; }
 Values nothing(Site&) { return {}; }
 
-/// The one device receives its own value only if some pair says so.
-Values collective_permute(Site& site) {
-  return site.op.get("source_target_pairs").integers().empty() ? zero(site) : site.operands;
-}
-
 using Handler = Values (*)(Site&);
 
 Handler handler_for(std::string_view name) {
@@ -228,19 +224,19 @@ Handler handler_for(std::string_view name) {
       {"unrealized_conversion_cast", pass_through},
       {"after_all", zero},
       {"create_token", zero},
-      // On one device, shardings say nothing and a collective has one member.
+      {"all_reduce", translate_collective},
+      {"all_gather", translate_collective},
+      {"all_to_all", translate_collective},
+      {"reduce_scatter", translate_collective},
+      {"collective_broadcast", translate_collective_broadcast},
+      {"collective_permute", translate_collective_permute},
+      {"partition_id", translate_device_id},
+      {"replica_id", translate_device_id},
+      // With one partition, shardings say nothing.
       {"sharding_constraint", pass_through},
       {"reshard", pass_through},
       {"propagation_barrier", pass_through},
       {"sharding_group", nothing},
-      {"all_reduce", pass_through},
-      {"all_gather", pass_through},
-      {"all_to_all", pass_through},
-      {"reduce_scatter", pass_through},
-      {"collective_broadcast", pass_through},
-      {"collective_permute", collective_permute},
-      {"partition_id", zero},
-      {"replica_id", zero},
   };
   const auto found = kHandlers.find(name);
   return found == kHandlers.end() ? nullptr : found->second;
@@ -274,6 +270,7 @@ void flatten(const MlirType& type, std::vector<Type>& leaves, int depth) {
 
 Values translate_by_table(Site& site, Op op) {
   Builder& b = site.builder;
+  if (op == Op::Annotate) unsupported("this op is not supported");
   if (op == Op::Reduce || op == Op::ReduceWindow || op == Op::Scatter) promote_to_region(site, op);
   ir::Attributes attributes;
   for (const ir::AttributeInfo& attribute : ir::attributes_of(op))

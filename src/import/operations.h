@@ -2,6 +2,7 @@
 
 #include "import/module.h"
 #include "ir/builder.h"
+#include "ir/sharding.h"
 
 namespace hotforge::import {
 
@@ -12,6 +13,7 @@ struct Site {
   ir::Values operands;
   std::vector<ir::Type> results;
   std::vector<ir::Region> regions;
+  ir::DeviceCount devices;
 
   ir::Value operand(size_t index) const;
   const ir::Type& result(size_t index = 0) const;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "import/attribute_parser.h"
+#include "import/sharding_syntax.h"
 
 namespace hotforge::import {
 namespace {
@@ -43,7 +44,7 @@ std::string_view attribute_for(std::string_view op, std::string_view keyword) {
 class Reader {
  public:
   Reader(std::string_view text, std::string_view file_name, Module& module)
-      : in_(text, file_name), module_(module), parser_(in_, module) {}
+      : in_(text, file_name), module_(module), parser_(in_, module), shardings_(in_, parser_, module) {}
 
   void read() {
     try {
@@ -199,10 +200,12 @@ class Reader {
     if (op.name == "module" || op.name == "func") {
       symbol_definition(op);
     } else if (op.name == "mesh") {
-      parser_.symbol();
+      op.attributes.emplace_back("sym_name", parser_.make_string(parser_.symbol()));
       in_.expect("=");
-      in_.skip_group();
+      op.attributes.emplace_back("mesh", shardings_.mesh());
       attribute_dictionary(op);
+    } else if (op.name == "manual_computation") {
+      manual_computation(op);
     } else if (op.name == "constant") {
       attribute_dictionary(op);
       const Attribute* value = parser_.attribute();
@@ -239,6 +242,22 @@ class Reader {
     }
     if (in_.accept_word("attributes")) attribute_dictionary(op);
     op.regions.push_back(region(std::move(arguments)));
+  }
+
+  void manual_computation(Operation& op) {
+    in_.expect("(");
+    in_.list_until(")", [&] { op.operands.push_back(operand()); });
+    for (const std::string_view key : {"in_shardings", "out_shardings", "manual_axes"}) {
+      in_.expect(key);
+      in_.expect("=");
+      op.attributes.emplace_back(key, key == "manual_axes" ? shardings_.manual_axes() : shardings_.shardings());
+    }
+    std::vector<Argument> arguments;
+    in_.expect("(");
+    argument_list(arguments);
+    op.regions.push_back(region(std::move(arguments)));
+    attribute_dictionary(op);
+    function_type(op);
   }
 
   void loop(Operation& op) {
@@ -363,6 +382,8 @@ class Reader {
         keyed_item(op);
       } else if (in_.at("@")) {
         op.attributes.emplace_back(op.name == "custom_call" ? "call_target_name" : "callee", parser_.attribute());
+      } else if (in_.at("<") && (op.name == "sharding_constraint" || op.name == "reshard")) {
+        op.attributes.emplace_back("sharding", shardings_.sharding());
       } else if (in_.at("\"") || in_.at("<")) {
         op.attributes.emplace_back("name", parser_.attribute());
       } else if (op.name == "compare" && in_.at_word()) {
@@ -384,7 +405,7 @@ class Reader {
       op.results = parser_.result_types();
     } else if (op.name == "optimization_barrier") {
       op.results = listed;
-    } else if (op.name != "return" && !listed.empty()) {
+    } else if (op.name != "return" && op.name != "sharding_group" && !listed.empty()) {
       op.results = {listed.back()};
     }
   }
@@ -392,6 +413,7 @@ class Reader {
   Scanner in_;
   Module& module_;
   AttributeParser parser_;
+  ShardingParser shardings_;
   std::unordered_map<std::string_view, Definition> values_;
   std::vector<std::string_view> defined_;
   int depth_ = 0;

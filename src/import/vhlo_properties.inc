@@ -1,5 +1,11 @@
 // The attributes of each versioned op, in the order in which its properties are stored: alphabetical.
 // clang-format off
+{"all_gather_v1", "all_gather_dim channel_id replica_groups use_global_device_ids"},
+{"all_gather_v2", "all_gather_dim channel_id replica_groups use_global_device_ids"},
+{"all_reduce_v1", "channel_id replica_groups use_global_device_ids"},
+{"all_reduce_v2", "channel_id replica_groups use_global_device_ids"},
+{"all_to_all_v1", "channel_id concat_dimension replica_groups split_count split_dimension"},
+{"all_to_all_v2", "channel_id concat_dimension replica_groups split_count split_dimension"},
 {"batch_norm_grad_v1", "epsilon feature_index"},
 {"batch_norm_inference_v1", "epsilon feature_index"},
 {"batch_norm_training_v1", "epsilon feature_index"},
@@ -7,6 +13,7 @@
 {"broadcast_v1", "broadcast_sizes"},
 {"call_v1", "callee"},
 {"cholesky_v1", "lower"},
+{"collective_broadcast_v1", "channel_id replica_groups"},
 {"collective_permute_v1", "channel_id source_target_pairs"},
 {"compare_v1", "compare_type comparison_direction"},
 {"composite_v1", "composite_attributes decomposition name version"},
@@ -33,6 +40,7 @@
 {"recv_v2", "channel_id channel_type is_host_transfer source_target_pairs"},
 {"reduce_v1", "dimensions"},
 {"reduce_precision_v1", "exponent_bits mantissa_bits"},
+{"reduce_scatter_v1", "channel_id replica_groups scatter_dimension use_global_device_ids"},
 {"reduce_window_v1", "base_dilations padding window_dilations window_dimensions window_strides"},
 {"reverse_v1", "dimensions"},
 {"rng_bit_generator_v1", "rng_algorithm"},
@@ -45,4 +53,10 @@
 {"sort_v1", "dimension is_stable"},
 {"transpose_v1", "permutation"},
 {"triangular_solve_v1", "left_side lower transpose_a unit_diagonal"},
+// The Shardy dialect.
+{"manual_computation", "in_shardings manual_axes out_shardings"},
+{"mesh", "mesh sym_name"},
+{"reshard", "sharding"},
+{"sharding_constraint", "sharding"},
+{"sharding_group", "group_id"},
 // clang-format on

@@ -10,6 +10,7 @@ struct Collective {
   ir::Op combiner;
   ir::DType dtype;
   int64_t bytes;  ///< Of the operand.
+  Location location;
   ir::Groups groups;
   Dims group_of;  ///< For each device.
   Dims sources;   ///< Of a Permute, whose groups are the devices that its pairs connect.

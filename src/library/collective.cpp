@@ -40,7 +40,7 @@ class CollectiveCall : public kernel::Routine {
  public:
   CollectiveCall(const ir::Node& node, const ir::Type& operand)
       : collective_{node.op, node.op == Op::AllReduce ? static_cast<Op>(node.number(1)) : Op::Add, operand.dtype,
-                    operand.bytes()} {
+                    operand.bytes(), node.location} {
     if (node.op == Op::Permute) collective_.sources = node.list();
     collective_.groups = node.op == Op::Permute ? connected_devices(node.list()) : ir::split_groups(node.list());
     for (int64_t group = 0; group < length(collective_.groups); ++group) {

@@ -24,7 +24,7 @@ PJRT_OPAQUE(Executable) PJRT_OPAQUE(ExecuteContext) PJRT_OPAQUE(LoadedExecutable
 PJRT_OPAQUE(SerializedCompileOptions) PJRT_OPAQUE(SerializedExecutable) PJRT_OPAQUE(SerializedTopology)
 PJRT_OPAQUE(TopologyDescription) PJRT_OPAQUE(Layouts_MemoryLayout) PJRT_OPAQUE(Layouts_SerializedLayout)
 
-typedef enum { PJRT_Extension_Type_Layouts = 4 } PJRT_Extension_Type;
+typedef enum { PJRT_Extension_Type_Layouts = 4, PJRT_Extension_Type_Shardings = 19 } PJRT_Extension_Type;
 typedef struct PJRT_Extension_Base {
   size_t struct_size;
   PJRT_Extension_Type type;
@@ -72,8 +72,12 @@ PJRT_STRUCT(Buffer_MemoryLayout, union { PJRT_Buffer_MemoryLayout_Tiled tiled; P
 typedef struct PJRT_Chunk { void* data; size_t size; void (*deleter)(void* data, void* deleter_arg); void* deleter_arg; } PJRT_Chunk;
 typedef PJRT_Error* (*PJRT_CallbackError)(PJRT_Error_Code code, const char* message, size_t message_size);
 typedef void (*PJRT_Event_OnReadyCallback)(PJRT_Error* error, void* user_arg);
-typedef PJRT_Error* (*PJRT_KeyValueGetCallback)(void* args);
-typedef PJRT_Error* (*PJRT_KeyValuePutCallback)(void* args);
+PJRT_STRUCT(KeyValueGetCallback_Args, const char* key; size_t key_size; int timeout_in_ms; PJRT_CallbackError* callback_error;
+            void* user_arg; char* value; size_t value_size; void (*value_deleter_callback)(char* value);)
+PJRT_STRUCT(KeyValuePutCallback_Args, const char* key; size_t key_size; const char* value; size_t value_size;
+            PJRT_CallbackError* callback_error; void* user_arg;)
+typedef PJRT_Error* (*PJRT_KeyValueGetCallback)(PJRT_KeyValueGetCallback_Args* args);
+typedef PJRT_Error* (*PJRT_KeyValuePutCallback)(PJRT_KeyValuePutCallback_Args* args);
 typedef PJRT_Error* (*PJRT_SendCallback)(PJRT_Chunk* chunk, PJRT_CallbackError* make_error, size_t total_bytes, bool done, void* user_arg);
 typedef void (*PJRT_RecvCallback)(PJRT_CopyToDeviceStream* stream, void* user_arg);
 typedef struct PJRT_SendCallbackInfo { int64_t channel_id; void* user_arg; PJRT_SendCallback send_callback; } PJRT_SendCallbackInfo;
@@ -88,6 +92,7 @@ PJRT_STRUCT(ExecuteOptions, PJRT_SendCallbackInfo** send_callbacks; PJRT_RecvCal
 #define ABSENT(name)
 #include "functions.inc"
 #include "layout_functions.inc"
+#include "sharding_functions.inc"
 #undef FUNCTION
 #undef PROCEDURE
 #undef ABSENT
@@ -106,6 +111,11 @@ typedef struct PJRT_Layouts_Extension {
   PJRT_Extension_Base base;
 #include "layout_functions.inc"
 } PJRT_Layouts_Extension;
+
+typedef struct PJRT_Shardings_Extension {
+  PJRT_Extension_Base base;
+#include "sharding_functions.inc"
+} PJRT_Shardings_Extension;
 #undef FUNCTION
 #undef PROCEDURE
 #undef ABSENT

@@ -128,7 +128,9 @@ void copy_array(const ir::Type& type, void* to, const Dims& to_strides, const vo
 }
 
 PJRT_Memory* destination(PJRT_Client* client, PJRT_Device* device, PJRT_Memory* memory) {
-  return memory != nullptr ? memory : (device != nullptr ? *device : use(client).device).memories[0];
+  if (memory == nullptr) memory = (device != nullptr ? device : use(client).addressable[0])->memories[0];
+  require(memory->device->local_id >= 0, "{} belongs to another process", memory->device->description->text);
+  return memory;
 }
 
 PJRT_Buffer* new_buffer(const ir::Type& type, PJRT_Memory* memory) {
@@ -258,9 +260,11 @@ void call(PJRT_Buffer_CopyRawToHost_Args& args) {
 }
 
 void call(PJRT_Buffer_CopyToDevice_Args& args) {
-  args.dst_buffer = duplicate(use(args.buffer), *use(args.dst_device).memories[0]);
+  args.dst_buffer = duplicate(use(args.buffer), *destination(nullptr, &use(args.dst_device), nullptr));
 }
-void call(PJRT_Buffer_CopyToMemory_Args& args) { args.dst_buffer = duplicate(use(args.buffer), use(args.dst_memory)); }
+void call(PJRT_Buffer_CopyToMemory_Args& args) {
+  args.dst_buffer = duplicate(use(args.buffer), *destination(nullptr, nullptr, &use(args.dst_memory)));
+}
 void call(PJRT_Buffer_Destroy_Args& args) { delete args.buffer; }
 void call(PJRT_Buffer_ElementType_Args& args) { args.type = buffer_type(use(args.buffer).type.dtype); }
 void call(PJRT_Buffer_OnDeviceSizeInBytes_Args& args) { args.on_device_size_in_bytes = use(args.buffer).type.bytes(); }

@@ -22,12 +22,37 @@ void no_attributes(Args& args) {
   args.num_attributes = 0;
 }
 
-PJRT_Device* only_device(PJRT_Client* client, int id) {
-  require(id == 0, "there is no device {}", id);
-  return use(client).devices;
+PJRT_Device* device_numbered(const std::vector<PJRT_Device*>& devices, int number) {
+  require(number >= 0 && number < length(devices), "there is no device {}", number);
+  return devices[number];
+}
+
+devices::Store store_of(const PJRT_Client_Create_Args& args) {
+  // Other processes may be slow to start.
+  constexpr int kTimeoutMilliseconds = 300'000;
+  if (args.kv_get_callback == nullptr || args.kv_put_callback == nullptr) return {};
+  const auto put = [&args](const std::string& key, const std::string& value) {
+    PJRT_KeyValuePutCallback_Args request{sizeof(request), nullptr,      key.data(),       key.size(),
+                                          value.data(),    value.size(), callback_error(), args.kv_put_user_arg};
+    check_callback(args.kv_put_callback(&request));
+  };
+  const auto get = [&args](const std::string& key) {
+    PJRT_KeyValueGetCallback_Args request{sizeof(request),      nullptr,          key.data(),          key.size(),
+                                          kTimeoutMilliseconds, callback_error(), args.kv_get_user_arg};
+    check_callback(args.kv_get_callback(&request));
+    std::string value(text_of(request.value, request.value_size));
+    if (request.value_deleter_callback != nullptr) request.value_deleter_callback(request.value);
+    return value;
+  };
+  return {put, get};
 }
 
 }  // namespace
+
+Dims default_assignment(const PJRT_Client& client, int64_t count) {
+  const int64_t first = count <= length(client.addressable) ? client.addressable[0]->description->id : 0;
+  return sequence(first, first + count);
+}
 
 void call(PJRT_Plugin_Initialize_Args&) {}
 
@@ -42,20 +67,28 @@ void call(PJRT_Plugin_Attributes_Args& args) {
 }
 
 void call(PJRT_Client_Create_Args& args) {
-  auto client = std::make_unique<PJRT_Client>(runtime::Options::from_environment());
+  bool offers_optimized_program = true;
+  int64_t local_devices = 1;
+  devices::Connection connection{.store = store_of(args)};
   // Other options are meant for other plugins; some clients send the same ones to all.
   for (const PJRT_NamedValue& option : list_of(args.create_options, args.num_options)) {
-    if (text_of(option.name, option.name_size) != "optimized_program") continue;
-    require(option.type == PJRT_NamedValue_kBool, "the option optimized_program should be a boolean");
-    client->offers_optimized_program = option.bool_value;
+    const std::string_view name = text_of(option.name, option.name_size);
+    const auto as = [&](PJRT_NamedValue_Type type, std::string_view what) -> const PJRT_NamedValue& {
+      require(option.type == type, "the option {} should be {}", name, what);
+      return option;
+    };
+    const auto integer = [&] {
+      return static_cast<int>(std::clamp<int64_t>(as(PJRT_NamedValue_kInt64, "an integer").int64_value, -1, INT32_MAX));
+    };
+    if (name == "optimized_program") offers_optimized_program = as(PJRT_NamedValue_kBool, "a boolean").bool_value;
+    if (name == "num_devices") local_devices = integer();
+    if (name == "node_id") connection.process = integer();
+    if (name == "num_nodes") connection.processes = integer();
+    if (name == "address")
+      connection.address = text_of(as(PJRT_NamedValue_kString, "a string").string_value, option.value_size);
   }
-  client->topology.owned_by_client = true;
-  client->device = {client.get(), &client->topology.description};
-  for (int id = 0; id < length(kMemoryKinds); ++id) {
-    client->memories[id] = {id, std::string(kMemoryKinds[id]), &client->device};
-    client->device.memories[id] = &client->memories[id];
-  }
-  args.client = client.release();
+  args.client = new PJRT_Client(local_devices, std::move(connection));
+  args.client->offers_optimized_program = offers_optimized_program;
 }
 
 void call(PJRT_Client_Destroy_Args& args) { delete args.client; }
@@ -70,37 +103,35 @@ void call(PJRT_Client_PlatformVersion_Args& args) {
   give_text(kVersion, args.platform_version, args.platform_version_size);
 }
 
-void call(PJRT_Client_ProcessIndex_Args& args) {
-  use(args.client);
-  args.process_index = 0;
-}
+void call(PJRT_Client_ProcessIndex_Args& args) { args.process_index = use(args.client).cluster.process(); }
 
 void call(PJRT_Client_Devices_Args& args) {
-  args.devices = &use(args.client).devices;
-  args.num_devices = 1;
+  args.devices = use(args.client).devices.data();
+  args.num_devices = args.client->devices.size();
 }
 
 void call(PJRT_Client_AddressableDevices_Args& args) {
-  args.addressable_devices = &use(args.client).devices;
-  args.num_addressable_devices = 1;
+  args.addressable_devices = use(args.client).addressable.data();
+  args.num_addressable_devices = args.client->addressable.size();
 }
 
-void call(PJRT_Client_LookupDevice_Args& args) { args.device = only_device(args.client, args.id); }
+void call(PJRT_Client_LookupDevice_Args& args) { args.device = device_numbered(use(args.client).devices, args.id); }
 void call(PJRT_Client_LookupAddressableDevice_Args& args) {
-  args.addressable_device = only_device(args.client, args.local_hardware_id);
+  args.addressable_device = device_numbered(use(args.client).addressable, args.local_hardware_id);
 }
 
 void call(PJRT_Client_AddressableMemories_Args& args) {
-  args.addressable_memories = use(args.client).device.memories.data();
-  args.num_addressable_memories = kMemoryKinds.size();
+  args.addressable_memories = use(args.client).memories.data();
+  args.num_addressable_memories = args.client->memories.size();
 }
 
 void call(PJRT_Client_DefaultDeviceAssignment_Args& args) {
-  use(args.client);
-  require(args.num_replicas == 1 && args.num_partitions == 1, "{} replicas of {} partitions do not fit one device",
-          args.num_replicas, args.num_partitions);
-  require(args.default_assignment_size >= 1, "there is no room for the assignment");
-  use(args.default_assignment) = 0;
+  const int64_t count = int64_t{args.num_replicas} * args.num_partitions;
+  require(args.num_replicas > 0 && count > 0 && count <= length(use(args.client).devices),
+          "{} replicas of {} partitions do not fit {} devices", args.num_replicas, args.num_partitions,
+          use(args.client).devices.size());
+  require(args.default_assignment_size >= count, "there is no room for the assignment");
+  std::ranges::copy(default_assignment(*args.client, count), &use(args.default_assignment));
 }
 
 void call(PJRT_Client_TopologyDescription_Args& args) { args.topology = &use(args.client).topology; }
@@ -108,7 +139,7 @@ void call(PJRT_Client_TopologyDescription_Args& args) { args.topology = &use(arg
 void call(PJRT_TopologyDescription_Create_Args& args) {
   const std::string_view name = text_of(args.topology_name, args.topology_name_size);
   require(name.empty() || name == kPlatform, "there is no topology named {}", name);
-  args.topology = new PJRT_TopologyDescription;
+  args.topology = new PJRT_TopologyDescription({0});
 }
 
 void call(PJRT_TopologyDescription_Destroy_Args& args) {
@@ -127,13 +158,15 @@ void call(PJRT_TopologyDescription_PlatformVersion_Args& args) {
 }
 
 void call(PJRT_TopologyDescription_GetDeviceDescriptions_Args& args) {
-  args.descriptions = &use(args.topology).descriptions;
-  args.num_descriptions = 1;
+  args.descriptions = use(args.topology).descriptions.data();
+  args.num_descriptions = args.topology->descriptions.size();
 }
 
 void call(PJRT_TopologyDescription_Serialize_Args& args) {
-  use(args.topology);
-  give_bytes("hotforge, 1 device", args, args.serialized_topology, args.serialized_topology_deleter);
+  const std::deque<PJRT_DeviceDescription>& all = use(args.topology).storage;
+  give_bytes(all.size() == 1 ? "hotforge, 1 device"
+                             : fmt::format("hotforge, {} devices, {} processes", all.size(), all.back().process + 1),
+             args, args.serialized_topology, args.serialized_topology_deleter);
 }
 
 void call(PJRT_TopologyDescription_Attributes_Args& args) {
@@ -143,10 +176,7 @@ void call(PJRT_TopologyDescription_Attributes_Args& args) {
 
 void call(PJRT_DeviceDescription_Id_Args& args) { args.id = use(args.device_description).id; }
 
-void call(PJRT_DeviceDescription_ProcessIndex_Args& args) {
-  use(args.device_description);
-  args.process_index = 0;
-}
+void call(PJRT_DeviceDescription_ProcessIndex_Args& args) { args.process_index = use(args.device_description).process; }
 
 void call(PJRT_DeviceDescription_Attributes_Args& args) {
   use(args.device_description);
@@ -166,8 +196,8 @@ void call(PJRT_DeviceDescription_ToString_Args& args) {
 }
 
 void call(PJRT_Device_GetDescription_Args& args) { args.device_description = use(args.device).description; }
-void call(PJRT_Device_IsAddressable_Args& args) { args.is_addressable = use(args.device).client != nullptr; }
-void call(PJRT_Device_LocalHardwareId_Args& args) { args.local_hardware_id = use(args.device).description->id; }
+void call(PJRT_Device_IsAddressable_Args& args) { args.is_addressable = use(args.device).local_id >= 0; }
+void call(PJRT_Device_LocalHardwareId_Args& args) { args.local_hardware_id = use(args.device).local_id; }
 void call(PJRT_Device_DefaultMemory_Args& args) { args.memory = use(args.device).memories[0]; }
 
 void call(PJRT_Device_AddressableMemories_Args& args) {
@@ -198,7 +228,7 @@ void call(PJRT_Device_MemoryStats_Args& args) {
 }
 
 void call(PJRT_Memory_Id_Args& args) { args.id = use(args.memory).id; }
-void call(PJRT_Memory_Kind_Id_Args& args) { args.kind_id = use(args.memory).id; }
+void call(PJRT_Memory_Kind_Id_Args& args) { args.kind_id = use(args.memory).id % length(kMemoryKinds); }
 void call(PJRT_Memory_Kind_Args& args) { give_text(use(args.memory).kind, args.kind, args.kind_size); }
 void call(PJRT_Memory_DebugString_Args& args) {
   give_text(use(args.memory).kind, args.debug_string, args.debug_string_size);
@@ -211,3 +241,29 @@ void call(PJRT_Memory_AddressableByDevices_Args& args) {
 }
 
 }  // namespace hotforge::pjrt
+
+PJRT_TopologyDescription::PJRT_TopologyDescription(const std::vector<int>& processes) {
+  for (int id = 0; id < hotforge::length(processes); ++id)
+    descriptions.push_back(&storage.emplace_back(id, processes[id], fmt::format("HotforgeDevice(id={})", id)));
+}
+
+PJRT_Client::PJRT_Client(int64_t local_devices, hotforge::devices::Connection connection)
+    : options(hotforge::runtime::Options::from_environment()),
+      cluster(local_devices, std::move(connection), options),
+      topology(cluster.processes()) {
+  using hotforge::pjrt::kMemoryKinds;
+  constexpr int kKinds = kMemoryKinds.size();
+  topology.owned_by_client = true;
+  for (PJRT_DeviceDescription* description : topology.descriptions) {
+    PJRT_Device& device = storage.emplace_back(this, description);
+    devices.push_back(&device);
+    for (int kind = 0; kind < kKinds; ++kind) {
+      device.storage[kind] = {description->id * kKinds + kind, std::string(kMemoryKinds[kind]), &device};
+      device.memories[kind] = &device.storage[kind];
+    }
+    if (description->process != cluster.process()) continue;
+    device.local_id = static_cast<int>(addressable.size());
+    addressable.push_back(&device);
+    hotforge::append(memories, device.memories);
+  }
+}

@@ -1,9 +1,6 @@
 // Compiling, loading and describing executables.
 
-#include <protozero/pbf_reader.hpp>
-#include <protozero/pbf_writer.hpp>
-
-#include "import/import.h"
+#include "devices/launch.h"
 #include "ir/cost.h"
 #include "ir/print.h"
 #include "pjrt/compiled.h"
@@ -13,49 +10,62 @@
 namespace hotforge::pjrt {
 namespace {
 
-/// Reads the numbers of replicas and partitions from a CompileOptionsProto.
-void require_one_device(std::string_view options) {
-  constexpr int kBuildOptions = 3;
-  constexpr int kReplicas = 4;
-  constexpr int kPartitions = 5;
-  using protozero::pbf_wire_type;
-  try {
-    for (protozero::pbf_reader outer(options.data(), options.size());
-         outer.next(kBuildOptions, pbf_wire_type::length_delimited);) {
-      for (protozero::pbf_reader build = outer.get_message(); build.next();) {
-        if ((build.tag() != kReplicas && build.tag() != kPartitions) || build.wire_type() != pbf_wire_type::varint) {
-          build.skip();
-        } else if (const int64_t count = build.get_int64(); count > 1) {
-          unsupported("the program needs {} devices, and hotforge has one", count);
-        }
-      }
-    }
-  } catch (const protozero::exception&) {
-    fail("the compile options are not a valid CompileOptionsProto");
-  }
+std::shared_ptr<const Compiled> compile(std::string_view source, std::string_view options_bytes,
+                                        const CompileOptions& options, const PJRT_Client* client,
+                                        int64_t local_devices) {
+  runtime::Options runtime_options = client != nullptr ? client->options : runtime::Options::from_environment();
+  runtime_options.threads = devices::threads_per_device(runtime_options.threads, local_devices);
+  return std::make_shared<const Compiled>(
+      partition::read_program(source, "<program>", options.devices, options.freedom), source, options_bytes,
+      runtime_options, client == nullptr || client->offers_optimized_program);
 }
 
-std::shared_ptr<const Compiled> compile(std::string_view source, std::string_view options, const PJRT_Client* client) {
-  require_one_device(options);
-  return std::make_shared<const Compiled>(import::read_program(source), source, options, client);
-}
-
-std::shared_ptr<const Compiled> compile(const PJRT_Program& program, std::string_view options,
-                                        const PJRT_Client* client) {
+std::string_view source_of(const PJRT_Program& program) {
   require(has_field(program, program.format_size), "the PJRT_Program is too short");
   const std::string_view format = text_of(program.format, program.format_size);
   require(format == "mlir", "the program's format is '{}', and hotforge reads only 'mlir'", format);
-  return compile(text_of(program.code, program.code_size), options, client);
+  return text_of(program.code, program.code_size);
 }
 
-PJRT_LoadedExecutable* load(std::shared_ptr<const Compiled> compiled, PJRT_Client& client) {
-  std::vector<PJRT_Memory*> memories;
-  for (const std::string& kind : compiled->memory_kinds) {
-    auto* const memory = std::ranges::find(client.memories, kind, &PJRT_Memory::kind);
-    require(memory != client.memories.end(), "there is no memory of kind {}", kind);
-    memories.push_back(memory);
+void assign_devices(PJRT_LoadedExecutable& loaded, const CompileOptions& options) {
+  const PJRT_Client& client = *loaded.client;
+  require(options.devices.total() <= length(client.devices),
+          "the program needs {} devices, and there are {} (HOTFORGE_NUM_DEVICES)", options.devices.total(),
+          client.devices.size());
+  loaded.assignment =
+      options.assignment.empty() ? default_assignment(client, options.devices.total()) : options.assignment;
+  std::vector<bool> taken(client.devices.size());
+  for (const int64_t id : loaded.assignment) {
+    require(id >= 0 && id < length(taken) && !taken[id], "the assignment {} does not name distinct devices below {}",
+            loaded.assignment, taken.size());
+    taken[id] = true;
+    loaded.processes.push_back(client.devices[id]->description->process);
+    if (client.devices[id]->local_id >= 0) loaded.addressable.push_back(client.devices[id]);
   }
-  return new PJRT_LoadedExecutable{std::move(compiled), &client, std::move(memories)};
+}
+
+PJRT_LoadedExecutable* compile_and_load(std::string_view source, std::string_view options_bytes, PJRT_Client& client) {
+  const CompileOptions options = read_compile_options(options_bytes);
+  auto loaded = std::make_unique<PJRT_LoadedExecutable>(nullptr, &client);
+  assign_devices(*loaded, options);
+  loaded->compiled = compile(source, options_bytes, options, &client, length(loaded->addressable));
+  for (PJRT_Device* device : loaded->addressable) {
+    std::vector<PJRT_Memory*>& memories = loaded->output_memories.emplace_back();
+    for (const std::string& kind : loaded->compiled->memory_kinds) {
+      auto* const memory = std::ranges::find(device->storage, kind, &PJRT_Memory::kind);
+      require(memory != device->storage.end(), "there is no memory of kind {}", kind);
+      memories.push_back(memory);
+    }
+  }
+  return loaded.release();
+}
+
+/// A null list says that there are none.
+template <class Args>
+size_t give_shardings(const Compiled::Signature& signature, Args& args) {
+  args.shardings = signature.sharding_pointers.data();
+  args.sharding_sizes = signature.sharding_sizes.data();
+  return signature.shardings.size();
 }
 
 template <class Args>
@@ -71,7 +81,9 @@ int64_t total_bytes(const std::vector<ir::Type>& types) {
 
 }  // namespace
 
-Compiled::Signature::Signature(std::vector<ir::Type> list) : types(std::move(list)) {
+Compiled::Signature::Signature(std::vector<ir::Type> list, const std::vector<partition::Distribution>& distributions,
+                               int64_t partitions)
+    : types(std::move(list)) {
   for (const ir::Type& type : types) {
     element_types.push_back(buffer_type(type.dtype));
     append(dims, type.dims);
@@ -79,39 +91,51 @@ Compiled::Signature::Signature(std::vector<ir::Type> list) : types(std::move(lis
     layouts.push_back({type.rank()});
   }
   for (PJRT_Layouts_MemoryLayout& layout : layouts) layout_pointers.push_back(&layout);
+  for (const partition::Distribution& distribution : distributions)
+    shardings.push_back(write_sharding(distribution, partitions));
+  for (const std::string& sharding : shardings) {
+    sharding_pointers.push_back(sharding.data());
+    sharding_sizes.push_back(sharding.size());
+  }
 }
 
-Compiled::Compiled(ir::Program program, std::string_view source_bytes, std::string_view options_bytes,
-                   const PJRT_Client* client)
-    : name(program.name),
+Compiled::Compiled(partition::Partitioned partitioned, std::string_view source_bytes, std::string_view options_bytes,
+                   const runtime::Options& runtime_options, bool offers_program)
+    : name(partitioned.program.name),
       source(source_bytes),
       compile_options(options_bytes),
-      offers_optimized_program(client == nullptr || client->offers_optimized_program),
-      parameters(program.graph.parameter_types()),
-      outputs(program.graph.types(program.graph.results)),
-      donated(program.donated),
-      memory_kinds(program.memory_kinds) {
+      offers_optimized_program(offers_program),
+      devices(partitioned.devices),
+      parameters(partitioned.program.graph.parameter_types(), partitioned.parameters, devices.partitions),
+      outputs(partitioned.program.graph.types(partitioned.program.graph.results), partitioned.results,
+              devices.partitions),
+      donated(partitioned.program.donated),
+      memory_kinds(partitioned.program.memory_kinds) {
   for (std::string& kind : memory_kinds) {
     if (kind.empty()) kind = "device";
     memory_kind_pointers.push_back(kind.data());
     memory_kind_sizes.push_back(kind.size());
   }
-  const Digest digest = ir::digest(program);
+  const Digest digest = ir::digest(partitioned.program);
   fingerprint = digest.to_string();
-  executable = runtime::ProgramCache::instance().compile(
-      std::move(program), digest, client != nullptr ? client->options : runtime::Options::from_environment());
+  if (devices.total() > 1) {
+    const std::string layout = fmt::format("{} {} {}", devices.total(), fmt::join(parameters.shardings, ","),
+                                           fmt::join(outputs.shardings, ","));
+    fingerprint += Digest::of(layout.data(), layout.size()).to_string();
+  }
+  executable = runtime::ProgramCache::instance().compile(std::move(partitioned.program), digest, runtime_options);
 }
 
 void call(PJRT_Client_Compile_Args& args) {
-  args.executable =
-      load(compile(use(args.program), text_of(args.compile_options, args.compile_options_size), &use(args.client)),
-           use(args.client));
+  args.executable = compile_and_load(source_of(use(args.program)),
+                                     text_of(args.compile_options, args.compile_options_size), use(args.client));
 }
 
 void call(PJRT_Compile_Args& args) {
   use(args.topology);
-  args.executable = new PJRT_Executable{
-      compile(use(args.program), text_of(args.compile_options, args.compile_options_size), args.client)};
+  const std::string_view bytes = text_of(args.compile_options, args.compile_options_size);
+  args.executable =
+      new PJRT_Executable{compile(source_of(use(args.program)), bytes, read_compile_options(bytes), args.client, 1)};
 }
 
 void call(PJRT_Executable_Serialize_Args& args) {
@@ -126,8 +150,7 @@ void call(PJRT_Executable_DeserializeAndLoad_Args& args) {
     contents.compile_options =
         text_of(args.overridden_serialized_compile_options, args.overridden_serialized_compile_options_size);
   }
-  args.loaded_executable =
-      load(compile(contents.program, contents.compile_options, &use(args.client)), use(args.client));
+  args.loaded_executable = compile_and_load(contents.program, contents.compile_options, use(args.client));
 }
 
 void call(PJRT_Executable_GetCompileOptions_Args& args) {
@@ -147,14 +170,15 @@ void call(PJRT_Executable_Fingerprint_Args& args) {
   give_text(compiled_of(args).fingerprint, args.executable_fingerprint, args.executable_fingerprint_size);
 }
 
-void call(PJRT_Executable_NumReplicas_Args& args) {
-  use(args.executable);
-  args.num_replicas = 1;
+void call(PJRT_Executable_NumReplicas_Args& args) { args.num_replicas = compiled_of(args).devices.replicas; }
+void call(PJRT_Executable_NumPartitions_Args& args) { args.num_partitions = compiled_of(args).devices.partitions; }
+
+void call(PJRT_Shardings_PJRT_Executable_ParameterShardings_Args& args) {
+  args.num_parameters = give_shardings(compiled_of(args).parameters, args);
 }
 
-void call(PJRT_Executable_NumPartitions_Args& args) {
-  use(args.executable);
-  args.num_partitions = 1;
+void call(PJRT_Shardings_PJRT_Executable_OutputShardings_Args& args) {
+  args.num_outputs = give_shardings(compiled_of(args).outputs, args);
 }
 
 void call(PJRT_Executable_OutputElementTypes_Args& args) {
@@ -250,18 +274,14 @@ void call(PJRT_LoadedExecutable_Fingerprint_Args& args) {
 }
 
 void call(PJRT_LoadedExecutable_AddressableDevices_Args& args) {
-  args.addressable_devices = &use(args.executable).client->devices;
-  args.num_addressable_devices = 1;
+  args.addressable_devices = use(args.executable).addressable.data();
+  args.num_addressable_devices = args.executable->addressable.size();
 }
 
 void call(PJRT_LoadedExecutable_GetDeviceAssignment_Args& args) {
-  // A DeviceAssignmentProto: one replica of one computation, on this device.
-  std::string bytes;
-  protozero::pbf_writer assignment(bytes);
-  assignment.add_int32(1, 1);
-  assignment.add_int32(2, 1);
-  protozero::pbf_writer(assignment, 3).add_int64(1, use(args.executable).client->device.description->id);
-  give_bytes(std::move(bytes), args, args.serialized_device_assignment, args.serialized_device_assignment_deleter);
+  const PJRT_LoadedExecutable& loaded = use(args.executable);
+  give_bytes(write_assignment(loaded.compiled->devices, loaded.assignment), args, args.serialized_device_assignment,
+             args.serialized_device_assignment_deleter);
 }
 
 }  // namespace hotforge::pjrt

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "devices/launch.h"
 #include "pjrt/compiled.h"
 #include "runtime/interrupt.h"
 
@@ -21,7 +22,11 @@ namespace {
 
 class Callbacks : public kernel::HostChannels {
  public:
-  explicit Callbacks(const PJRT_ExecuteOptions* options) : options_(options) {}
+  /// `device` is a position among those of the call.
+  Callbacks(const PJRT_ExecuteOptions* options, int64_t device, kernel::Peers* peers)
+      : options_(options), device_(device), peers_(peers) {}
+
+  kernel::Peers* peers() override { return peers_; }
 
   void send(int64_t channel, std::span<const std::byte> data) override {
     const PJRT_SendCallbackInfo& info =
@@ -30,11 +35,7 @@ class Callbacks : public kernel::HostChannels {
     std::ranges::copy(data, copy->data());
     PJRT_Chunk chunk{copy->data(), data.size(), [](void*, void* owner) { delete static_cast<Allocation*>(owner); },
                      copy};
-    static PJRT_CallbackError make_error = [](PJRT_Error_Code code, const char* message, size_t size) {
-      return new PJRT_Error{code, std::string(message, size)};
-    };
-    const std::unique_ptr<PJRT_Error> error(info.send_callback(&chunk, &make_error, data.size(), true, info.user_arg));
-    if (error) throw Error(static_cast<ErrorKind>(error->code), error->message);
+    check_callback(info.send_callback(&chunk, callback_error(), data.size(), true, info.user_arg));
   }
 
   void receive(int64_t channel, std::span<std::byte> data) override {
@@ -51,36 +52,41 @@ class Callbacks : public kernel::HostChannels {
   template <class Info>
   const Info& find(Info** PJRT_ExecuteOptions::* lists, size_t PJRT_ExecuteOptions::* count, int64_t channel) const {
     for (size_t i = 0; options_ != nullptr && i < options_->*count; ++i) {
-      if (const Info& info = (&use(use(options_->*lists)))[i]; info.channel_id == channel) return info;
+      if (const Info& info = (&use((&use(options_->*lists))[device_]))[i]; info.channel_id == channel) return info;
     }
     fail("the caller gave no callback for channel {}", channel);
   }
 
   const PJRT_ExecuteOptions* options_;
+  int64_t device_;
+  kernel::Peers* peers_;
 };
 
-/// The arguments of one call, held for its duration.
+/// One device's arguments, held for the duration of a call.
 class Arguments {
  public:
-  Arguments(const Compiled& compiled, std::span<PJRT_Buffer* const> buffers, std::span<const int64_t> kept) {
+  Arguments(const Compiled& compiled, std::span<PJRT_Buffer* const> buffers, std::span<const int64_t> kept)
+      : buffers_(buffers) {
     require(buffers.size() == compiled.parameters.types.size(), "{} takes {} arguments, and was given {}",
             compiled.name, compiled.parameters.types.size(), buffers.size());
-    SmallVector<int64_t, 16> donated;
     for (int64_t i = 0; i < length(buffers); ++i) {
       PJRT_Buffer& buffer = use(buffers[i]);
       require(buffer.type == compiled.parameters.types[i], "argument {} of {} is {}, and should be {}", i,
               compiled.name, buffer.type, compiled.parameters.types[i]);
       const Block& block = *blocks_.emplace_back(buffer.hold());
       list.push_back({.data = block.data, .on_device = block.own.device() != nullptr});
-      if (compiled.donated[i] && !contains(kept, i)) donated.push_back(i);
+      if (compiled.donated[i] && !contains(kept, i)) donated_.push_back(i);
     }
-    // Checked in full first, so that a refused call deletes nothing.
-    for (const int64_t i : donated) {
+    for (const int64_t i : donated_) {
       require(blocks_[i].use_count() <= 2 || std::ranges::count(buffers, buffers[i]) == 1,
               "Attempt to donate argument {} of {} while also using or donating the same buffer as another argument", i,
               compiled.name);
     }
-    for (const int64_t i : donated) take_over(*buffers[i], i);
+  }
+
+  /// A step of its own, after all checks, so that a refused call deletes nothing.
+  void take_donated() {
+    for (const int64_t i : donated_) take_over(*buffers_[i], i);
   }
 
   SmallVector<runtime::Argument, 16> list;
@@ -94,8 +100,46 @@ class Arguments {
     if (blocks_[index].use_count() == 1 && !blocks_[index]->release) list[index].donor = &blocks_[index]->own;
   }
 
+  std::span<PJRT_Buffer* const> buffers_;
   SmallVector<std::shared_ptr<Block>, 16> blocks_;
+  SmallVector<int64_t, 16> donated_;
 };
+
+/// One device's part of a call.
+struct DeviceCall {
+  DeviceCall(const PJRT_LoadedExecutable_Execute_Args& args, std::span<const int64_t> kept, size_t device)
+      : arguments(*args.executable->compiled,
+                  list_of(args.num_args > 0 ? (&use(args.argument_lists))[device] : nullptr, args.num_args), kept),
+        results(args.executable->compiled->outputs.types.size()),
+        outputs(list_of(results.empty() ? nullptr : (&use(args.output_lists))[device], results.size())) {}
+
+  Arguments arguments;
+  SmallVector<Allocation, 16> results;
+  std::span<PJRT_Buffer*> outputs;
+};
+
+/// Returns whether the call was interrupted.
+bool run_calls(const PJRT_LoadedExecutable& loaded, const PJRT_ExecuteOptions* options, std::span<DeviceCall> calls) {
+  const auto run = [&](int64_t device, kernel::Peers* peers) {
+    Callbacks callbacks(options, device, peers);
+    DeviceCall& call = calls[device];
+    loaded.compiled->executable->run({call.arguments.list.data(), call.arguments.list.size()},
+                                     {call.results.data(), call.results.size()}, &callbacks,
+                                     runtime::Residence::Device);
+  };
+  try {
+    if (loaded.processes.size() == 1 && calls.size() == 1) {
+      run(0, nullptr);
+    } else if (!calls.empty()) {
+      devices::launch(loaded.client->cluster, loaded.processes, loaded.client->options.threads,
+                      [&](int64_t device, kernel::Peers& peers) { run(device, &peers); });
+    }
+  } catch (const runtime::Interrupted&) {
+    // The outputs carry this error, not the call: in Python it would hide the KeyboardInterrupt that is on its way.
+    return true;
+  }
+  return false;
+}
 
 }  // namespace
 
@@ -103,37 +147,33 @@ void call(PJRT_LoadedExecutable_Execute_Args& args) {
   const PJRT_LoadedExecutable& loaded = use(args.executable);
   const Compiled& compiled = *loaded.compiled;
   if (loaded.deleted) throw Error(ErrorKind::FailedPrecondition, "the executable has been deleted");
-  require(args.num_devices == 1, "{} runs on one device, and was given arguments for {}", compiled.name,
-          args.num_devices);
+  require(args.num_devices == loaded.addressable.size(),
+          "{} runs on {} of this process's devices, and was given arguments for {}", compiled.name,
+          loaded.addressable.size(), args.num_devices);
   const PJRT_ExecuteOptions* options = args.options;
   require(options == nullptr || has_field(*options, options->launch_id), "the PJRT_ExecuteOptions are too short");
   std::span<const int64_t> kept;
   if (options != nullptr && has_field(*options, options->num_non_donatable_input_indices))
     kept = list_of(options->non_donatable_input_indices, options->num_non_donatable_input_indices);
-  const size_t count = compiled.outputs.types.size();
-  const std::span outputs = list_of(count > 0 ? use(args.output_lists) : nullptr, count);
-  const Arguments arguments(compiled, list_of(args.num_args > 0 ? use(args.argument_lists) : nullptr, args.num_args),
-                            kept);
+  SmallVector<DeviceCall, 1> calls;
+  calls.reserve(args.num_devices);
+  for (size_t device = 0; device < args.num_devices; ++device) calls.emplace_back(args, kept, device);
+  for (DeviceCall& call : calls) call.arguments.take_donated();
 
-  SmallVector<Allocation, 16> results(count);
-  Callbacks callbacks(options);
-  bool interrupted = false;
-  try {
-    compiled.executable->run({arguments.list.data(), arguments.list.size()}, {results.data(), count}, &callbacks,
-                             runtime::Residence::Device);
-  } catch (const runtime::Interrupted&) {
-    // The outputs carry this error, not the call: in Python it would hide the KeyboardInterrupt that is on its way.
-    interrupted = true;
+  const bool interrupted = run_calls(loaded, options, {calls.data(), calls.size()});
+  for (size_t device = 0; device < calls.size(); ++device) {
+    const std::span outputs = calls[device].outputs;
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      outputs[i] =
+          new PJRT_Buffer(compiled.outputs.types[i], loaded.output_memories[device][i],
+                          interrupted ? nullptr : std::make_shared<Block>(std::move(calls[device].results[i])));
+      outputs[i]->interrupted = interrupted;
+    }
+    if (args.device_complete_events == nullptr) continue;
+    args.device_complete_events[device] =
+        interrupted ? new PJRT_Event{nullptr, PJRT_Error{PJRT_Error_Code_CANCELLED, "The call was interrupted."}}
+                    : ready_event();
   }
-  for (size_t i = 0; i < count; ++i) {
-    outputs[i] = new PJRT_Buffer(compiled.outputs.types[i], loaded.output_memories[i],
-                                 interrupted ? nullptr : std::make_shared<Block>(std::move(results[i])));
-    outputs[i]->interrupted = interrupted;
-  }
-  if (args.device_complete_events == nullptr) return;
-  args.device_complete_events[0] =
-      interrupted ? new PJRT_Event{nullptr, PJRT_Error{PJRT_Error_Code_CANCELLED, "The call was interrupted."}}
-                  : ready_event();
 }
 
 void call(PJRT_ExecuteContext_Create_Args& args) { args.context = new PJRT_ExecuteContext; }

@@ -5,6 +5,7 @@
 #include <functional>
 #include <mutex>
 
+#include "devices/cluster.h"
 #include "pjrt/abi.h"
 #include "runtime/executable.h"
 
@@ -36,13 +37,17 @@ struct PJRT_Event {
 };
 
 struct PJRT_DeviceDescription {
-  int id = 0;
-  std::string text = "HotforgeDevice(id=0)";
+  int id;
+  int process;
+  std::string text;
 };
 
 struct PJRT_TopologyDescription {
-  PJRT_DeviceDescription description;
-  PJRT_DeviceDescription* descriptions = &description;
+  /// Given the process of each device.
+  explicit PJRT_TopologyDescription(const std::vector<int>& processes);
+
+  std::deque<PJRT_DeviceDescription> storage;
+  std::vector<PJRT_DeviceDescription*> descriptions;
   bool owned_by_client = false;
 };
 
@@ -56,16 +61,23 @@ struct PJRT_Memory {
 struct PJRT_Device {
   PJRT_Client* client = nullptr;
   PJRT_DeviceDescription* description = nullptr;
+  int local_id = -1;  ///< Stays -1 for a device of another process.
+  std::array<PJRT_Memory, 3> storage;
   std::array<PJRT_Memory*, 3> memories{};
 };
 
 struct PJRT_Client {
+  PJRT_Client(int64_t local_devices, hotforge::devices::Connection connection);
+
   hotforge::runtime::Options options;
   bool offers_optimized_program = true;
+  hotforge::devices::Cluster cluster;
   PJRT_TopologyDescription topology;
-  std::array<PJRT_Memory, 3> memories;
-  PJRT_Device device;
-  PJRT_Device* devices = &device;
+  std::deque<PJRT_Device> storage;
+  std::vector<PJRT_Device*> devices;
+  /// Of this process.
+  std::vector<PJRT_Device*> addressable;
+  std::vector<PJRT_Memory*> memories;
 };
 
 namespace hotforge::pjrt {
@@ -122,7 +134,12 @@ struct PJRT_Executable {
 struct PJRT_LoadedExecutable {
   std::shared_ptr<const hotforge::pjrt::Compiled> compiled;
   PJRT_Client* client;
-  std::vector<PJRT_Memory*> output_memories;
+  /// The id and the process of each of the program's devices.
+  hotforge::Dims assignment;
+  std::vector<int> processes;
+  /// Those in this process, and for each of them the memories of the outputs.
+  std::vector<PJRT_Device*> addressable;
+  std::vector<std::vector<PJRT_Memory*>> output_memories;
   std::atomic<bool> deleted{false};
 };
 
@@ -156,6 +173,7 @@ namespace hotforge::pjrt {
 #define ABSENT(name)
 #include "pjrt/functions.inc"
 #include "pjrt/layout_functions.inc"
+#include "pjrt/sharding_functions.inc"
 #undef FUNCTION
 #undef PROCEDURE
 #undef ABSENT
@@ -206,6 +224,14 @@ inline PJRT_NamedValue named_value(std::string_view name, PJRT_NamedValue_Type t
 
 /// One event, shared by everything that is already done.
 PJRT_Event* ready_event();
+
+/// The ids of `count` devices, of this process if it has that many.
+Dims default_assignment(const PJRT_Client& client, int64_t count);
+
+/// For the caller's callbacks to make their errors with.
+PJRT_CallbackError* callback_error();
+/// Takes over what such a callback returned, and throws it unless it is null.
+void check_callback(PJRT_Error* returned);
 
 PJRT_Buffer_Type buffer_type(ir::DType dtype);
 

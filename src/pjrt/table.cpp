@@ -52,8 +52,13 @@ void destroy(PJRT_Error* error) {
 #define PROCEDURE(name, last, ...) [](PJRT_##name##_Args* args) { destroy(GUARDED(name, last)); },
 #define ABSENT(name) [](void*) { return absent(#name); },
 
+PJRT_Shardings_Extension shardings = {
+    {sizeof(PJRT_Shardings_Extension), PJRT_Extension_Type_Shardings, nullptr},
+#include "pjrt/sharding_functions.inc"
+};
+
 PJRT_Layouts_Extension layouts = {
-    {sizeof(PJRT_Layouts_Extension), PJRT_Extension_Type_Layouts, nullptr},
+    {sizeof(PJRT_Layouts_Extension), PJRT_Extension_Type_Layouts, &shardings.base},
 #include "pjrt/layout_functions.inc"
 };
 
@@ -67,6 +72,18 @@ const PJRT_Api kApi = {
 }  // namespace
 
 const PJRT_Api* api() { return &kApi; }
+
+PJRT_CallbackError* callback_error() {
+  static PJRT_CallbackError make_error = [](PJRT_Error_Code code, const char* message, size_t size) {
+    return new PJRT_Error{code, std::string(message, size)};
+  };
+  return &make_error;
+}
+
+void check_callback(PJRT_Error* returned) {
+  if (const std::unique_ptr<PJRT_Error> error(returned); error)
+    throw Error(static_cast<ErrorKind>(error->code), error->message);
+}
 
 void call(PJRT_Error_Destroy_Args& args) { destroy(args.error); }
 void call(PJRT_Error_Message_Args& args) {

@@ -13,6 +13,7 @@ namespace {
 const std::atomic<int32_t> never{0};
 std::atomic<int32_t> raised{0};
 struct sigaction previous;
+thread_local const std::atomic<int32_t>* cancellation = nullptr;
 
 void on_interrupt(int signal, siginfo_t* info, void* context) {
   (previous.sa_flags & SA_SIGINFO) != 0 ? previous.sa_sigaction(signal, info, context) : previous.sa_handler(signal);
@@ -43,8 +44,10 @@ bool python_goes_on() {
 }  // namespace
 
 InterruptWatch::InterruptWatch(bool wanted) : flag_(&never) {
+  if (!wanted) return;
+  if (cancellation != nullptr) flag_ = cancellation;
   struct sigaction current{};
-  if (!wanted || gettid() != getpid() || sigaction(SIGINT, nullptr, &current) != 0) return;
+  if (cancellation != nullptr || gettid() != getpid() || sigaction(SIGINT, nullptr, &current) != 0) return;
   if (current.sa_handler == SIG_DFL || current.sa_handler == SIG_IGN) return;
   flag_ = &raised;
   // A callback may have started this call inside another.
@@ -64,8 +67,12 @@ InterruptWatch::~InterruptWatch() {
 }
 
 void InterruptWatch::handle() {
+  if (cancellation != nullptr) throw Interrupted();
   raised = 0;
   if (!python_goes_on()) throw Interrupted();
 }
+
+Cancellation::Cancellation(const std::atomic<int32_t>& flag) { cancellation = &flag; }
+Cancellation::~Cancellation() { cancellation = nullptr; }
 
 }  // namespace hotforge::runtime

@@ -30,4 +30,13 @@ class InterruptWatch {
   bool installed_ = false;
 };
 
+/// While one exists, the loops that this thread runs end with Interrupted once `flag` is raised.
+class Cancellation {
+ public:
+  explicit Cancellation(const std::atomic<int32_t>& flag);
+  ~Cancellation();
+  Cancellation(const Cancellation&) = delete;
+  Cancellation& operator=(const Cancellation&) = delete;
+};
+
 }  // namespace hotforge::runtime
