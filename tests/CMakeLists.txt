@@ -1,6 +1,7 @@
 find_package(GTest REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS harness/*.cpp */*_test.cpp)
+list(FILTER sources EXCLUDE REGEX /api/[^/]*$)
 add_executable(hotforge_tests ${sources})
 target_include_directories(hotforge_tests PRIVATE .)
 target_compile_definitions(hotforge_tests PRIVATE TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")

@@ -3,9 +3,8 @@
 #include <cmath>
 
 namespace hotforge::ir {
-namespace {
 
-double flops_of(const Graph& graph, const Node& node) {
+double count_operations(const Graph& graph, const Node& node) {
   const auto elements = [&](size_t operand) {
     return static_cast<double>(graph.type(node.operands[operand]).elements());
   };
@@ -30,14 +29,12 @@ double flops_of(const Graph& graph, const Node& node) {
   }
 }
 
-}  // namespace
-
 Cost count_operations(const Graph& graph) {
   Cost total;
   for (const Node& node : graph.nodes) {
     const bool transcendental =
         node.op == Op::Pow || node.op == Op::Atan2 || (node.op >= Op::Sqrt && node.op <= Op::ErfInv);
-    (transcendental ? total.transcendentals : total.flops) += flops_of(graph, node);
+    (transcendental ? total.transcendentals : total.flops) += count_operations(graph, node);
     if (node.op != Op::While && node.op != Op::Case) continue;
     for (const Region& region : node.attributes->regions) {
       const Cost inner = count_operations(*region);

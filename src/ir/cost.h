@@ -11,5 +11,7 @@ struct Cost {
 
 /// Counts the arithmetic of an expanded graph. Each region counts once, however often it runs.
 Cost count_operations(const Graph& graph);
+/// Both kinds together, outside the regions of loops and branches.
+double count_operations(const Graph& graph, const Node& node);
 
 }  // namespace hotforge::ir

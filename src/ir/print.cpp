@@ -138,7 +138,7 @@ Names custom_call_attributes(const Node& node) {
           "output_operand_aliases = [" + comma_list(aliases) + "]"};
 }
 
-Names attribute_list(const Node& node) {
+Names attribute_list(const Node& node, bool portable) {
   Names items;
   int next = 0;
   if (node.op == Op::Constant) {
@@ -160,15 +160,28 @@ Names attribute_list(const Node& node) {
     items.emplace_back("is_stable = true");
   } else if (node.op == Op::CustomCall) {
     items = custom_call_attributes(node);
-  } else if (has_trait(node.op, kOwn)) {
+  } else if (has_trait(node.op, kOwn) && !portable) {
     items.push_back(fmt::format("call_target_name = \"hotforge.{}\"", info(node.op).name));
   }
   for (; next < length(attributes_of(node.op)); ++next) items.push_back(attribute_text(node, next));
+  // A TPU or a GPU would otherwise round the operands.
+  if (portable && (node.op == Op::Dot || node.op == Op::Convolution))
+    items.emplace_back("precision_config = [#stablehlo<precision HIGHEST>, #stablehlo<precision HIGHEST>]");
   return items;
+}
+
+std::string op_name(Op op, bool portable) {
+  if (portable && is_chlo(op)) return fmt::format("chlo.{}", info(op).name);
+  if (portable && op == Op::Reinterpret) return "stablehlo.bitcast_convert";
+  return fmt::format("stablehlo.{}", has_trait(op, kOwn) ? "custom_call"
+                                     : is_comparison(op) ? "compare"
+                                                         : info(op).name);
 }
 
 class Printer {
  public:
+  explicit Printer(const PrintOptions& options = {}) : options_(options) {}
+
   std::string print(const Program& program, const Graph& graph) {
     Names parameters;
     Names declarations;
@@ -240,10 +253,7 @@ class Printer {
     std::string text = results.empty()       ? ""
                        : results.size() == 1 ? names.back() + " = "
                                              : fmt::format("{}:{} = ", names.back(), results.size());
-    const std::string_view name = has_trait(node.op, kOwn) ? "custom_call"
-                                  : is_comparison(node.op) ? "compare"
-                                                           : info(node.op).name;
-    text += fmt::format("\"stablehlo.{}\"({})", name, comma_list(sublist(operands, 0, listed)));
+    text += fmt::format("\"{}\"({})", op_name(node.op, options_.portable), comma_list(sublist(operands, 0, listed)));
     if (node.has_regions()) {
       text += " (";
       for (const Region& inner : node.attributes->regions) {
@@ -253,11 +263,16 @@ class Printer {
       }
       text = "})";
     }
-    if (const Names attributes = attribute_list(node); !attributes.empty()) text += " {" + comma_list(attributes) + "}";
-    line(depth, fmt::format("{} : {} -> {}", text, type_list(graph.types(sublist(node.operands, 0, listed))),
-                            results.size() == 1 ? to_string(results[0]) : type_list(results)));
+    if (const Names attributes = attribute_list(node, options_.portable); !attributes.empty())
+      text += " {" + comma_list(attributes) + "}";
+    text += fmt::format(" : {} -> {}", type_list(graph.types(sublist(node.operands, 0, listed))),
+                        results.size() == 1 ? to_string(results[0]) : type_list(results));
+    if (const Location& at = node.location; options_.locations && at.known())
+      text += fmt::format(" loc({}:{}:{})", quoted(at.file_name()), at.line, at.column);
+    line(depth, text);
   }
 
+  PrintOptions options_;
   const FloatMode mode_{FloatMode::Subnormals::Keep};
   std::string out_;
   int64_t next_name_ = 0;
@@ -265,7 +280,9 @@ class Printer {
 
 }  // namespace
 
-std::string print(const Program& program) { return Printer().print(program, program.graph); }
+std::string print(const Program& program, const PrintOptions& options) {
+  return Printer(options).print(program, program.graph);
+}
 std::string print(const Graph& graph) { return Printer().print(Program{}, graph); }
 
 }  // namespace hotforge::ir

@@ -10,16 +10,8 @@ std::string access_text(const Plan& plan, const Access& access) {
 }
 
 std::string step_title(const Step& step) {
-  switch (step.kind) {
-    case Step::Kind::Kernel: return fmt::format("kernel {}", step.kernel->digest.to_string().substr(0, 12));
-    case Step::Kind::Routine: return step.routine->name();
-    case Step::Kind::Copy: return "copy";
-    case Step::Kind::Swap: return "swap";
-    case Step::Kind::While: return "while";
-    case Step::Kind::Case: return "case";
-    case Step::Kind::Group: return fmt::format("group of {} parts, {} to a tile", step.extent, step.grain);
-  }
-  return "";
+  if (step.kind == Step::Kind::Group) return fmt::format("group of {} parts, {} to a tile", step.extent, step.grain);
+  return step.kernel ? fmt::format("kernel {:.12}", step.kernel->digest.to_string()) : step_name(step);
 }
 
 void print_steps(const Plan& plan, const Steps& steps, size_t indent, std::string& out) {
@@ -35,6 +27,23 @@ void print_steps(const Plan& plan, const Steps& steps, size_t indent, std::strin
 }
 
 }  // namespace
+
+std::string code_name(ir::Op op, Digest digest) {
+  return fmt::format("{}.{:.6}", ir::info(op).name, digest.to_string());
+}
+
+std::string step_name(const Step& step) {
+  switch (step.kind) {
+    case Step::Kind::Kernel: return code_name(step.op, step.kernel->digest);
+    case Step::Kind::Routine: return step.routine->name();
+    case Step::Kind::Copy: return "copy";
+    case Step::Kind::Swap: return "swap";
+    case Step::Kind::While: return "while";
+    case Step::Kind::Case: return "case";
+    case Step::Kind::Group: return "group";
+  }
+  return "";
+}
 
 std::string print(const Plan& plan) {
   std::string out = fmt::format("plan with an arena of {} bytes:\n", plan.arena_bytes);

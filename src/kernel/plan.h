@@ -42,6 +42,31 @@ struct Access {
   int64_t parts = 1;
 };
 
+/// Why a node was not fused into its users.
+enum class Stop : uint8_t {
+  None,
+  Result,
+  ReadFromMemory,
+  Routine,
+  Reduction,
+  Reused,
+  Concatenation,
+  InPlace,
+  Target,
+  Overwritten,
+  Complex,
+  TooDeep,
+  Disabled,
+  Refused,
+};
+
+/// Where in the optimised graph a step comes from. It is only ever shown.
+struct Origin {
+  const ir::Graph* graph = nullptr;  ///< The graph or region that was scheduled.
+  SmallVector<std::pair<ir::Value, Stop>, 1> roots;
+  ir::Values buffers;  ///< The value behind each access of a kernel, or each operand of a routine.
+};
+
 struct Step;
 using Steps = std::vector<Step>;
 
@@ -69,6 +94,7 @@ struct Step {
   /// Of the last graph node that it computes.
   ir::Op op = ir::Op::Parameter;
   Location location;
+  Origin origin;
 };
 
 struct Plan {
@@ -89,6 +115,10 @@ void for_each_step(StepList& steps, const Visit& visit) {
     for (auto& block : step.blocks) for_each_step(block, visit);
   }
 }
+
+/// The same in listings, traces, `perf` and `explain`. For a kernel, its last op and the start of its digest.
+std::string step_name(const Step& step);
+std::string code_name(ir::Op op, Digest digest);
 
 std::string print(const Plan& plan);
 

@@ -33,6 +33,7 @@ struct Registry {
   ForkSafeMutex mutex;
   /// JAX's dce_sink only keeps its operands alive.
   std::map<std::string, Handlers, std::less<>> targets{{"dce_sink", {}}};
+  std::map<std::string, RoutineFactory, std::less<>> routines;
   std::map<int64_t, void (*)(void*)> deleters;
 };
 
@@ -45,6 +46,12 @@ std::optional<Handlers> find_target(std::string_view name) {
   const std::lock_guard lock(registry().mutex);
   const auto found = registry().targets.find(name);
   return found != registry().targets.end() ? std::optional(found->second) : std::nullopt;
+}
+
+RoutineFactory find_routine(std::string_view name) {
+  const std::lock_guard lock(registry().mutex);
+  const auto found = registry().routines.find(name);
+  return found != registry().routines.end() ? found->second : nullptr;
 }
 
 Status* unavailable(const char* what) {
@@ -207,6 +214,11 @@ void register_target(std::string_view name, const Handlers& handlers) {
   registry().targets[std::string(name)] = handlers;
 }
 
+void register_routine(std::string_view name, RoutineFactory factory) {
+  const std::lock_guard lock(registry().mutex);
+  registry().routines[std::string(name)] = std::move(factory);
+}
+
 void register_type(int64_t& id, const TypeInfo* info) {
   // XLA, which may share these types, numbers its own from 1.
   constexpr int64_t kFirstId = int64_t{1} << 32;
@@ -250,12 +262,34 @@ class HostTransfer : public kernel::Routine {
   int64_t bytes_ = 0;
 };
 
+/// Its operand says whether the op that it is named after made a NaN.
+class NanCheck : public kernel::Routine {
+ public:
+  NanCheck(const ir::CallTarget& target, const std::vector<ir::Type>& operands, const std::vector<ir::Type>& results) {
+    require(operands == std::vector{ir::Type{}} && results.empty() && target.config.members.size() == 1,
+            "a check takes a boolean and the name of an op");
+    op_ = target.config.members[0].bytes;
+  }
+
+  std::string name() const override { return "NaN check"; }
+
+  void run(void* const* buffers, int64_t, int64_t, const kernel::CallContext&) const override {
+    if (*static_cast<const uint8_t*>(buffers[0]) != 0)
+      throw Error(ErrorKind::FailedPrecondition, fmt::format("{} made a NaN", op_));
+  }
+
+ private:
+  std::string op_;
+};
+
 }  // namespace
 
 RoutinePointer make_custom_call(std::shared_ptr<const ir::CallTarget> target, std::vector<ir::Type> operands,
                                 const std::vector<ir::Type>& results) {
   if (target->name == "hotforge.send" || target->name == "hotforge.recv")
     return std::make_unique<HostTransfer>(*target, operands, results);
+  if (target->name == "hotforge.check_nan") return std::make_unique<NanCheck>(*target, operands, results);
+  if (const ffi::RoutineFactory factory = ffi::find_routine(target->name)) return factory(operands, results);
   if (const std::optional<ffi::Handlers> handlers = ffi::find_target(target->name)) {
     return std::make_unique<ffi::ForeignCall>(*handlers, std::move(target), std::move(operands), results);
   }

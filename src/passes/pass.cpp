@@ -66,8 +66,14 @@ class BuiltInPass : public OptimizationPass {
 
 std::unique_ptr<OptimizationPass> make_pass(std::string_view name, const PassOptions& options) {
   const auto* row = std::ranges::find(kRows, name, &Row::name);
-  require(row != kRows.end(), "there is no pass named {}", name);
+  require(row != kRows.end(), "there is no pass named {}; the passes are: {}", name, fmt::join(pass_names(), ", "));
   return std::make_unique<BuiltInPass>(*row, options);
+}
+
+std::vector<std::string> pass_names() {
+  std::vector<std::string> names;
+  for (const Row& row : kRows) names.emplace_back(row.name);
+  return names;
 }
 
 PassManager::PassManager(Level level, const PassOptions& options) {

@@ -37,6 +37,8 @@ struct PassOptions {
 /// Makes a built-in pass. The table in pass.cpp has the names.
 std::unique_ptr<OptimizationPass> make_pass(std::string_view name, const PassOptions& options);
 
+std::vector<std::string> pass_names();
+
 enum class Level : uint8_t { O0, O1, O2, O3 };
 
 class PassManager {
@@ -50,6 +52,7 @@ class PassManager {
 
   void add(std::unique_ptr<OptimizationPass> pass) { passes_.push_back(std::move(pass)); }
   PassStats run(ir::Graph& graph, const Observer& observer = {}) const;
+  std::vector<std::unique_ptr<OptimizationPass>> release() && { return std::move(passes_); }
 
  private:
   std::vector<std::unique_ptr<OptimizationPass>> passes_;

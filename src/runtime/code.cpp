@@ -4,6 +4,8 @@
 
 #include "runtime/background.h"
 #include "runtime/disk_cache.h"
+#include "runtime/observer.h"
+#include "runtime/perf_map.h"
 #include "support/fork_safe_mutex.h"
 #include "support/function_ref.h"
 
@@ -64,8 +66,10 @@ SharedCode& shared_code() {
 
 }  // namespace
 
-Code::Code(Digest digest, int64_t size, const Options& options)
+Code::Code(const kernel::Step& step, Digest digest, int64_t size, const Options& options)
     : isa_(options.isa),
+      op_(step.op),
+      location_(step.location),
       digest_(digest),
       cache_dir_(options.cache_dir),
       compile_time_(2e6 + 4e4 * static_cast<double>(size)) {}
@@ -85,7 +89,13 @@ void Code::warm(double nanoseconds, Urgency urgency) {
     compile_in_background(weak_from_this());
 }
 
+std::string Code::name() const {
+  const std::string name = kernel::code_name(op_, digest_);
+  return location_.known() ? fmt::format("{} ({})", name, short_location(location_)) : name;
+}
+
 bool Code::load_from_disk() {
+  const int64_t begin = now();
   const std::optional<std::string> object = DiskCache(cache_dir_).find(DiskCache::key_for(digest_, isa_));
   if (!object) return false;
   try {
@@ -94,14 +104,17 @@ bool Code::load_from_disk() {
     return false;
   }
   ++disk_hits;
+  if (const Observers observers; observers) observers.compiled("load", name(), {begin, now()});
   return true;
 }
 
 void Code::make_native() {
   if (entry() != nullptr || load_from_disk()) return;
   ++compiles;
-  const std::string object = compile();
+  const int64_t begin = now();
+  const std::string object = compile(native::Format::Object);
   install(object);
+  if (const Observers observers; observers) observers.compiled("compile", name(), {begin, now()});
   DiskCache(cache_dir_).store(DiskCache::key_for(digest_, isa_), object);
 }
 
@@ -109,14 +122,15 @@ void Code::install(const std::string& object) {
   auto loaded = std::make_unique<native::LoadedCode>(object);
   if (void* none = nullptr; !entry_.compare_exchange_strong(none, loaded->entry())) return;
   loaded_ = std::move(loaded);
+  if (perf_map_wanted()) add_to_perf_map(loaded_->entry(), loaded_->entry_bytes(), name());
   native_bytes_ = length(object);
   native_total_bytes += length(object);
   ++native_count;
 }
 
-std::shared_ptr<KernelCode> KernelCode::get(std::shared_ptr<const kernel::Kernel> kernel, const Options& options) {
-  return std::static_pointer_cast<KernelCode>(shared_code().share(
-      kernel->digest, options, [&] { return std::make_shared<KernelCode>(std::move(kernel), options); }));
+std::shared_ptr<KernelCode> KernelCode::get(const kernel::Step& step, const Options& options) {
+  return std::static_pointer_cast<KernelCode>(
+      shared_code().share(step.kernel->digest, options, [&] { return std::make_shared<KernelCode>(step, options); }));
 }
 
 const interpreter::Program* KernelCode::assemble() {
@@ -125,9 +139,9 @@ const interpreter::Program* KernelCode::assemble() {
   return interpreted_.compare_exchange_strong(winner, fresh.get()) ? fresh.release() : winner;
 }
 
-std::shared_ptr<LoopCode> LoopCode::get(kernel::NativeLoop loop, const Options& options) {
-  return std::static_pointer_cast<LoopCode>(
-      shared_code().share(loop.digest, options, [&] { return std::make_shared<LoopCode>(std::move(loop), options); }));
+std::shared_ptr<LoopCode> LoopCode::get(const kernel::Step& step, kernel::NativeLoop loop, const Options& options) {
+  return std::static_pointer_cast<LoopCode>(shared_code().share(
+      loop.digest, options, [&] { return std::make_shared<LoopCode>(step, std::move(loop), options); }));
 }
 
 CodeStats code_stats() {

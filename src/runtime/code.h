@@ -19,7 +19,8 @@ enum class Urgency : uint8_t {
 /// A kernel or a loop on its way from the interpreter to native code. Programs with the same one share it.
 class Code : public std::enable_shared_from_this<Code> {
  public:
-  Code(Digest digest, int64_t size, const Options& options);
+  /// It is named after `step`, the first to use it.
+  Code(const kernel::Step& step, Digest digest, int64_t size, const Options& options);
   virtual ~Code();
   Code(const Code&) = delete;
   Code& operator=(const Code&) = delete;
@@ -38,14 +39,18 @@ class Code : public std::enable_shared_from_this<Code> {
   double heat() const { return spent_.load(std::memory_order_relaxed) / compile_time_; }
   int64_t native_bytes() const { return native_bytes_; }
 
+  virtual std::string compile(native::Format format) const = 0;
+
  protected:
-  virtual std::string compile() const = 0;
   Isa isa_;
 
  private:
   bool load_from_disk();
   void install(const std::string& object);
+  std::string name() const;
 
+  ir::Op op_;
+  Location location_;
   Digest digest_;
   std::string cache_dir_;
   double compile_time_;
@@ -59,9 +64,9 @@ class Code : public std::enable_shared_from_this<Code> {
 
 class KernelCode : public Code {
  public:
-  static std::shared_ptr<KernelCode> get(std::shared_ptr<const kernel::Kernel> kernel, const Options& options);
-  KernelCode(std::shared_ptr<const kernel::Kernel> kernel, const Options& options)
-      : Code(kernel->digest, kernel->size, options), kernel_(std::move(kernel)) {}
+  static std::shared_ptr<KernelCode> get(const kernel::Step& step, const Options& options);
+  KernelCode(const kernel::Step& step, const Options& options)
+      : Code(step, step.kernel->digest, step.kernel->size, options), kernel_(step.kernel) {}
   ~KernelCode() override { delete interpreted_.load(); }
 
   void run(void* const* buffers, int64_t begin, int64_t end) {
@@ -70,8 +75,9 @@ class KernelCode : public Code {
     (program != nullptr ? program : assemble())->run(buffers, begin, end);
   }
 
+  std::string compile(native::Format format) const override { return native::compile(*kernel_, isa_, format); }
+
  private:
-  std::string compile() const override { return native::compile(*kernel_, isa_); }
   const interpreter::Program* assemble();
 
   std::shared_ptr<const kernel::Kernel> kernel_;
@@ -80,13 +86,13 @@ class KernelCode : public Code {
 
 class LoopCode : public Code {
  public:
-  static std::shared_ptr<LoopCode> get(kernel::NativeLoop loop, const Options& options);
-  LoopCode(kernel::NativeLoop loop, const Options& options)
-      : Code(loop.digest, loop.size, options), loop_(std::move(loop)) {}
+  static std::shared_ptr<LoopCode> get(const kernel::Step& step, kernel::NativeLoop loop, const Options& options);
+  LoopCode(const kernel::Step& step, kernel::NativeLoop loop, const Options& options)
+      : Code(step, loop.digest, loop.size, options), loop_(std::move(loop)) {}
+
+  std::string compile(native::Format format) const override { return native::compile(loop_, isa_, format); }
 
  private:
-  std::string compile() const override { return native::compile(loop_, isa_); }
-
   kernel::NativeLoop loop_;
 };
 

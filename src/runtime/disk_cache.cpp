@@ -63,13 +63,13 @@ class File {
   int descriptor_;
 };
 
-/// Removes the least recently used files until the rest fit.
-void evict(const std::string& shard, int64_t capacity) {
-  struct Entry {
-    fs::file_time_type used;
-    int64_t bytes;
-    fs::path path;
-  };
+struct Entry {
+  fs::file_time_type used;
+  int64_t bytes;
+  fs::path path;
+};
+
+std::vector<Entry> list_entries(const std::string& shard) {
   std::vector<Entry> entries;
   std::error_code error;
   for (fs::directory_iterator file(shard, error); !error && file != fs::directory_iterator(); file.increment(error)) {
@@ -77,6 +77,13 @@ void evict(const std::string& shard, int64_t capacity) {
     const auto bytes = static_cast<int64_t>(file->file_size(gone));
     if (!gone) entries.push_back({file->last_write_time(gone), round_up(bytes + 1, kBlockBytes), file->path()});
   }
+  return entries;
+}
+
+/// Removes the least recently used files until the rest fit.
+void evict(const std::string& shard, int64_t capacity) {
+  std::vector<Entry> entries = list_entries(shard);
+  std::error_code error;
   std::ranges::sort(entries, std::greater(), &Entry::used);
   for (const Entry& entry : entries) {
     if ((capacity -= entry.bytes) < 0) fs::remove(entry.path, error);
@@ -137,6 +144,15 @@ void DiskCache::store(Digest key, const std::string& object) const {
     unlink(temporary.c_str());
   }
   evict(shard, capacity_ / static_cast<int64_t>(kShards));
+}
+
+DiskCache::Usage DiskCache::usage() const {
+  Usage total;
+  for (uint64_t shard = 0; shard < kShards && !directory_.empty(); ++shard) {
+    for (const Entry& entry : list_entries(shard_of({shard, 0})))
+      total = {total.entries + 1, total.bytes + entry.bytes};
+  }
+  return total;
 }
 
 void DiskCache::clear() const {

@@ -23,6 +23,12 @@ class DiskCache {
   void store(Digest key, const std::string& object) const;
   void clear() const;
 
+  struct Usage {
+    int64_t entries = 0;
+    int64_t bytes = 0;
+  };
+  Usage usage() const;
+
  private:
   std::string shard_of(Digest key) const;
 

@@ -1,8 +1,10 @@
 #include "runtime/executable.h"
 
+#include "passes/check_nans.h"
 #include "runtime/dump.h"
 #include "runtime/frame.h"
 #include "runtime/gpu_program.h"
+#include "runtime/trace.h"
 #include "schedule/schedule.h"
 
 namespace hotforge::runtime {
@@ -29,7 +31,7 @@ Error blame_largest_array(const Error& error, const kernel::Plan& plan) {
 
 passes::Evaluator constant_evaluator(Isa isa) {
   return [isa](ir::Graph graph) {
-    const Executable executable({.graph = std::move(graph)},
+    const Executable executable({.name = "constants", .graph = std::move(graph)},
                                 {.tier = Tier::Interpreter, .level = passes::Level::O0, .isa = isa});
     const ir::Graph& optimised = executable.graph();
     std::vector<Allocation> results(optimised.results.size());
@@ -43,23 +45,50 @@ passes::Evaluator constant_evaluator(Isa isa) {
   };
 }
 
-Executable::Executable(ir::Program program, const Options& options) : options_(options) {
+Executable::Executable(ir::Program program, const Options& options) : options_(options), name_(program.name) {
+  if (!options.trace_file.empty()) trace_to_file(options.trace_file);
+  const int64_t begin = now();
   const FloatMode mode(FloatMode::Subnormals::Keep);
-  Dump dump(options.dump_dir, program);
+  Dump dump(options, program);
+  dump_folder_ = dump.folder();
   graph_ = std::move(program.graph);
+  if (options.check_nans) passes::insert_nan_checks(graph_);
   passes::PassManager pipeline(options.level, {options.isa, constant_evaluator(options.isa), options.device});
-  const bool fuse = options.level >= passes::Level::O2;
+  const bool fuse =
+      options.level >= passes::Level::O2 && options.fusion.strategy != schedule::FusionPolicy::Strategy::None;
   if (fuse && options.device != DeviceKind::Cpu) pipeline.add(make_gpu_pass(options.device));
   pipeline.run(graph_, [&](const auto& pass, const auto&, const ir::Graph& graph) { dump.graph(pass.name(), graph); });
-  plan_ = schedule::schedule(
-      graph_, program.donated,
-      {.isa = options.isa, .threads = options.threads, .fuse = fuse, .gpu = options.device != DeviceKind::Cpu});
+  plan_ = schedule::schedule(graph_, program.donated,
+                             {.isa = options.isa,
+                              .threads = options.threads,
+                              .fuse = fuse,
+                              .gpu = options.device != DeviceKind::Cpu,
+                              .fusion = options.fusion});
   for (const kernel::StorageId id : plan_.results) plan_.storages[id].written = true;
-  if (options.device == DeviceKind::Cpu) {
-    dump.plan(plan_, options.isa);
-    tasks_ = make_tasks(plan_, plan_.steps, options);
+  if (const Observers observers; observers) observers.compiled("plan", name_, {begin, now()});
+  prepare(dump);
+}
+
+Executable::Executable(std::shared_ptr<const Executable> planned, Tier tier)
+    : options_(planned->options_),
+      name_(planned->name_),
+      planned_(std::move(planned)),
+      graph_(planned_->graph_),
+      plan_(planned_->plan_) {
+  const FloatMode mode(FloatMode::Subnormals::Keep);
+  options_.tier = tier;
+  Dump nowhere;
+  prepare(nowhere);
+}
+
+void Executable::prepare(Dump& dump) {
+  static std::atomic<int64_t> made{0};
+  serial_ = made++;
+  if (options_.device == DeviceKind::Cpu) {
+    dump.plan(plan_, options_.isa);
+    tasks_ = make_tasks(plan_, plan_.steps, options_);
   } else {
-    gpu_ = make_gpu_program(plan_, options, dump);
+    gpu_ = make_gpu_program(plan_, options_, dump);
   }
 
   bytes_ = ir::total_nodes(graph_) * 500;
@@ -70,13 +99,31 @@ Executable::Executable(ir::Program program, const Options& options) : options_(o
   }
   kernel::for_each_step(plan_.steps,
                         [&](const kernel::Step& step) { has_loops_ |= step.kind == kernel::Step::Kind::While; });
-  if (options.tier == Tier::Native) make_native();
+  if (options_.tier == Tier::Native) make_native();
 }
 
 Executable::~Executable() = default;
 
 void Executable::run(std::span<const Argument> arguments, std::span<Allocation> results, kernel::HostChannels* host,
                      Residence residence) const {
+  const Observers observers;
+  if (!observers && dump_folder_.empty()) [[likely]]
+    return dispatch(arguments, results, host, residence);
+  if (!dump_folder_.empty() && !has_dumped_.exchange(true)) dump_arguments(dump_folder_, *this, arguments);
+  const int64_t begin = now();
+  try {
+    dispatch(arguments, results, host, residence);
+  } catch (const Error&) {
+    // The call that fails is the one worth replaying, unless it may have overwritten its arguments.
+    if (!dump_folder_.empty() && std::ranges::none_of(arguments, [](const Argument& x) { return x.donor != nullptr; }))
+      dump_arguments(dump_folder_, *this, arguments);
+    throw;
+  }
+  if (observers) observers.program_ran(*this, {begin, now()});
+}
+
+void Executable::dispatch(std::span<const Argument> arguments, std::span<Allocation> results,
+                          kernel::HostChannels* host, Residence residence) const {
   try {
     gpu_ ? run_on_gpu(*gpu_, arguments, results, host, residence) : Frame(*this, arguments, host).run(results);
   } catch (const Error& error) {

@@ -19,12 +19,15 @@ enum class Residence : uint8_t { Host, Device };
 /// A step of a plan, with its code.
 struct Task;
 class GpuProgram;
+class Dump;
 
 /// A compiled program. Any number of threads may run it at once.
 class Executable {
  public:
   /// Optimises and schedules. In the native tier it also compiles.
   Executable(ir::Program program, const Options& options);
+  /// The plan of another, in another tier.
+  Executable(std::shared_ptr<const Executable> planned, Tier tier);
   ~Executable();
   Executable(const Executable&) = delete;
   Executable& operator=(const Executable&) = delete;
@@ -36,7 +39,12 @@ class Executable {
   /// Compiles whatever is still interpreted, on this thread. Calls in progress switch over as they go.
   void make_native() const;
 
-  const ir::Graph& graph() const { return graph_; }  ///< As optimised.
+  const std::string& name() const { return name_; }
+  /// No other in the process has had this number.
+  int64_t serial() const { return serial_; }
+  const Options& options() const { return options_; }
+  const std::vector<Task>& tasks() const { return tasks_; }  ///< Empty on a GPU.
+  const ir::Graph& graph() const { return graph_; }          ///< As optimised.
   const kernel::Plan& plan() const { return plan_; }
   /// Null on the CPU.
   const GpuProgram* gpu() const { return gpu_.get(); }
@@ -47,7 +55,15 @@ class Executable {
  private:
   friend class Frame;
 
+  void prepare(Dump& dump);
+  void dispatch(std::span<const Argument> arguments, std::span<Allocation> results, kernel::HostChannels* host,
+                Residence residence) const;
+
   Options options_;
+  std::string name_;
+  int64_t serial_ = 0;
+  std::string dump_folder_;
+  std::shared_ptr<const Executable> planned_;  ///< Whose graph the steps' origins point into, if not this one's.
   ir::Graph graph_;
   kernel::Plan plan_;
   std::vector<Task> tasks_;
@@ -56,6 +72,7 @@ class Executable {
   bool has_loops_ = false;
   int64_t bytes_ = 0;
   mutable std::atomic<bool> has_run_{false};
+  mutable std::atomic<bool> has_dumped_{false};
 };
 
 /// Constants are folded by the interpreter, so they get the bits that a run would give them.

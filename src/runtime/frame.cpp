@@ -77,6 +77,23 @@ void Frame::run(const std::vector<Task>& tasks) {
 }
 
 void Frame::run(const Task& task) {
+  if (!observers_) [[likely]]
+    return perform(task);
+  const int64_t begin = now();
+  perform(task);
+  report(task, begin, false);
+}
+
+void Frame::report(const Task& task, int64_t begin, bool one_tile) const {
+  const int64_t end = now();
+  const Code* code = task.loop ? static_cast<const Code*>(task.loop->code.get()) : task.code.get();
+  const std::string_view tier = code != nullptr      ? (code->entry() != nullptr ? "native" : "interpreter")
+                                : task.step->routine ? "library"
+                                                     : "runtime";
+  observers_.step_ran({executable_, *task.step, tier, {begin, end}, one_tile});
+}
+
+void Frame::perform(const Task& task) {
   const Step& step = *task.step;
   switch (step.kind) {
     case Step::Kind::Kernel: return run_leaf(task);
@@ -138,7 +155,10 @@ void Frame::run_tiles(const Task& group, int64_t begin, int64_t end) const {
                                 : address(access));
       }
       const int64_t scale = member.step->extent / step.extent;
+      const int64_t started = observers_ ? now() : 0;
       run_range(member, buffers.data(), first * scale, std::min(first + step.grain, end) * scale);
+      if (observers_) [[unlikely]]
+        report(member, started, true);
     }
   }
 }

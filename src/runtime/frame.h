@@ -2,6 +2,7 @@
 
 #include "runtime/executable.h"
 #include "runtime/interrupt.h"
+#include "runtime/observer.h"
 #include "runtime/task.h"
 
 namespace hotforge::runtime {
@@ -21,6 +22,8 @@ class Frame {
   }
   void run(const std::vector<Task>& tasks);
   void run(const Task& task);
+  void perform(const Task& task);
+  void report(const Task& task, int64_t begin, bool one_tile) const;
   void run_range(const Task& task, void* const* buffers, int64_t begin, int64_t end) const;
   void run_leaf(const Task& task);
   void run_group(const Task& group);
@@ -35,6 +38,7 @@ class Frame {
   kernel::CallContext context_;
   Urgency urgency_;
   InterruptWatch interrupts_;
+  Observers observers_;
   Allocation memory_;  ///< The table, and then the arena.
   void** table_;
   std::span<const Argument> arguments_;

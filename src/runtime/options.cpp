@@ -54,13 +54,15 @@ std::string cache_directory() {
 
 Options Options::from_environment() {
   const std::vector isas = {isa_name(Isa::Portable), isa_name(Isa::Avx2), isa_name(Isa::Avx512)};
-  return {.tier = choice("HOTFORGE_TIER", {"auto", "interpreter", "native"}, Tier::Auto),
+  return {.tier = choice("HOTFORGE_TIER", {kTierNames.begin(), kTierNames.end()}, Tier::Auto),
           .level = choice("HOTFORGE_OPT", {"0", "1", "2", "3"}, passes::Level::O3),
           .isa = std::min(best_isa(), choice("HOTFORGE_ISA", isas, Isa::Avx512)),
           .threads = thread_count(),
           .cache_dir = cache_directory(),
           .dump_dir = std::string(variable("HOTFORGE_DUMP_DIR")),
-          .device = choice("HOTFORGE_DEVICE", {kDeviceNames.begin(), kDeviceNames.end()}, DeviceKind::Cpu)};
+          .device = choice("HOTFORGE_DEVICE", {kDeviceNames.begin(), kDeviceNames.end()}, DeviceKind::Cpu),
+          .check_nans = choice("HOTFORGE_CHECK_NANS", {"0", "1"}, false),
+          .trace_file = std::string(variable("HOTFORGE_TRACE"))};
 }
 
 }  // namespace hotforge::runtime

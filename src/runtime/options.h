@@ -3,10 +3,12 @@
 #include <string>
 
 #include "passes/pass.h"
+#include "schedule/fusion_policy.h"
 
 namespace hotforge::runtime {
 
 enum class Tier : uint8_t { Auto, Interpreter, Native };
+constexpr std::array<std::string_view, 3> kTierNames = {"auto", "interpreter", "native"};
 
 struct Options {
   Tier tier = Tier::Auto;
@@ -16,6 +18,9 @@ struct Options {
   std::string cache_dir;  ///< Empty for no disk cache.
   std::string dump_dir;
   DeviceKind device = DeviceKind::Cpu;
+  schedule::FusionPolicy fusion;
+  bool check_nans = false;
+  std::string trace_file;
 
   /// Reads the HOTFORGE_ variables. Throws on a value that it does not understand.
   static Options from_environment();

@@ -1,6 +1,22 @@
 #include "runtime/program_cache.h"
 
+#include "support/fork_safe_mutex.h"
+
 namespace hotforge::runtime {
+namespace {
+
+std::atomic<int> bypasses{0};
+
+/// One for all caches, since it must outlive them.
+ForkSafeMutex& mutex() {
+  static auto* instance = new ForkSafeMutex;
+  return *instance;
+}
+
+}  // namespace
+
+ProgramCache::Bypass::Bypass() { ++bypasses; }
+ProgramCache::Bypass::~Bypass() { --bypasses; }
 
 ProgramCache& ProgramCache::instance() {
   static auto* cache = new ProgramCache;
@@ -8,14 +24,16 @@ ProgramCache& ProgramCache::instance() {
 }
 
 std::shared_ptr<const Executable> ProgramCache::compile(ir::Program program, Digest digest, const Options& options) {
+  // The key ignores source locations, which are the point of a NaN check.
+  if (options.check_nans || bypasses > 0) return std::make_shared<const Executable>(std::move(program), options);
   Hasher hasher;
   hasher.add_digest(digest);
-  hasher.add(options.tier, options.level, options.isa, options.threads, options.device);
+  hasher.add(options.tier, options.level, options.isa, options.threads, options.device, options.fusion.strategy);
   hasher.add_text(options.cache_dir);
   hasher.add_text(options.dump_dir);
   const Digest key = hasher.finish();
   {
-    const std::lock_guard lock(mutex_);
+    const std::lock_guard lock(mutex());
     const auto found = index_.find(key);
     ++(found != index_.end() ? stats_.hits : stats_.misses);
     if (found != index_.end()) {
@@ -26,7 +44,7 @@ std::shared_ptr<const Executable> ProgramCache::compile(ir::Program program, Dig
   auto executable = std::make_shared<const Executable>(std::move(program), options);
   // Declared before the lock: destroying an executable takes other locks.
   Entries evicted;
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(mutex());
   if (executable->bytes() > kCapacityBytes || index_.contains(key)) return executable;
   index_[key] = entries_.emplace(entries_.begin(), key, executable);
   stats_.bytes += executable->bytes();
@@ -39,14 +57,14 @@ std::shared_ptr<const Executable> ProgramCache::compile(ir::Program program, Dig
 }
 
 CacheStats ProgramCache::stats() {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(mutex());
   stats_.entries = length(entries_);
   return stats_;
 }
 
 void ProgramCache::clear() {
   Entries evicted;
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(mutex());
   evicted.swap(entries_);
   index_.clear();
   stats_ = {.capacity = kCapacity};

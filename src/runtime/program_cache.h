@@ -4,7 +4,6 @@
 #include <unordered_map>
 
 #include "runtime/executable.h"
-#include "support/fork_safe_mutex.h"
 
 namespace hotforge::runtime {
 
@@ -22,6 +21,15 @@ class ProgramCache {
   static constexpr int64_t kCapacity = 256;
   static constexpr int64_t kCapacityBytes = int64_t{256} << 20;
 
+  /// While one exists, programs are compiled afresh, and so have their own source locations.
+  struct Bypass {
+    Bypass();
+    ~Bypass();
+    Bypass(const Bypass&) = delete;
+    Bypass& operator=(const Bypass&) = delete;
+  };
+
+  /// The plugin's. The key cannot cover a fusion predicate, so its owner needs a cache of its own.
   static ProgramCache& instance();
 
   /// `digest` is that of the program.
@@ -32,9 +40,6 @@ class ProgramCache {
  private:
   using Entries = std::list<std::pair<Digest, std::shared_ptr<const Executable>>>;
 
-  ProgramCache() = default;
-
-  ForkSafeMutex mutex_;
   Entries entries_;  ///< The most recent first.
   std::unordered_map<Digest, Entries::iterator, DigestHash> index_;
   CacheStats stats_{.capacity = kCapacity};

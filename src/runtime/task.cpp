@@ -38,7 +38,8 @@ double inlined_saving(const Task& task) {
 
 void bind_loop(const kernel::Plan& plan, Task& task, const Options& options) {
   kernel::LoopBinding binding;
-  task.loop = std::make_unique<CompiledLoop>(LoopCode::get(kernel::extract_loop(plan, *task.step, binding), options));
+  task.loop = std::make_unique<CompiledLoop>(
+      LoopCode::get(*task.step, kernel::extract_loop(plan, *task.step, binding), options));
   task.loop->storages = std::move(binding.storages);
   std::unordered_map<const Step*, const Task*> tasks;
   for (const std::vector<Task>& block : task.blocks)
@@ -57,7 +58,7 @@ std::vector<Task> make_tasks(const kernel::Plan& plan, const kernel::Steps& step
     task.step = &step;
     task.inlined = in_compiled_loop && kernel::is_inlined(step);
     task.saving = step.kernel ? interpreter_time(*step.kernel) : 10;
-    if (step.kernel) task.code = KernelCode::get(step.kernel, options);
+    if (step.kernel) task.code = KernelCode::get(step, options);
     cut_into_pieces(task, options.threads);
     // An inlined loop has a function of its own too, since the outer one can take over only between its iterations.
     const bool compiled_loop =

@@ -59,13 +59,14 @@ std::vector<Value> running_order(const Graph& graph, const std::vector<Place>& p
 
 class Merger {
  public:
-  Merger(const Graph& graph, bool enabled)
+  Merger(const Graph& graph, bool enabled, const FusionPolicy&)
       : graph_(graph),
         enabled_(enabled),
         ready_(graph.size(), -1),
         last_reader_(graph.size(), -1),
         visited_(graph.size()) {
     fusion_.placement = place_nodes(graph, enabled);
+    fusion_.placement.stops.resize(graph.size());
     fusion_.stored = fusion_.placement.pinned;
   }
 
@@ -148,7 +149,8 @@ class Merger {
   bool is_forwarded(const Leaf& leaf) const {
     const Node& node = graph_[leaf.value];
     const bool own_loops = node.op == Op::Concatenate || node.op == Op::Fold || node.op == Op::Complex;
-    return leaf.same_index && place(leaf.value) == Place::Root && !own_loops;
+    return leaf.same_index && place(leaf.value) == Place::Root && !own_loops &&
+           fusion_.placement.stops[leaf.value] != kernel::Stop::Refused;
   }
 
   bool fits(int32_t unit, const Nest& wanted) const {
@@ -243,7 +245,9 @@ class Merger {
 
 }  // namespace
 
-Fusion fuse(const Graph& graph, bool enabled) { return Merger(graph, enabled).run(); }
+Fusion fuse(const Graph& graph, bool enabled, const FusionPolicy& policy) {
+  return Merger(graph, enabled, policy).run();
+}
 
 Value domain_value(const Graph& graph, const Placement& placement, const Task& task) {
   const Node& node = graph[task.root];

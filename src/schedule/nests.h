@@ -33,7 +33,7 @@ struct Fusion {
 };
 
 /// Orders the roots and opaque nodes of a graph, and merges roots with the same loops.
-Fusion fuse(const ir::Graph& graph, bool enabled);
+Fusion fuse(const ir::Graph& graph, bool enabled, const FusionPolicy& policy = {});
 
 /// The operand, or the root itself, whose shape is the domain of a task.
 ir::Value domain_value(const ir::Graph& graph, const Placement& placement, const Task& task);

@@ -3,6 +3,8 @@
 #include <vector>
 
 #include "ir/view.h"
+#include "kernel/plan.h"
+#include "schedule/fusion_policy.h"
 
 namespace hotforge::schedule {
 
@@ -20,6 +22,7 @@ struct Placement {
   std::vector<Place> places;
   /// Whether something other than a kernel reads the node, so that it has to exist in memory.
   std::vector<bool> pinned;
+  std::vector<kernel::Stop> stops;
 };
 
 /// Decides, in one pass from the results back, which nodes are fused into their users.

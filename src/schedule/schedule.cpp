@@ -64,7 +64,7 @@ class BlockScheduler {
   BlockScheduler(Context& context, const Graph& graph, const std::vector<Access>& parameters)
       : context_(context),
         graph_(graph),
-        fusion_(fuse(graph, context.target.fuse)),
+        fusion_(fuse(graph, context.target.fuse, context.target.fusion)),
         first_storage_(graph.size(), kernel::kNoStorage),
         parameters_(parameters) {
     find_parts_ = context.target.fuse && std::ranges::any_of(graph.nodes, [](const Node& node) {
@@ -87,6 +87,7 @@ class BlockScheduler {
         } else {
           add_routine(unit.opaque);
         }
+        note_roots(steps_.back().origin, unit);
       } catch (const Error& error) {
         throw error.at(node.location, ir::info(node.op).name);
       }
@@ -97,6 +98,12 @@ class BlockScheduler {
   }
 
  private:
+  void note_roots(kernel::Origin& origin, const Unit& unit) const {
+    origin.graph = &graph_;
+    for (const Task& task : unit.nest.tasks) origin.roots.emplace_back(task.root, fusion_.placement.stops[task.root]);
+    if (unit.opaque != ir::kNoValue) origin.roots.emplace_back(unit.opaque, fusion_.placement.stops[unit.opaque]);
+  }
+
   Access whole(StorageId id) const { return {id, 0, context_.storages[id].bytes}; }
 
   /// The memory of a value, or of one result of a node.
@@ -160,6 +167,7 @@ class BlockScheduler {
       access.writes = shared->buffers[i].writes;
       access.reads = !access.writes || in_place;
       access.parts = lowered.parts[i];
+      step.origin.buffers.push_back(lowered.sources[i].value);
     }
   }
 
@@ -167,8 +175,9 @@ class BlockScheduler {
     const Node& node = graph_[value];
     const BoundRoutine bound = bind_routine(graph_, node, context_.target);
     SmallVector<Access, 3> accesses;
+    ir::Values operands;
     for (int i = 0; i < length(node.operands); ++i)
-      accesses.push_back(reading(memory(operand_view(graph_, node, i).base)));
+      accesses.push_back(reading(memory(operands.emplace_back(operand_view(graph_, node, i).base))));
     if (!ir::has_trait(node.op, ir::kMultiple)) accesses.push_back(writing(memory(value)));
     for (int64_t i = 0; ir::has_trait(node.op, ir::kMultiple) && i < length(node.results()); ++i)
       accesses.push_back(writing(memory(value, i)));
@@ -181,6 +190,7 @@ class BlockScheduler {
     for (size_t i = 0; i < bound.parts.size(); ++i) accesses[i].parts = bound.parts[i];
     Step& step = add_step(Step::Kind::Routine);
     step.accesses = std::move(accesses);
+    step.origin.buffers = std::move(operands);
     step.routine = bound.routine;
     step.extent = bound.routine->extent;
     step.grain = bound.routine->grain;
@@ -322,7 +332,7 @@ kernel::Plan schedule(const Graph& graph, const std::vector<bool>& donated, cons
       storage.kind = Storage::Kind::Output;
   }
   plan.storages = storages.release();
-  if (target.fuse) form_groups(plan, target.threads);
+  if (target.fuse && target.fusion.strategy != FusionPolicy::Strategy::Conservative) form_groups(plan, target.threads);
   assign_offsets(plan);
   return plan;
 }

@@ -2,6 +2,7 @@
 
 #include "ir/graph.h"
 #include "kernel/plan.h"
+#include "schedule/fusion_policy.h"
 #include "support/cpu.h"
 
 namespace hotforge::schedule {
@@ -12,6 +13,7 @@ struct Target {
   int threads = 1;
   bool fuse = true;
   bool gpu = false;
+  FusionPolicy fusion;  ///< If `fuse` is set.
 };
 
 /// Turns an expanded graph into steps over planned memory. `donated` marks the parameters that may be overwritten.

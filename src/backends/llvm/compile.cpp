@@ -8,6 +8,8 @@
 #include <llvm/TargetParser/Host.h>
 #include <llvm/Transforms/Scalar.h>
 
+#include <unordered_set>
+
 #include "backends/llvm/emit.h"
 #include "backends/llvm/native.h"
 #include "support/fork_safe_mutex.h"
@@ -24,10 +26,42 @@ std::string baseline_cpu([[maybe_unused]] Isa isa) {
 #endif
 }
 
+llvm::Function& start_function(Function& function, llvm::Module& module, const std::string& name,
+                               llvm::FunctionType* type) {
+  llvm::Function* entry = llvm::Function::Create(type, llvm::Function::ExternalLinkage, name, module);
+  entry->setDoesNotThrow();
+  if (entry->getReturnType()->isIntegerTy(1)) entry->addRetAttr(llvm::Attribute::ZExt);
+  entry->addFnAttr("tune-cpu", llvm::sys::getHostCPUName());
+  entry->addFnAttr("prefer-vector-width", std::to_string(8 * vector_bytes(function.isa)));
+  entry->addFnAttr("denormal-fp-math", "preserve-sign,preserve-sign");
+  function.builder.SetInsertPoint(llvm::BasicBlock::Create(module.getContext(), "", entry));
+  return *entry;
+}
+
+void add_function(llvm::Module& module, const std::string& name, const kernel::Kernel& kernel, Isa isa) {
+  Function function(module.getContext(), isa);
+  llvm::IRBuilder<>& b = function.builder;
+  llvm::Function& entry =
+      start_function(function, module, name,
+                     llvm::FunctionType::get(b.getVoidTy(), {b.getPtrTy(), b.getInt64Ty(), b.getInt64Ty()}, false));
+  std::vector<Pointer> buffers;
+  for (size_t i = 0; i < kernel.buffers.size(); ++i)
+    buffers.push_back({b.CreateLoad(b.getPtrTy(), b.CreateConstGEP1_64(b.getPtrTy(), entry.getArg(0), i))});
+  emit_kernel(function, kernel, buffers, entry.getArg(1), entry.getArg(2));
+  b.CreateRetVoid();
+}
+
+void add_function(llvm::Module& module, const std::string& name, const kernel::NativeLoop& loop, Isa isa) {
+  Function function(module.getContext(), isa);
+  llvm::IRBuilder<>& b = function.builder;
+  llvm::Function& entry =
+      start_function(function, module, name, llvm::FunctionType::get(b.getInt1Ty(), {b.getPtrTy()}, false));
+  emit_loop(function, loop, entry.getArg(0));
+}
+
 class Compiler {
  public:
-  std::string compile(Isa isa, Format format, llvm::function_ref<llvm::FunctionType*(llvm::IRBuilder<>&)> signature,
-                      llvm::function_ref<void(Function&, llvm::Function&)> body) {
+  std::string compile(Isa isa, Format format, llvm::function_ref<void(llvm::Module&)> fill) {
     const std::lock_guard lock(mutex_);
     const FloatMode mode(FloatMode::Subnormals::Keep);
     llvm::TargetMachine& machine = machine_for(isa);
@@ -35,20 +69,11 @@ class Compiler {
     llvm::Module module("hotforge", context);
     module.setTargetTriple(machine.getTargetTriple());
     module.setDataLayout(machine.createDataLayout());
-    Function function(context, isa);
-    llvm::Function* entry =
-        llvm::Function::Create(signature(function.builder), llvm::Function::ExternalLinkage, kEntrySymbol, module);
-    entry->setDoesNotThrow();
-    if (entry->getReturnType()->isIntegerTy(1)) entry->addRetAttr(llvm::Attribute::ZExt);
-    entry->addFnAttr("tune-cpu", llvm::sys::getHostCPUName());
-    entry->addFnAttr("prefer-vector-width", std::to_string(8 * vector_bytes(isa)));
-    entry->addFnAttr("denormal-fp-math", "preserve-sign,preserve-sign");
-    function.builder.SetInsertPoint(llvm::BasicBlock::Create(context, "", entry));
-    body(function, *entry);
+    fill(module);
 
     llvm::SmallString<0> output;
     llvm::raw_svector_ostream stream(output);
-    if (llvm::verifyFunction(*entry, &stream)) bug("invalid LLVM IR: {}", output.c_str());
+    if (llvm::verifyModule(module, &stream)) bug("invalid LLVM IR: {}", output.c_str());
     // The code is emitted vectorised and simplified, so a few clean-up passes do.
     llvm::legacy::PassManager passes;
     passes.add(llvm::createTargetTransformInfoWrapperPass(machine.getTargetIRAnalysis()));
@@ -94,25 +119,25 @@ Compiler& compiler() {
 }  // namespace
 
 std::string compile(const kernel::Kernel& kernel, Isa isa, Format format) {
-  const auto signature = [](llvm::IRBuilder<>& b) {
-    return llvm::FunctionType::get(b.getVoidTy(), {b.getPtrTy(), b.getInt64Ty(), b.getInt64Ty()}, false);
-  };
-  return compiler().compile(isa, format, signature, [&](Function& function, llvm::Function& entry) {
-    llvm::IRBuilder<>& b = function.builder;
-    std::vector<Pointer> buffers;
-    for (size_t i = 0; i < kernel.buffers.size(); ++i)
-      buffers.push_back({b.CreateLoad(b.getPtrTy(), b.CreateConstGEP1_64(b.getPtrTy(), entry.getArg(0), i))});
-    emit_kernel(function, kernel, buffers, entry.getArg(1), entry.getArg(2));
-    b.CreateRetVoid();
-  });
+  return compiler().compile(isa, format,
+                            [&](llvm::Module& module) { add_function(module, kEntrySymbol, kernel, isa); });
 }
 
 std::string compile(const kernel::NativeLoop& loop, Isa isa, Format format) {
-  const auto signature = [](llvm::IRBuilder<>& b) {
-    return llvm::FunctionType::get(b.getInt1Ty(), {b.getPtrTy()}, false);
-  };
-  return compiler().compile(isa, format, signature, [&](Function& function, llvm::Function& entry) {
-    emit_loop(function, loop, entry.getArg(0));
+  return compiler().compile(isa, format, [&](llvm::Module& module) { add_function(module, kEntrySymbol, loop, isa); });
+}
+
+std::string listing(const kernel::Plan& plan, Isa isa, Format format) {
+  return compiler().compile(isa, format, [&](llvm::Module& module) {
+    std::unordered_set<Digest, DigestHash> listed;
+    const auto add = [&](ir::Op op, const auto& code) {
+      if (listed.insert(code.digest).second) add_function(module, kernel::code_name(op, code.digest), code, isa);
+    };
+    kernel::for_each_step(plan.steps, [&](const kernel::Step& step) {
+      if (step.kernel) add(step.op, *step.kernel);
+      if (kernel::LoopBinding binding; step.kind == kernel::Step::Kind::While && kernel::can_compile_loop(step))
+        add(step.op, kernel::extract_loop(plan, step, binding));
+    });
   });
 }
 

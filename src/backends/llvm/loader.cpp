@@ -49,7 +49,10 @@ class SingleSegment : public orc::LinkGraphLinkingLayer::Plugin {
  public:
   void modifyPassConfig(orc::MaterializationResponsibility&, llvm::jitlink::LinkGraph&,
                         llvm::jitlink::PassConfiguration& passes) override {
-    passes.PostPrunePasses.emplace_back([](llvm::jitlink::LinkGraph& graph) {
+    passes.PostPrunePasses.emplace_back([this](llvm::jitlink::LinkGraph& graph) {
+      for (const auto* symbol : graph.defined_symbols()) {
+        if (symbol->isCallable()) entry_bytes = static_cast<int64_t>(symbol->getSize());
+      }
       for (auto& section : graph.sections())
         section.setMemProt(llvm::BitmaskEnumDetail::operator|(orc::MemProt::Read, orc::MemProt::Exec));
       return llvm::Error::success();
@@ -58,11 +61,13 @@ class SingleSegment : public orc::LinkGraphLinkingLayer::Plugin {
   llvm::Error notifyFailed(orc::MaterializationResponsibility&) override { return llvm::Error::success(); }
   llvm::Error notifyRemovingResources(orc::JITDylib&, orc::ResourceKey) override { return llvm::Error::success(); }
   void notifyTransferringResources(orc::JITDylib&, orc::ResourceKey, orc::ResourceKey) override {}
+
+  int64_t entry_bytes = 0;  ///< Of the object linked last.
 };
 
 struct Linker {
   Linker() {
-    layer.addPlugin(std::make_shared<SingleSegment>());
+    layer.addPlugin(plugin);
     orc::SymbolMap symbols;
     const auto add = [&](const char* name, auto* function) {
       symbols[session.intern(name)] = {orc::ExecutorAddr::fromPtr(function), llvm::JITSymbolFlags::Exported};
@@ -87,6 +92,7 @@ struct Linker {
   orc::ObjectLinkingLayer layer{
       session, checked(orc::MapperJITLinkMemoryManager::CreateWithMapper<orc::InProcessMemoryMapper>(kSlabBytes))};
   orc::JITDylib& helpers = session.createBareJITDylib("helpers");
+  std::shared_ptr<SingleSegment> plugin = std::make_shared<SingleSegment>();
   uint64_t loaded = 0;
   ForkSafeMutex mutex;
 };
@@ -111,6 +117,7 @@ LoadedCode::LoadedCode(const std::string& object) {
     throw;
   }
   library_ = &library;
+  entry_bytes_ = shared.plugin->entry_bytes;
 }
 
 LoadedCode::~LoadedCode() {

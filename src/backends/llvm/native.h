@@ -17,6 +17,9 @@ enum class Format : uint8_t { Object, Assembly, LlvmIr };
 std::string compile(const kernel::Kernel& kernel, Isa isa, Format format = Format::Object);
 std::string compile(const kernel::NativeLoop& loop, Isa isa, Format format = Format::Object);
 
+/// One module with a function for each kernel and loop of a plan.
+std::string listing(const kernel::Plan& plan, Isa isa, Format format);
+
 /// The processor that `compile` tunes for.
 std::string host_description();
 
@@ -29,10 +32,12 @@ class LoadedCode {
   LoadedCode& operator=(const LoadedCode&) = delete;
 
   void* entry() const { return entry_; }
+  int64_t entry_bytes() const { return entry_bytes_; }
 
  private:
   void* library_ = nullptr;
   void* entry_ = nullptr;
+  int64_t entry_bytes_ = 0;
 };
 
 // The symbols that generated code defines and uses.

@@ -1,0 +1,170 @@
+#include "passes/portable.h"
+
+#include "ir/print.h"
+#include "passes/expand.h"
+
+namespace hotforge::passes {
+namespace {
+
+Value identity(Builder& b, Op combiner, DType dtype) {
+  return ir::is_complex(dtype) ? b.splat({dtype, {}}, combiner == Op::Mul ? 1 : 0)
+                               : b.splat_bits({dtype, {}}, ir::identity_bits(combiner, dtype));
+}
+
+Value reduce(Builder& b, Op reduction, Op combiner, Value x, std::vector<Dims> lists) {
+  const Type scalar{b.dtype(x), {}};
+  const ir::Region region =
+      b.region({scalar, scalar}, [&](Builder& inner, const Values& pair) { return Values{inner.add(combiner, pair)}; });
+  const Value initial = identity(b, combiner, scalar.dtype);
+  return b.result(b.add(reduction, {x, initial}, ir::Attributes{std::move(lists), {region}}, {}), 0);
+}
+
+Value fold(Builder& b, const Node& node) {
+  const auto combiner = static_cast<Op>(node.number(ir::fold::kCombiner));
+  Value x = node.operands[0];
+  Dims axes = node.list();
+  if (const int64_t chunk = node.number(ir::fold::kChunk); chunk > 0) {
+    Dims dims = b.dims(x);
+    Dims after(dims.size(), 0);
+    const int64_t size = dims[axes[0]];
+    after[axes[0]] = round_up(size, chunk) - size;
+    dims[axes[0]] = chunk;
+    dims.insert(dims.begin() + axes[0], ceil_div(size, chunk));
+    x = b.reshape(b.pad(x, identity(b, combiner, node.type.dtype), Dims(after.size(), 0), after), dims);
+    for (int64_t& axis : axes) ++axis;
+  }
+  return reduce(b, Op::Reduce, combiner, x, {axes});
+}
+
+Value scan(Builder& b, const Node& node) {
+  const int64_t axis = node.number(ir::scan::kAxis);
+  const Dims ones(node.type.rank(), 1);
+  Dims window = ones;
+  Dims padding(2 * ones.size(), 0);
+  window[axis] = node.type.dims[axis];
+  padding[2 * axis + node.number(ir::scan::kReverse)] = window[axis] - 1;
+  return reduce(b, Op::ReduceWindow, static_cast<Op>(node.number(ir::scan::kCombiner)), node.operands[0],
+                {window, ones, ones, ones, padding});
+}
+
+/// One gather for each axis, of the positions that its windows cover.
+Value windows(Builder& b, const Node& node) {
+  Value x = node.operands[0];
+  const int64_t rank = b.rank(x);
+  Dims order(2 * rank);
+  for (int64_t axis = rank - 1; axis >= 0; --axis) {
+    const Type grid{DType::I64, {node.type.dims[axis], node.type.dims[rank + axis]}};
+    const Expr starts = Expr{&b, b.iota(grid, 0)} * node.list(ir::window::kStrides)[axis];
+    const Value positions = starts + Expr{&b, b.iota(grid, 1)} * node.list(ir::window::kDilations)[axis];
+    Dims sizes = b.dims(x);
+    sizes[axis] = 1;
+    x = b.add(Op::Gather, {x, positions},
+              {other_axes(b.rank(x) + 1, {axis, axis + 1}), {axis}, {}, {}, {axis}, {2}, sizes});
+    order[axis] = 2 * axis;
+    order[rank + axis] = 2 * axis + 1;
+  }
+  return b.transpose(x, order);
+}
+
+Value arg_sort(Builder& b, const Node& node) {
+  const Type keys = b.type(node.operands[0]);
+  const Type key{keys.dtype, {}};
+  const Type position{DType::I32, {}};
+  const int64_t axis = keys.rank() - 1;
+  const ir::Region less = b.region({key, key, position, position}, [](Builder& inner, const Values& all) {
+    return Values{inner.add(Op::Lt, {all[0], all[1]})};
+  });
+  const Value sorted =
+      b.add(Op::Sort, {node.operands[0], b.iota(keys.with(DType::I32), axis)}, ir::Attributes{{{axis}}, {less}}, {});
+  return b.slice_axis(b.result(sorted, 1), axis, 0, node.number());
+}
+
+/// Leaves the shapes that bitcast_convert allows, as which it prints.
+Value reinterpret(Builder& b, const Node& node) {
+  const Value x = node.operands[0];
+  const DType from = b.dtype(x);
+  const DType to = node.type.dtype;
+  if (from == to) return b.reshape(x, node.type.dims);
+  if (ir::is_complex(from)) {
+    const Value flat = b.reshape(x, {b.type(x).elements(), 1});
+    return b.reinterpret(b.concatenate({b.add(Op::Real, {flat}), b.add(Op::Imag, {flat})}, 1), node.type);
+  }
+  if (ir::is_complex(to)) {
+    const Value parts = b.reinterpret(x, {ir::real_type(to), {node.type.elements(), 2}});
+    return b.reshape(b.add(Op::Complex, {b.slice_axis(parts, 1, 0, 1), b.slice_axis(parts, 1, 1, 2)}), node.type.dims);
+  }
+  if (from == DType::Bool) return b.reinterpret(b.convert(x, DType::U8), node.type);
+  if (to == DType::Bool) return b.convert(b.reinterpret(x, node.type.with(DType::U8)), to);
+  if (std::min(ir::info(from).bits, ir::info(to).bits) < 8) unsupported("there is no standard op for it");
+  const int64_t wide = std::max(ir::byte_size(from), ir::byte_size(to));
+  const auto split = [&](DType dtype) {
+    const int64_t count = node.type.bytes() / wide;
+    return ir::byte_size(dtype) == wide ? Dims{count} : Dims{count, wide / ir::byte_size(dtype)};
+  };
+  if (b.dims(x) == split(from) && node.type.dims == split(to)) return kNoValue;
+  return b.reshape(b.reinterpret(b.reshape(x, split(from)), {to, split(to)}), node.type.dims);
+}
+
+Value pack(Builder& b, const Node& node) {
+  const Value x = node.operands[0];
+  const Dims used = join(node.list(ir::pack::kBatch), node.list(ir::pack::kContract));
+  const Dims rest = other_axes(b.rank(x), used);
+  const int64_t batch = length(node.list(ir::pack::kBatch));
+  const Dims& dims = node.type.dims;
+  const int64_t columns = product(pick(b.dims(x), rest));
+  const int64_t matrices = product(sublist(dims, 0, batch));
+  const Value matrix = b.reshape(b.transpose(x, join(used, rest)), {matrices, dims[batch + 1], columns});
+  const Value padded =
+      b.pad(matrix, b.splat({node.type.dtype, {}}, 0), {0, 0, 0}, {0, 0, dims[batch] * dims.back() - columns});
+  return b.reshape(b.move_axis(b.reshape(padded, {matrices, dims[batch + 1], dims[batch], dims.back()}), 2, 1), dims);
+}
+
+Value packed_dot(Builder& b, const Node& node) {
+  const Value lhs = node.operands[0];
+  const Dims& batch = node.list(ir::pack::kBatch);
+  const Dims& contracted = node.list(ir::pack::kContract);
+  const int64_t first = length(batch);
+  const Dims packed = b.dims(node.operands[1]);
+  const Dims leading = join(sublist(packed, 0, first), pick(b.dims(lhs), contracted));
+  const int64_t columns = product(sublist(node.type.dims, b.rank(lhs) - length(contracted), node.type.rank()));
+  const Value wide =
+      b.reshape(b.move_axis(node.operands[1], first, first + 1), join(leading, {packed[first] * packed.back()}));
+  const Value rhs = b.slice_axis(wide, length(leading), 0, columns);
+  return b.reshape(
+      b.add(Op::Dot, {lhs, rhs}, {batch, sequence(0, first), contracted, sequence(first, length(leading))}, node.type),
+      node.type.dims);
+}
+
+Value standard_form(Builder& b, const Node& node) {
+  if (!ir::has_trait(node.op, ir::kOwn) || ir::is_chlo(node.op)) return kNoValue;
+  if (!ir::has_trait(node.op, ir::kMultiple) && node.type.elements() == 0) return b.constant(node.type, nullptr);
+  const auto operand = [&](int index) { return Expr{&b, node.operands[index]}; };
+  switch (node.op) {
+    case Op::Fma: return operand(0) * operand(1) + operand(2);
+    case Op::Rotl: {
+      const int bits = ir::info(node.type.dtype).bits;
+      const Expr count = operand(1) & (bits - 1);
+      const Expr high = operand(0) << count;
+      return high | (operand(0) >> (bits - count));
+    }
+    case Op::OrderKey:
+    case Op::Threefry: return expand_composite(b, node);
+    case Op::Fold: return fold(b, node);
+    case Op::Scan: return scan(b, node);
+    case Op::Windows: return windows(b, node);
+    case Op::ArgSort: return arg_sort(b, node);
+    case Op::Reinterpret: return reinterpret(b, node);
+    case Op::Pack: return pack(b, node);
+    case Op::PackedDot: return packed_dot(b, node);
+    default: unsupported("there is no standard op for it");
+  }
+}
+
+}  // namespace
+
+void make_portable(Graph& graph) {
+  const auto is_own = [](const Node& node) { return ir::has_trait(node.op, ir::kOwn) && !ir::is_chlo(node.op); };
+  if (ir::any_node(graph, is_own)) rewrite(graph, standard_form);
+}
+
+}  // namespace hotforge::passes

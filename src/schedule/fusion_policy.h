@@ -1,0 +1,21 @@
+#pragma once
+
+#include <functional>
+
+#include "ir/graph.h"
+
+namespace hotforge::schedule {
+
+struct FusionPolicy {
+  enum class Strategy : uint8_t {
+    None,
+    Conservative,  ///< Computes nothing twice, and forms no groups.
+    Default,
+    Aggressive,  ///< Recomputes more.
+  };
+  Strategy strategy = Strategy::Default;
+  /// Marks the nodes of a graph or region that may share a kernel with none of their users.
+  std::function<std::vector<bool>(const ir::Graph&)> refused;
+};
+
+}  // namespace hotforge::schedule
