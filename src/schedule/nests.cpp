@@ -59,14 +59,13 @@ std::vector<Value> running_order(const Graph& graph, const std::vector<Place>& p
 
 class Merger {
  public:
-  Merger(const Graph& graph, bool enabled, const FusionPolicy&)
+  Merger(const Graph& graph, bool enabled, const FusionPolicy& policy)
       : graph_(graph),
         enabled_(enabled),
         ready_(graph.size(), -1),
         last_reader_(graph.size(), -1),
         visited_(graph.size()) {
-    fusion_.placement = place_nodes(graph, enabled);
-    fusion_.placement.stops.resize(graph.size());
+    fusion_.placement = place_nodes(graph, enabled, policy);
     fusion_.stored = fusion_.placement.pinned;
   }
 

@@ -7,6 +7,7 @@ using ir::Graph;
 using ir::Node;
 using ir::Op;
 using ir::Value;
+using kernel::Stop;
 
 /// Lowering recurses through inlined nodes.
 constexpr int kMaxInlineDepth = 48;
@@ -15,47 +16,28 @@ constexpr int64_t kLongestUnrolledFold = 6;
 constexpr int kCheapCost = 4;
 constexpr int64_t kLargeTranspose = 2048;
 
-bool is_opaque(Op op) {
-  switch (op) {
-    case Op::Parameter:
-    case Op::Result:
-    case Op::Scan:
-    case Op::ArgSort:
-    case Op::Dot:
-    case Op::Pack:
-    case Op::PackedDot:
-    case Op::Fft:
-    case Op::Cholesky:
-    case Op::TriangularSolve:
-    case Op::Lu:
-    case Op::DeviceId:
-    case Op::AllReduce:
-    case Op::AllGather:
-    case Op::AllToAll:
-    case Op::Permute:
-    case Op::While:
-    case Op::Case:
-    case Op::CustomCall: return true;
-    default: return false;
-  }
-}
-
 class Placer {
  public:
-  Placer(const Graph& graph, bool fuse) : graph_(graph), fuse_(fuse), facts_(graph.size()) {
+  Placer(const Graph& graph, bool fuse, const FusionPolicy& policy)
+      : graph_(graph), fuse_(fuse), policy_(policy), facts_(graph.size()) {
     result_.places.resize(graph.size(), Place::Dead);
     result_.pinned.resize(graph.size());
+    result_.stops.resize(graph.size());
   }
 
   Placement run() {
     for (Value value = 0; value < graph_.size(); ++value) look_back(value);
-    for (const Value result : graph_.results) result_.pinned[result] = true;
+    const std::vector<bool> refused = fuse_ && policy_.refused ? policy_.refused(graph_) : std::vector<bool>();
+    for (const Value result : graph_.results) pin(result, Stop::Result);
     for (Value value = graph_.size() - 1; value >= 0; --value) {
       const Node& node = graph_[value];
       Facts& facts = facts_[value];
       if (!result_.pinned[value] && facts.readers.empty() && !ir::has_effects(node) && node.op != Op::Parameter)
         continue;
-      result_.places[value] = choose(value);
+      if (!refused.empty() && refused[value]) pin(value, Stop::Refused);
+      const auto [place, stop] = choose(value);
+      result_.places[value] = place;
+      if (result_.stops[value] != Stop::Refused) result_.stops[value] = stop;
       pass_on(value);
       facts.readers = {};
     }
@@ -79,6 +61,11 @@ class Placer {
     int cost = 0;
     int loads = 1;
   };
+
+  void pin(Value value, Stop stop) {
+    if (!result_.pinned[value] || stop == Stop::Refused) result_.stops[value] = stop;
+    result_.pinned[value] = true;
+  }
 
   bool updates_in_place(const Node& node) const {
     if (node.op != Op::DynamicUpdate) return node.op == Op::Scatter;
@@ -151,30 +138,40 @@ class Placer {
            });
   }
 
-  bool is_worth_inlining(const Node& node, const Facts& facts) const {
-    if (ir::is_reindexing(node.op) || node.op == Op::Iota) return true;
-    if (!fuse_ || facts.too_many_readers) return false;
-    if (node.op == Op::Concatenate && !has_light_pieces(node)) return false;
-    if (node.op == Op::Fold && !is_unrolled_fold(node)) return false;
+  Stop obstacle_to_inlining(const Node& node, const Facts& facts) const {
+    if (ir::is_reindexing(node.op) || node.op == Op::Iota) return Stop::None;
+    if (!fuse_) return Stop::Disabled;
+    if (node.op == Op::Fold && !is_unrolled_fold(node)) return Stop::Reduction;
+    if (facts.too_many_readers) return Stop::Reused;
+    if (node.op == Op::Concatenate && !has_light_pieces(node)) return Stop::Concatenation;
     double evaluations = 0;
     for (const Reader& reader : facts.readers) evaluations += reader.evaluations;
     const double repeats = evaluations / static_cast<double>(node.type.elements());
     const bool cheap = facts.cost <= kCheapCost && facts.loads <= 1;
     // A slice at a computed position costs what a load does.
-    if (node.op == Op::DynamicSlice && facts_[node.operands[0]].cost == 0) return true;
-    return repeats <= (cheap ? 4 : 1.5);
+    if (node.op == Op::DynamicSlice && facts_[node.operands[0]].cost == 0) return Stop::None;
+    double limit = cheap ? 4 : 1.5;
+    if (policy_.strategy == FusionPolicy::Strategy::Conservative) limit = 1;
+    if (policy_.strategy == FusionPolicy::Strategy::Aggressive) limit = cheap ? 16 : 4;
+    return repeats <= limit ? Stop::None : Stop::Reused;
   }
 
-  Place choose(Value value) const {
+  std::pair<Place, Stop> choose(Value value) const {
     const Node& node = graph_[value];
     const Facts& facts = facts_[value];
     const bool pinned = result_.pinned[value];
-    if (is_opaque(node.op) || node.op == Op::Constant || is_large_transpose(value)) return Place::Opaque;
-    if (node.op == Op::Reinterpret) return Place::Alias;
-    if (updates_in_place(node)) return Place::InPlace;
-    if (node.op == Op::Reduce || node.op == Op::Complex || reads_overwritten(node)) return Place::Root;
-    if (pinned || facts.depth >= kMaxInlineDepth) return can_alias(value) ? Place::Alias : Place::Root;
-    return is_worth_inlining(node, facts) ? Place::Inline : Place::Root;
+    if (node.op == Op::While || node.op == Op::Case) return {Place::Opaque, Stop::None};
+    if (is_opaque(node.op) || node.op == Op::Constant || is_large_transpose(value))
+      return {Place::Opaque, Stop::Routine};
+    if (node.op == Op::Reinterpret) return {Place::Alias, Stop::ReadFromMemory};
+    if (updates_in_place(node)) return {Place::InPlace, Stop::InPlace};
+    if (node.op == Op::Reduce) return {Place::Root, Stop::Reduction};
+    if (node.op == Op::Complex) return {Place::Root, Stop::Complex};
+    if (reads_overwritten(node)) return {Place::Root, Stop::Overwritten};
+    if (pinned || facts.depth >= kMaxInlineDepth)
+      return {can_alias(value) ? Place::Alias : Place::Root, pinned ? result_.stops[value] : Stop::TooDeep};
+    const Stop stop = obstacle_to_inlining(node, facts);
+    return {stop == Stop::None ? Place::Inline : Place::Root, stop};
   }
 
   void add_reader(Value value, const Reader& reader, int depth) {
@@ -205,16 +202,16 @@ class Placer {
     const Facts& facts = facts_[value];
     const Place place = result_.places[value];
     if (place == Place::Alias) {
-      result_.pinned[alias_view(graph_, value).base] = true;
+      pin(alias_view(graph_, value).base, result_.stops[value]);
       return;
     }
     for (int i = 0; i < length(node.operands); ++i) {
       const Value operand = node.operands[i];
       const bool is_target = place == Place::InPlace && i < (node.op == Op::Scatter ? length(node.results()) : 1);
       if (place == Place::Opaque) {
-        result_.pinned[node.op == Op::Result ? operand : operand_view(graph_, node, i).base] = true;
+        pin(node.op == Op::Result ? operand : operand_view(graph_, node, i).base, Stop::ReadFromMemory);
       } else if (is_target || ir::is_complex(graph_.type(operand).dtype)) {
-        result_.pinned[operand] = true;
+        pin(operand, is_target ? Stop::Target : Stop::Complex);
       } else {
         pass_readers(value, i,
                      place == Place::Inline
@@ -250,13 +247,41 @@ class Placer {
 
   const Graph& graph_;
   bool fuse_;
+  const FusionPolicy& policy_;
   std::vector<Facts> facts_;
   Placement result_;
 };
 
 }  // namespace
 
-Placement place_nodes(const Graph& graph, bool fuse) { return Placer(graph, fuse).run(); }
+bool is_opaque(Op op) {
+  switch (op) {
+    case Op::Parameter:
+    case Op::Result:
+    case Op::Scan:
+    case Op::ArgSort:
+    case Op::Dot:
+    case Op::Pack:
+    case Op::PackedDot:
+    case Op::Fft:
+    case Op::Cholesky:
+    case Op::TriangularSolve:
+    case Op::Lu:
+    case Op::DeviceId:
+    case Op::AllReduce:
+    case Op::AllGather:
+    case Op::AllToAll:
+    case Op::Permute:
+    case Op::While:
+    case Op::Case:
+    case Op::CustomCall: return true;
+    default: return false;
+  }
+}
+
+Placement place_nodes(const Graph& graph, bool fuse, const FusionPolicy& policy) {
+  return Placer(graph, fuse, policy).run();
+}
 
 ir::View operand_view(const Graph& graph, const Node& node, int operand) {
   const Value value = node.operands[operand];
