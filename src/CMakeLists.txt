@@ -1,6 +1,6 @@
 # One library for each folder. Each sees only the headers of those it names, which enforces the order of the layers.
 function(hotforge_layer name folder)
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp ${folder}/ops/*.cpp)
   add_library(hotforge_${name} STATIC ${sources})
   set(view ${CMAKE_CURRENT_BINARY_DIR}/include/${name})
   cmake_path(GET folder PARENT_PATH parent)
@@ -23,6 +23,7 @@ hotforge_layer(interpreter backends/interpreter kernel)
 hotforge_layer(llvm backends/llvm kernel)
 hotforge_layer(runtime runtime partition schedule interpreter llvm)
 hotforge_layer(devices devices runtime)
+hotforge_layer(onnx onnx runtime)
 hotforge_layer(pjrt pjrt devices)
 
 target_link_libraries(hotforge_support PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
@@ -38,8 +39,8 @@ target_compile_definitions(hotforge_pjrt PRIVATE HOTFORGE_VERSION="${PROJECT_VER
 target_link_options(hotforge_runtime INTERFACE
                     LINKER:--wrap=__cxa_atexit,--undefined=__wrap___cxa_atexit,--build-id,--gc-sections)
 
-add_library(hotforge_plugin MODULE pjrt/entry/exports.cpp)
-target_link_libraries(hotforge_plugin PRIVATE hotforge_pjrt)
+add_library(hotforge_plugin MODULE pjrt/entry/exports.cpp pjrt/entry/onnx_exports.cpp)
+target_link_libraries(hotforge_plugin PRIVATE hotforge_onnx hotforge_pjrt)
 target_link_options(hotforge_plugin PRIVATE
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/pjrt/entry/exports.map
                     LINKER:--exclude-libs,ALL,-z,defs,-z,nodelete)

@@ -50,17 +50,6 @@ Value delay_past_elementwise(Builder& b, const Node& node) {
   return b.transpose(b.add_like(node, operands, node.type), *order);
 }
 
-/// For an op whose attributes have one entry for each axis.
-Value delay_past(Builder& b, const Node& node, const Dims& order) {
-  std::vector<Dims> lists = node.attributes->lists;
-  for (Dims& list : lists) list = pick(list, inverse_permutation(order));
-  Values operands = node.operands;
-  operands[0] = b[operands[0]].operands[0];
-  Dims result_order = order;
-  for (size_t i = 0; node.op == Op::Windows && i < order.size(); ++i) result_order.push_back(length(order) + order[i]);
-  return b.transpose(b.add(node.op, operands, lists), result_order);
-}
-
 Value improve(Builder& b, const Node& node) {
   if (node.operands.empty() || ir::is_complex(node.type.dtype)) return kNoValue;
   const Node& inner = b[node.operands[0]];
@@ -69,13 +58,22 @@ Value improve(Builder& b, const Node& node) {
   if (node.op == Op::Transpose && inner.op == Op::Dot) return swap_operands(b, node, inner);
   if (ir::has_trait(node.op, ir::kElementwise)) return delay_past_elementwise(b, node);
   if (node.op == Op::Fold) return simplify_movement(b, node);
-  const Dims* order = node.op == Op::Pad || node.op == Op::Slice || node.op == Op::Windows
-                          ? delayed_order(b, node.operands[0])
-                          : nullptr;
-  return order != nullptr ? delay_past(b, node, *order) : kNoValue;
+  const bool per_axis = node.op == Op::Pad || node.op == Op::Slice || node.op == Op::Windows;
+  return per_axis && delayed_order(b, node.operands[0]) != nullptr ? delay_transpose(b, node) : kNoValue;
 }
 
 }  // namespace
+
+Value delay_transpose(Builder& b, const Node& node) {
+  const Dims& order = b[node.operands[0]].list();
+  std::vector<Dims> lists = node.attributes->lists;
+  for (Dims& list : lists) list = pick(list, inverse_permutation(order));
+  Values operands = node.operands;
+  operands[0] = b[operands[0]].operands[0];
+  Dims result_order = order;
+  for (size_t i = 0; node.op == Op::Windows && i < order.size(); ++i) result_order.push_back(length(order) + order[i]);
+  return b.transpose(b.add(node.op, operands, lists), result_order);
+}
 
 PassStats improve_layout(Graph& graph) { return rewrite(graph, improve); }
 

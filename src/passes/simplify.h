@@ -12,4 +12,7 @@ Value simplify_indexing(Builder& b, const Node& node);
 /// Whether two shapes differ only in axes of size 1.
 bool same_but_for_ones(const Dims& a, const Dims& b);
 
+/// Moves the transpose that a pad, a slice or a windows op reads to after it.
+Value delay_transpose(Builder& b, const Node& node);
+
 }  // namespace hotforge::passes

@@ -1,0 +1,158 @@
+#include <map>
+#include <queue>
+#include <unordered_map>
+
+#include "onnx/model.h"
+#include "onnx/operators.h"
+
+namespace hotforge::onnx {
+namespace {
+
+constexpr int kMaxNesting = 128;
+
+using Names = std::set<std::string>;
+
+class Linker {
+ public:
+  explicit Linker(Model& model) : model_(model) {
+    for (Function& function : model.functions)
+      functions_[{function.domain, function.name, function.overload}] = &function;
+  }
+
+  /// For a graph that has no outer one.
+  void link_closed(Graph& graph, int64_t opset) {
+    const Names free = link_graph(graph, opset);
+    if (!free.empty() && undefined_.empty()) undefined_ = *free.begin();
+  }
+
+  const std::string& undefined() const { return undefined_; }
+
+ private:
+  void link_function(Function& function) {
+    const auto [state, first] = finished_.try_emplace(&function, false);
+    require(first || state->second, "the function {} calls itself", function.name);
+    if (!first) return;
+    link_closed(function.body, function.opset > 0 ? function.opset : model_.opset);
+    finished_[&function] = true;
+  }
+
+  void check_attributes(const Node& node) {
+    for (const Attribute& attribute : node.attributes) {
+      if (!node.built_in->takes(attribute.name)) {
+        model_.unsupported.insert(fmt::format("the attribute {} of {}", attribute.name, node.op));
+      } else if (attribute.name == "to" && attribute.reference.empty() && attribute.integers.size() == 1 &&
+                 !dtype_numbered(attribute.integers[0])) {
+        model_.unsupported.insert(fmt::format("{} to {}", node.op, describe_type(attribute.integers[0])));
+      }
+    }
+  }
+
+  void link_node(Node& node, int64_t opset) {
+    node.opset = opset;
+    const Operator* built_in = node.domain.empty() ? find_operator(node.op) : nullptr;
+    if (const auto found = functions_.find({node.domain, node.op, node.overload}); found != functions_.end()) {
+      node.function = found->second;
+      link_function(*found->second);
+    } else if (built_in != nullptr) {
+      require(opset > 0, "{} uses {}, but imports no standard opset", model_.name, node.op);
+      node.built_in = built_in;
+      check_attributes(node);
+    } else {
+      model_.unsupported.insert(node.domain.empty() ? node.op : fmt::format("{}.{}", node.domain, node.op));
+    }
+    Names captures;
+    for (const Attribute& attribute : node.attributes) {
+      if (attribute.graph) captures.merge(link_graph(*attribute.graph, opset));
+    }
+    node.captures.assign(captures.begin(), captures.end());
+  }
+
+  /// Returns the names that the graph reads and does not define.
+  Names link_graph(Graph& graph, int64_t opset) {
+    require(++depth_ <= kMaxNesting, "functions and graphs nest more than {} deep", kMaxNesting);
+    for (Node& node : graph.nodes) link_node(node, opset);
+    --depth_;
+    constexpr int64_t kGiven = -1;
+    std::unordered_map<std::string_view, int64_t> producers;
+    for (const Port& input : graph.inputs)
+      require(producers.emplace(input.name, kGiven).second, "two inputs are named '{}'", input.name);
+    for (const auto& [name, tensor] : graph.initializers) producers[name] = kGiven;
+    const int64_t count = length(graph.nodes);
+    for (int64_t i = 0; i < count; ++i) {
+      for (const std::string& name : graph.nodes[i].outputs)
+        require(name.empty() || producers.emplace(name, i).second, "'{}' is defined twice", name);
+    }
+    Names free;
+    std::vector<Dims> producers_of(count);
+    for (int64_t i = 0; i < count; ++i) {
+      for (const auto* names : {&graph.nodes[i].inputs, &graph.nodes[i].captures}) {
+        for (const std::string& name : *names) {
+          const auto found = producers.find(name);
+          if (found == producers.end() && !name.empty()) free.insert(name);
+          if (found != producers.end() && found->second != kGiven) producers_of[i].push_back(found->second);
+        }
+      }
+    }
+    for (const Port& output : graph.outputs) {
+      if (!producers.contains(output.name)) free.insert(output.name);
+    }
+    sort(graph.nodes, producers_of);
+    return free;
+  }
+
+  /// Files should list their nodes in order, but graph editors often leave them otherwise.
+  static void sort(std::vector<Node>& nodes, const std::vector<Dims>& producers_of) {
+    std::vector<Dims> users(nodes.size());
+    std::vector<size_t> waiting;
+    std::priority_queue<int64_t, std::vector<int64_t>, std::greater<>> ready;
+    for (int64_t i = 0; i < length(nodes); ++i) {
+      for (const int64_t producer : producers_of[i]) users[producer].push_back(i);
+      if (waiting.emplace_back(producers_of[i].size()) == 0) ready.push(i);
+    }
+    std::vector<Node> sorted;
+    sorted.reserve(nodes.size());
+    while (!ready.empty()) {
+      const int64_t next = ready.top();
+      ready.pop();
+      sorted.push_back(std::move(nodes[next]));
+      for (const int64_t user : users[next]) {
+        if (--waiting[user] == 0) ready.push(user);
+      }
+    }
+    for (size_t i = 0; i < nodes.size(); ++i) {
+      if (waiting[i] > 0) fail("the graph has a cycle, at or before the {}", describe(nodes[i]));
+    }
+    nodes = std::move(sorted);
+  }
+
+  Model& model_;
+  std::map<std::array<std::string_view, 3>, Function*> functions_;
+  std::map<const Function*, bool> finished_;
+  std::string undefined_;
+  int depth_ = 0;
+};
+
+}  // namespace
+
+void link(Model& model) {
+  Linker linker(model);
+  linker.link_closed(model.graph, model.opset);
+  if (!model.unsupported.empty())
+    unsupported("{} uses what hotforge does not support: {}", model.name, fmt::join(model.unsupported, ", "));
+  require(linker.undefined().empty(), "{} reads '{}', which nothing defines", model.name, linker.undefined());
+  const std::unordered_map<std::string_view, Tensor> defaults(model.graph.initializers.begin(),
+                                                              model.graph.initializers.end());
+  for (Port input : model.graph.inputs) {
+    const auto found = defaults.find(input.name);
+    if (found != defaults.end()) input.dtype = found->second.type.dtype;
+    require(input.dtype.has_value(), "the input '{}' of {} has no type", input.name, model.name);
+    (found != defaults.end() ? model.optional_inputs : model.required_inputs).push_back(std::move(input));
+  }
+}
+
+std::string describe(const Node& node) {
+  if (!node.name.empty() || node.outputs.empty()) return fmt::format("{} node '{}'", node.op, node.name);
+  return fmt::format("{} node that gives '{}'", node.op, node.outputs[0]);
+}
+
+}  // namespace hotforge::onnx

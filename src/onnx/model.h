@@ -1,0 +1,88 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <set>
+
+#include "ir/graph.h"
+#include "onnx/port.h"
+
+/// A model as its file describes it. Nothing here depends on the shapes of its inputs.
+namespace hotforge::onnx {
+
+struct Graph;
+struct Function;
+struct Operator;
+
+struct Tensor {
+  ir::Type type;
+  std::shared_ptr<const ir::Literal> data;
+};
+
+/// A single number or string is a list of one.
+struct Attribute {
+  std::string name;
+  std::string reference;  ///< In a function: the caller's attribute that this stands for.
+  Dims integers;
+  std::vector<double> reals;
+  std::vector<std::string> texts;
+  Tensor tensor;
+  std::shared_ptr<Graph> graph;
+};
+
+struct Node {
+  std::string op;
+  std::string domain;  ///< Empty for the standard one.
+  std::string overload;
+  std::string name;
+  /// An empty name leaves one out.
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  std::vector<Attribute> attributes;
+  Location location;  ///< Its line counts the nodes of the file.
+  // Set by `link`.
+  int64_t opset = 0;
+  const Operator* built_in = nullptr;
+  const Function* function = nullptr;
+  std::vector<std::string> captures;  ///< The outer names that its subgraphs read.
+};
+
+struct Graph {
+  std::vector<Node> nodes;
+  std::vector<std::pair<std::string, Tensor>> initializers;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+};
+
+struct Function {
+  std::string name;
+  std::string domain;
+  std::string overload;
+  int64_t opset = 0;
+  std::vector<Attribute> defaults;
+  Graph body;
+};
+
+struct Model {
+  std::string name;  ///< For messages.
+  int64_t opset = 0;
+  Graph graph;
+  std::vector<Function> functions;
+  /// Phrases for what the reader could not represent.
+  std::set<std::string> unsupported;
+  // Set by `link`.
+  std::vector<Port> required_inputs;
+  std::vector<Port> optional_inputs;
+};
+
+/// `path` is where the bytes are from, or empty. The result does not refer to the bytes.
+Model read_model(std::string_view bytes, const std::filesystem::path& path, int threads);
+
+/// Finds what each node calls, and puts the nodes in an order in which they can run. Throws one error that lists all
+/// that is unsupported.
+void link(Model& model);
+
+/// As in "Conv node 'stem'".
+std::string describe(const Node& node);
+
+}  // namespace hotforge::onnx

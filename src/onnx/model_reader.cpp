@@ -1,0 +1,184 @@
+// The field numbers are those of onnx.proto.
+
+#include <cstring>
+
+#include "onnx/tensor_reader.h"
+#include "onnx/wire.h"
+
+namespace hotforge::onnx {
+namespace {
+
+constexpr int kMaxNesting = 64;
+
+std::string domain_named(std::string_view name) { return std::string(name == "ai.onnx" ? "" : name); }
+
+/// Sets `opset` if this imports the standard domain.
+void read_opset(std::string_view bytes, int64_t& opset) {
+  std::string domain;
+  int64_t version = 0;
+  for (Fields fields(bytes); const uint32_t field = fields.next();) {
+    if (field == 1) domain = domain_named(fields.bytes());
+    if (field == 2) version = fields.integer();
+  }
+  if (domain.empty()) opset = version;
+}
+
+std::vector<Dimension> read_shape(std::string_view bytes) {
+  std::vector<Dimension> shape;
+  for (Fields fields(bytes); const uint32_t field = fields.next();) {
+    if (field != 1) continue;
+    Dimension& dimension = shape.emplace_back();
+    for (Fields parts(fields.bytes()); const uint32_t part = parts.next();) {
+      if (part == 1) dimension.size = parts.integer();
+      if (part == 2) dimension.name = parts.bytes();
+    }
+  }
+  return shape;
+}
+
+class ModelReader {
+ public:
+  ModelReader(Model& model, const std::filesystem::path& path, int threads)
+      : model_(model), tensors_(path, threads, model.unsupported), place_{Location::intern(model.name)} {}
+
+  void read(std::string_view bytes) {
+    bool has_graph = false;
+    bool has_opsets = false;
+    for (Fields fields(bytes); const uint32_t field = fields.next();) {
+      if (field == 7) model_.graph = read_graph(fields.bytes());
+      if (field == 8) read_opset(fields.bytes(), model_.opset);
+      if (field == 25) model_.functions.push_back(read_function(fields.bytes()));
+      has_graph |= field == 7;
+      has_opsets |= field == 8;
+    }
+    require(has_graph && has_opsets, "{} is truncated, or is not an ONNX model: it has no {}", model_.name,
+            has_graph ? "opset" : "graph");
+  }
+
+ private:
+  void read_tensor_type(std::string_view bytes, Port& port) {
+    for (Fields fields(bytes); const uint32_t field = fields.next();) {
+      if (field == 2) port.shape = read_shape(fields.bytes());
+      const int64_t number = field == 1 ? fields.integer() : 0;
+      if (number != 0 && !(port.dtype = dtype_numbered(number))) refuse(port, describe_type(number));
+    }
+  }
+
+  void refuse(const Port& port, std::string_view type) {
+    model_.unsupported.insert(fmt::format("'{}' of type {}", port.name, type));
+  }
+
+  Port read_port(std::string_view bytes) {
+    Port port;
+    std::string_view type;
+    for (Fields fields(bytes); const uint32_t field = fields.next();) {
+      if (field == 1) port.name = fields.bytes();
+      if (field == 2) type = fields.bytes();
+    }
+    for (Fields fields(type); const uint32_t field = fields.next();) {
+      if (field == 1) read_tensor_type(fields.bytes(), port);
+      if (field == 4) refuse(port, "sequence");
+      if (field == 5) refuse(port, "map");
+      if (field == 7) refuse(port, "opaque");
+      if (field == 8) refuse(port, "sparse tensor");
+      if (field == 9) refuse(port, "optional");
+    }
+    return port;
+  }
+
+  Attribute read_attribute(std::string_view bytes) {
+    Attribute attribute;
+    std::string floats;
+    int64_t kind = 0;
+    for (Fields fields(bytes); const uint32_t field = fields.next();) {
+      if (field == 1) attribute.name = fields.bytes();
+      if (field == 2 || field == 7) floats += fields.fixed();
+      if (field == 3 || field == 8) fields.integers(attribute.integers);
+      if (field == 4 || field == 9) attribute.texts.emplace_back(fields.bytes());
+      if (field == 5) attribute.tensor = tensors_.read(fields.bytes()).second;
+      if (field == 6) attribute.graph = std::make_shared<Graph>(read_graph(fields.bytes()));
+      if (field == 20) kind = fields.integer();
+      if (field == 21) attribute.reference = fields.bytes();
+      if (field == 22) attribute.tensor = tensors_.read_sparse(fields.bytes()).second;
+    }
+    for (size_t at = 0; at + sizeof(float) <= floats.size(); at += sizeof(float)) {
+      float real = 0;
+      std::memcpy(&real, &floats[at], sizeof(real));
+      attribute.reals.push_back(real);
+    }
+    // Writers that follow proto3 leave out a single value that is zero or empty.
+    if (kind == 1) attribute.reals.resize(1);
+    if (kind == 2) attribute.integers.resize(1);
+    if (kind == 3) attribute.texts.resize(1);
+    return attribute;
+  }
+
+  Node read_node(std::string_view bytes) {
+    ++place_.line;
+    Node node{.location = place_};
+    for (Fields fields(bytes); const uint32_t field = fields.next();) {
+      if (field == 1) node.inputs.emplace_back(fields.bytes());
+      if (field == 2) node.outputs.emplace_back(fields.bytes());
+      if (field == 3) node.name = fields.bytes();
+      if (field == 4) node.op = fields.bytes();
+      if (field == 5) node.attributes.push_back(read_attribute(fields.bytes()));
+      if (field == 7) node.domain = domain_named(fields.bytes());
+      if (field == 8) node.overload = fields.bytes();
+    }
+    return node;
+  }
+
+  Graph read_graph(std::string_view bytes) {
+    require(++depth_ <= kMaxNesting, "{} nests graphs more than {} deep", model_.name, kMaxNesting);
+    Graph graph;
+    for (Fields fields(bytes); const uint32_t field = fields.next();) {
+      if (field == 1) graph.nodes.push_back(read_node(fields.bytes()));
+      if (field == 5) graph.initializers.push_back(tensors_.read(fields.bytes()));
+      if (field == 11) graph.inputs.push_back(read_port(fields.bytes()));
+      if (field == 12) graph.outputs.push_back(read_port(fields.bytes()));
+      if (field == 15) graph.initializers.push_back(tensors_.read_sparse(fields.bytes()));
+    }
+    --depth_;
+    return graph;
+  }
+
+  Function read_function(std::string_view bytes) {
+    Function function;
+    for (Fields fields(bytes); const uint32_t field = fields.next();) {
+      if (field == 1) function.name = fields.bytes();
+      if (field == 4) function.body.inputs.push_back({std::string(fields.bytes())});
+      if (field == 5) function.body.outputs.push_back({std::string(fields.bytes())});
+      if (field == 7) function.body.nodes.push_back(read_node(fields.bytes()));
+      if (field == 9) read_opset(fields.bytes(), function.opset);
+      if (field == 10) function.domain = domain_named(fields.bytes());
+      if (field == 11) function.defaults.push_back(read_attribute(fields.bytes()));
+      if (field == 13) function.overload = fields.bytes();
+    }
+    return function;
+  }
+
+  Model& model_;
+  TensorReader tensors_;
+  Location place_;
+  int depth_ = 0;
+};
+
+}  // namespace
+
+Model read_model(std::string_view bytes, const std::filesystem::path& path, int threads) {
+  Model model{.name = path.empty() ? "the model" : path.string()};
+  require(!bytes.empty(), "{} is empty", model.name);
+  reject_lfs_pointer(bytes, model.name);
+  try {
+    ModelReader(model, path, threads).read(bytes);
+  } catch (const protozero::end_of_buffer_exception&) {
+    // A model starts with its first field, the IR version.
+    fail("{} is {}: a field runs past the end of its {} bytes", model.name,
+         bytes[0] == '\x08' ? "truncated or damaged" : "not an ONNX model", bytes.size());
+  } catch (const protozero::exception&) {
+    fail("{} is not an ONNX model, or is damaged: it is not a valid protocol buffer", model.name);
+  }
+  return model;
+}
+
+}  // namespace hotforge::onnx

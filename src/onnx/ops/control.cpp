@@ -1,0 +1,264 @@
+// If, Loop and Scan. Each becomes one op with regions if its shapes stay fixed, and is expanded in place if not.
+
+#include "onnx/context.h"
+
+namespace hotforge::onnx {
+namespace {
+
+constexpr int64_t kMaxUnrolledTrips = 10'000;
+constexpr std::string_view kFailedInside = "an index inside it is out of range";
+
+using Invoke = FunctionRef<Arrays(const Arrays&)>;
+/// Takes the trip's number, the carries and the fixed arrays. Gives the carries, and then a row of each scan output.
+using Step = FunctionRef<Arrays(Array, const Arrays&, Invoke)>;
+
+Arrays joined(Arrays first, const Arrays& second) {
+  append(first, second);
+  return first;
+}
+
+Arrays last(const Arrays& arrays, size_t count) { return {arrays.end() - count, arrays.end()}; }
+
+/// A true fault comes up again in place, but only on a path that the run takes.
+Arrays in_region_or_place(FunctionRef<Arrays()> in_region, FunctionRef<Arrays()> in_place) {
+  try {
+    return in_region();
+  } catch (const NeedsInlining&) {
+    return in_place();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::Invalid) throw;
+    return in_place();
+  }
+}
+
+Arrays branch(Context& c) {
+  const Array test = c[0].reshape({});
+  const auto in_place = [&] { return c.call(c.graph(c.known_integer(c[0]) != 0 ? "then_branch" : "else_branch"), {}); };
+  if (c.is_constant(test) || c.is_model_input(c[0])) return in_place();
+  const auto in_region = [&] {
+    ir::Builder& b = *test.builder;
+    const Arrays captures = c.captures();
+    ir::Attributes attributes;
+    for (const char* name : {"else_branch", "then_branch"}) {
+      attributes.regions.push_back(
+          b.region(b.graph().types(values_of(captures)), [&](ir::Builder& inner, const Values& all) {
+            return values_of(c.call_in_region(inner, c.graph(name), {}, arrays_of(inner, all)));
+          }));
+    }
+    Arrays results =
+        arrays_of(b, b.results(b.add(Op::Case, values_of(joined({test.to(DType::I32)}, captures)), attributes, {})));
+    c.check(results.back(), kFailedInside);
+    results.pop_back();
+    return results;
+  };
+  return in_region_or_place(in_region, in_place);
+}
+
+/// The body of a Loop or a Scan.
+class Repetition {
+ public:
+  Repetition(Context& c, Arrays carries, Arrays fixed, Step step)
+      : c_(c), body_(c.graph("body")), carries_(std::move(carries)), fixed_(std::move(fixed)), step_(step) {}
+
+  /// One trip in a graph of its own, which shows the types of the rows.
+  ir::Region trial() const {
+    const Values operands = values_of(joined(joined({c_.scalar(DType::I64, 0)}, carries_), all_fixed()));
+    ir::Builder& b = *c_.scalar(DType::I64, 0).builder;
+    return b.region(b.graph().types(operands), [&](ir::Builder& inner, const Values& all) {
+      const Arrays arrays = arrays_of(inner, all);
+      Array holds = arrays[0].scalar(1).to(DType::Bool);
+      return values_of(trip(arrays[0], sublist(arrays, 1, length(arrays)), holds));
+    });
+  }
+
+  /// Gives the carries, and then the stacked rows.
+  Arrays rolled(int64_t trips, const ir::Graph& trial) const {
+    Arrays state = carries_;
+    for (size_t i = carries_.size(); i < trial.results.size(); ++i) {
+      const ir::Type& row = trial.type(trial.results[i]);
+      state.push_back(c_.scalar(row.dtype, 0).expand(join({trips}, row.dims)));
+    }
+    const int64_t count = length(state);
+    state.push_back(c_.scalar(DType::Bool, 1));
+    return checked(loop_for(trips, state, all_fixed(), [&](Array number, const Arrays& all) {
+      Array holds = all[count];
+      Arrays next =
+          trip(number, joined(sublist(all, 0, length(carries_)), sublist(all, count + 1, length(all))), holds);
+      for (size_t i = carries_.size(); i < next.size(); ++i) next[i] = all[i].with_row(number, next[i]);
+      return joined(next, {holds});
+    }));
+  }
+
+  /// Runs while the first carry holds and the first fixed array allows. Gives the carries, and then the trip count.
+  Arrays rolled_while() const {
+    const int64_t count = length(carries_);
+    const Arrays state = joined(carries_, {c_.scalar(DType::I64, 0), c_.scalar(DType::Bool, 1)});
+    const auto test = [&](const Arrays& all) { return Arrays{all[0] & (all[count] < all[count + 2])}; };
+    return checked(loop_while(state, all_fixed(), test, [&](const Arrays& all) {
+      Array holds = all[count + 1];
+      const Arrays next = trip(all[count], joined(sublist(all, 0, count), sublist(all, count + 2, length(all))), holds);
+      return joined(sublist(next, 0, count), {all[count] + 1, holds});
+    }));
+  }
+
+  /// `goes_on` sees the number of the next trip, and the carries.
+  Arrays unrolled(FunctionRef<bool(int64_t, const Arrays&)> goes_on, int64_t row_count) const {
+    Arrays carries = carries_;
+    std::vector<Arrays> rows(row_count);
+    for (int64_t number = 0; goes_on(number, carries); ++number) {
+      if (number == kMaxUnrolledTrips)
+        unsupported("its shapes change from trip to trip, and it has more than {} trips", kMaxUnrolledTrips);
+      const Arrays next = step_(c_.scalar(DType::I64, static_cast<double>(number)), joined(carries, fixed_),
+                                [&](const Arrays& arguments) { return c_.call(body_, arguments); });
+      c_.keep(next);
+      carries = sublist(next, 0, length(carries));
+      for (int64_t i = 0; i < row_count; ++i) rows[i].push_back(next[carries.size() + i]);
+    }
+    for (int64_t i = 0; i < row_count; ++i)
+      carries.push_back(rows[i].empty() ? no_rows(body_.outputs.end()[i - row_count]) : stack(rows[i], 0));
+    return carries;
+  }
+
+ private:
+  Arrays all_fixed() const { return joined(fixed_, c_.captures()); }
+
+  /// `all` ends with the captures.
+  Arrays trip(Array number, const Arrays& all, Array& holds) const {
+    const size_t own = carries_.size() + fixed_.size();
+    return step_(number, sublist(all, 0, static_cast<int64_t>(own)), [&](const Arrays& arguments) {
+      Arrays outputs = c_.call_in_region(*number.builder, body_, arguments, last(all, all.size() - own));
+      holds = holds & outputs.back();
+      outputs.pop_back();
+      return outputs;
+    });
+  }
+
+  Arrays checked(Arrays results) const {
+    c_.check(results.back(), kFailedInside);
+    results.pop_back();
+    return results;
+  }
+
+  Array no_rows(const Port& declared) const {
+    Dims dims = {0};
+    for (const Dimension& dimension : declared.shape.value_or(std::vector<Dimension>{}))
+      dims.push_back(std::max<int64_t>(dimension.size, 0));
+    return c_.scalar(declared.dtype.value_or(DType::F32), 0).expand(dims);
+  }
+
+  Context& c_;
+  const Graph& body_;
+  Arrays carries_;
+  Arrays fixed_;
+  Step step_;
+};
+
+Arrays loop(Context& c) {
+  const Graph& body = c.graph("body");
+  const int64_t count = std::max<int64_t>(length(c.inputs()), 2) - 1;
+  require(length(body.inputs) == count + 1 && length(body.outputs) >= count,
+          "its body should take {} values and give at least {}", count + 1, count);
+  const Array limit = (c.optional(0) ? c[0] : c.scalar(DType::I64, 0).integers({INT64_MAX})).reshape({});
+  const bool heeds_test = c.optional(1) || !c.optional(0);
+  Arrays carries = {c.optional(1) ? c[1].reshape({}) : c.scalar(DType::Bool, 1)};
+  for (int64_t i = 1; i < count; ++i) carries.push_back(c[i + 1]);
+  const auto step = [&](Array number, const Arrays& all, Invoke invoke) {
+    Arrays arguments = joined({number}, sublist(all, 0, count));
+    for (int i = 0; i < 2; ++i)
+      arguments[i] = arguments[i].reshape(Dims(body.inputs[i].shape ? body.inputs[i].shape->size() : 0, 1));
+    Arrays next = invoke(arguments);
+    next[0] = heeds_test ? next[0].reshape({}) : all[0];
+    return next;
+  };
+  const Repetition repetition(c, carries, {limit}, step);
+  const int64_t row_count = length(body.outputs) - count;
+  const auto in_region = [&] {
+    if (row_count == 0) return repetition.rolled_while();
+    // The rows need the number of trips. Unless the test never changes, a first run of the loop finds it.
+    const ir::Region trial = repetition.trial();
+    const bool steady = trial->results[0] == 1 || ir::splat_bits(*trial, trial->results[0]) == 1;
+    const Array trips = steady ? select(carries[0], maximum(limit, 0), 0) : repetition.rolled_while().back();
+    return repetition.rolled(c.known_integer(trips), *trial);
+  };
+  const auto goes_on = [&](int64_t number, const Arrays& now) {
+    return number < c.known_integer(limit) && c.known_integer(now[0]) != 0;
+  };
+  const Arrays results = in_region_or_place(in_region, [&] { return repetition.unrolled(goes_on, row_count); });
+  return sublist(results, 1, count + row_count);
+}
+
+/// `inputs` are the states, and then the `sequences` that are scanned.
+Arrays scan_once(Context& c, Arrays inputs, int64_t sequences) {
+  const int64_t states = length(inputs) - sequences;
+  const int64_t row_count = length(c.graph("body").outputs) - states;
+  require(states >= 0 && row_count >= 0, "it has {} inputs, of which {} are scanned", inputs.size(), sequences);
+  const auto list = [&](std::string_view name, int64_t count) {
+    Dims entries = c.integers(name, Dims(count, 0));
+    require(length(entries) == count, "{} {} should have {} entries", name, entries, count);
+    return entries;
+  };
+  const Dims axes = list("scan_input_axes", sequences);
+  const Dims backwards = list(c.opset() < 9 ? "directions" : "scan_input_directions", sequences);
+  Arrays scanned = last(inputs, sequences);
+  for (int64_t i = 0; i < sequences; ++i) {
+    scanned[i] = (backwards[i] != 0 ? scanned[i].flip(axes[i]) : scanned[i]).move(axes[i], 0);
+    require(scanned[i].dim(0) == scanned[0].dim(0), "the scanned inputs differ in length");
+  }
+  const auto step = [&](Array number, Arrays all, Invoke invoke) {
+    for (size_t i = states; i < all.size(); ++i) all[i] = all[i].at(0, number);
+    return invoke(all);
+  };
+  const Repetition repetition(c, sublist(inputs, 0, states), scanned, step);
+  const int64_t trips = scanned[0].dim(0);
+  Arrays results = in_region_or_place(
+      [&] { return repetition.rolled(trips, *repetition.trial()); },
+      [&] { return repetition.unrolled([&](int64_t number, const Arrays&) { return number < trips; }, row_count); });
+  const Dims result_axes = list("scan_output_axes", row_count);
+  const Dims prepends = list("scan_output_directions", row_count);
+  for (int64_t i = 0; i < row_count; ++i) {
+    Array& rows = results[states + i];
+    rows = (prepends[i] != 0 ? rows.flip(0) : rows).move(0, result_axes[i]);
+  }
+  return results;
+}
+
+Arrays scan(Context& c) {
+  const int64_t sequences = c.positive("num_scan_inputs");
+  Arrays inputs;
+  for (int64_t i = c.opset() < 9 ? 1 : 0; i < length(c.inputs()); ++i) inputs.push_back(c[i]);
+  if (c.opset() >= 9) return scan_once(c, inputs, sequences);
+  // In opset 8 everything has a batch axis, and each example may have its own length.
+  const int64_t batch = c[1].dim(0);
+  const int64_t longest = inputs.back().dim(1);
+  const Dims lengths = c.optional(0) ? c.known_integers(c[0]) : Dims(batch, longest);
+  require(batch > 0 && length(lengths) == batch, "it needs one length for each of its {} examples", batch);
+  const int64_t states = length(inputs) - sequences;
+  std::vector<Arrays> examples(c.graph("body").outputs.size());
+  for (int64_t example = 0; example < batch; ++example) {
+    Arrays own = inputs;
+    for (int64_t i = 0; i < length(own); ++i)
+      own[i] = i < states ? own[i].at(0, example) : own[i].at(0, example).slice(0, 0, lengths[example]);
+    own = scan_once(c, own, sequences);
+    for (int64_t i = 0; i < length(own); ++i)
+      examples[i].push_back(i < states ? own[i] : own[i].pad_axis(0, 0, longest - lengths[example]));
+  }
+  Arrays results;
+  for (const Arrays& each : examples) results.push_back(stack(each, 0));
+  return results;
+}
+
+constexpr Operator kOperators[] = {
+    {"If", "then_branch else_branch", branch},
+    {"Loop", "body", loop},
+    {"OptionalGetElement", "", [](Context& c) { return c[0]; }},
+    {"OptionalHasElement", "", [](Context& c) { return c.scalar(DType::Bool, c.optional(0) ? 1 : 0); }},
+    {"Scan",
+     "body directions num_scan_inputs scan_input_axes scan_input_directions scan_output_axes scan_output_directions",
+     scan},
+};
+
+}  // namespace
+
+Operators control_operators() { return kOperators; }
+
+}  // namespace hotforge::onnx

@@ -1,0 +1,117 @@
+#include "onnx/ops/shared.h"
+
+namespace hotforge::onnx {
+namespace {
+
+/// f32 holds the sum of this many products of two differences of bytes exactly.
+constexpr int64_t kExactDepth = (1 << 24) / (255 * 255);
+constexpr int64_t kMaxExactChunks = 32;
+
+/// Lines a scale or a zero point up with `x`: it is for the whole array, for each position of an axis, or for each
+/// block.
+Array spread(const Context& c, Array parameter, Array x) {
+  if (parameter.size() == 1) return parameter.reshape({});
+  const int64_t axis = c.integer("axis", 1);
+  if (c.integer("block_size", 0) == 0) return parameter.with_rank(1).along(x, axis).expand(x.dims());
+  return parameter.repeat(axis, c.positive("block_size")).slice(axis, 0, x.dim(axis));
+}
+
+/// Rounds a scaled value, shifts it and saturates it.
+Array to_integer(Array scaled, Array zero, DType to) {
+  const Array shifted = scaled.apply(Op::RoundEven).widened() + zero.to(scaled.widened().dtype());
+  return clamp(shifted, ir::decode(to, ir::lowest_bits(to)), ir::decode(to, ir::highest_bits(to))).to(to);
+}
+
+Array quantise(Context& c) {
+  const DType to = c.optional(2) ? c[2].dtype() : c.dtype("output_dtype", DType::U8);
+  const bool plain_scale = ir::is_float(c[1].dtype()) && c[1].dtype() >= DType::F16;
+  const DType precision = c.dtype("precision", plain_scale ? c[1].dtype() : DType::F32);
+  const Array scaled = c[0].to(precision) / spread(c, c[1], c[0]).to(precision);
+  const Array zero = c.optional(2) ? spread(c, c[2], c[0]) : scaled.scalar(0);
+  if (ir::is_integer(to)) return to_integer(scaled, zero, to);
+  // The zero point of an 8-bit float is always 0, and adding it would lose the sign of a zero.
+  const bool shifts = c.optional(2) && ir::info(to).bits < 8;
+  return cast(shifts ? scaled + zero.to(precision) : scaled, to, c.flag("saturate", true));
+}
+
+Array dequantise(Context& c) {
+  Array x = c[0].to(DType::F32);
+  if (c.optional(2)) x = x - spread(c, c[2], x).to(DType::F32);
+  const DType usual = c[1].dtype() == DType::F8E8M0FNU ? DType::F32 : c[1].dtype();
+  return (x * spread(c, c[1], x).to(DType::F32)).to(c.dtype("output_dtype", usual));
+}
+
+Arrays quantise_dynamically(Context& c) {
+  const Array low = minimum(c[0].fold_all(Op::Min), 0);
+  const Array high = maximum(c[0].fold_all(Op::Max), 0);
+  const Array scale = select(eq(low, high), 1, (high - low) / 255);
+  const Array zero = to_integer(-low / scale, scale.scalar(0), DType::U8);
+  return {to_integer(c[0] / scale, zero, DType::U8), scale, zero};
+}
+
+/// A parameter with one axis is for each position of `axis`.
+Array on_axis(Array parameter, Array x, int64_t axis) {
+  return parameter.size() == 1 ? parameter.reshape({}) : parameter.rank() == 1 ? parameter.along(x, axis) : parameter;
+}
+
+Array centred(Array x, Array zero, int64_t axis, DType dtype) {
+  return zero ? x.to(dtype) - on_axis(zero, x, axis).to(dtype) : x.to(dtype);
+}
+
+/// The fast products are those of floats. They are exact on integers, in chunks that are shallow enough.
+Array integer_matmul(Array a, Array a_zero, Array b, Array b_zero) {
+  const int64_t depth = a.dim(-1);
+  const int64_t depth_axis = b.rank() == 1 ? 0 : -2;
+  const int64_t chunks = std::max<int64_t>(1, ceil_div(depth, kExactDepth));
+  const DType dtype = chunks <= kMaxExactChunks ? DType::F32 : DType::F64;
+  a = centred(a, a_zero, -2, dtype);
+  if (dtype == DType::F64 || chunks == 1 || b.dim(depth_axis) != depth)
+    return matmul(a, centred(b, b_zero, -1, dtype)).to(dtype == DType::F64 ? DType::I64 : DType::I32).to(DType::I32);
+  Array total;
+  for (int64_t chunk = 0; chunk < chunks; ++chunk) {
+    const int64_t start = depth * chunk / chunks;
+    const int64_t end = depth * (chunk + 1) / chunks;
+    const Array part = matmul(a.slice(-1, start, end), centred(b.slice(depth_axis, start, end), b_zero, -1, dtype));
+    total = total ? total + part.to(DType::I32) : part.to(DType::I32);
+  }
+  return total;
+}
+
+Array integer_conv(const Context& c, Array x, Array x_zero, Array weights, Array weights_zero) {
+  const DType dtype = product(weights.dims_from(1)) <= kExactDepth ? DType::F32 : DType::F64;
+  const Array sums = convolve(c, centred(x, x_zero, 1, dtype), centred(weights, weights_zero, 0, dtype));
+  return sums.to(dtype == DType::F64 ? DType::I64 : DType::I32).to(DType::I32);
+}
+
+Array quantised_matmul(Context& c) {
+  const Array scale = (on_axis(c[1], c[0], -2) * on_axis(c[4], c[3], -1) / on_axis(c[6], c[0], -2)).to(DType::F32);
+  if (ir::is_float(c[0].dtype()) || ir::is_float(c[3].dtype()) || ir::is_float(c[7].dtype()))
+    unsupported("it takes only integers, not {}, {} and {}", c[0].dtype(), c[3].dtype(), c[7].dtype());
+  return to_integer(integer_matmul(c[0], c[2], c[3], c[5]).to(DType::F32) * scale, on_axis(c[7], c[0], -2),
+                    c[7].dtype());
+}
+
+Array quantised_conv(Context& c) {
+  Array sums = integer_conv(c, c[0], c[2], c[3], c[5]);
+  if (c.optional(8)) sums = sums + c[8].along(sums, 1);
+  const Array scale = c[1].reshape({}) * on_axis(c[4], sums, 1) / c[6].reshape({});
+  return to_integer(sums.to(DType::F32) * scale, c[7].reshape({}), c[7].dtype());
+}
+
+constexpr std::string_view kConvolution = "auto_pad dilations group kernel_shape pads strides";
+
+constexpr Operator kOperators[] = {
+    {"ConvInteger", kConvolution, [](Context& c) { return integer_conv(c, c[0], c.optional(2), c[1], c.optional(3)); }},
+    {"DequantizeLinear", "axis block_size output_dtype", dequantise},
+    {"DynamicQuantizeLinear", "", quantise_dynamically},
+    {"MatMulInteger", "", [](Context& c) { return integer_matmul(c[0], c.optional(2), c[1], c.optional(3)); }},
+    {"QLinearConv", kConvolution, quantised_conv},
+    {"QLinearMatMul", "", quantised_matmul},
+    {"QuantizeLinear", "axis block_size output_dtype precision saturate", quantise},
+};
+
+}  // namespace
+
+Operators quantisation_operators() { return kOperators; }
+
+}  // namespace hotforge::onnx

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/type.h"
+
+namespace hotforge::onnx {
+
+struct Dimension {
+  int64_t size = -1;  ///< Negative if each run chooses it.
+  std::string name;   ///< Such as "batch_size", or empty.
+};
+
+/// An input or output, as the model declares it.
+struct Port {
+  std::string name;
+  std::optional<ir::DType> dtype;               ///< Every input has one.
+  std::optional<std::vector<Dimension>> shape;  ///< Absent if even the rank is open.
+};
+
+/// As in "[batch_size, 3, ?]".
+std::string describe_shape(const Port& port);
+
+/// Types by their numbers in TensorProto.
+std::optional<ir::DType> dtype_numbered(int64_t number);
+int32_t number_of(ir::DType dtype);
+/// As in "tensor(float)".
+std::string describe_type(int64_t number);
+
+}  // namespace hotforge::onnx

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "onnx/array.h"
+#include "onnx/importer.h"
+
+namespace hotforge::onnx {
+
+class Scope;
+
+/// What all the graphs of one import share.
+struct Import {
+  const passes::Evaluator& evaluator;
+  Oracle oracle;
+  int64_t expanded_nodes = 0;
+  int64_t random_streams = 0;
+  int depth = 0;
+};
+
+/// The IR graph or region that is being built, and what is known of its values.
+class Frame {
+ public:
+  /// From the least variable to the most.
+  enum class Origin : uint8_t { Constant, Input, Trip };
+
+  Frame(Import& shared, ir::Builder& target, Frame* outer = nullptr) : import(shared), builder(target), outer_(outer) {}
+
+  bool is_region() const { return outer_ != nullptr; }
+  /// Says that a parameter of this region is a value of the outer frame.
+  void capture(Value parameter, Value outer) { captured_[parameter] = outer; }
+  Origin origin(Value value);
+  LiteralPointer known(Value value);
+
+  Import& import;
+  ir::Builder& builder;
+  std::vector<const Scope*> scopes;  ///< Those that are being expanded.
+  Values kept;
+  Values checks;
+  std::vector<std::string> problems;  ///< One for each check.
+
+ private:
+  Values live();
+
+  Frame* outer_;
+  std::unordered_map<Value, Value> captured_;
+  std::vector<Origin> origins_;
+  std::unordered_map<Value, LiteralPointer> known_;
+};
+
+/// The names of one expansion of an ONNX graph or function.
+class Scope {
+ public:
+  using Attributes = std::unordered_map<std::string_view, const Attribute*>;
+
+  /// `attributes` are those of the enclosing function's call.
+  Scope(Frame& owner, const Scope* outer, const Attributes* attributes)
+      : frame(owner), outer_(outer), attributes_(attributes) {}
+
+  void bind(std::string_view name, Value value) { values_[name] = value; }
+  Array lookup(std::string_view name) const;
+  const Attributes* attributes() const { return attributes_; }
+  /// Follows a reference to the function's caller. Null if the caller gives none.
+  const Attribute* resolve(const Attribute& attribute) const;
+
+  /// Binds the graph's first inputs and its initializers, expands its nodes, and gives its outputs.
+  Arrays expand(const Graph& graph, const Arrays& arguments);
+  /// Appends the values that the present node and later ones read.
+  void list_live(Values& live) const;
+
+  Frame& frame;
+
+ private:
+  std::optional<Value> find(std::string_view name) const;
+  Arrays call_function(const Node& node, const Arrays& inputs) const;
+  Arrays expand_operator(const Node& node, Arrays inputs);
+  void expand(const Node& node);
+
+  const Scope* outer_;
+  const Attributes* attributes_;
+  std::unordered_map<std::string_view, Value> values_;
+  const Graph* graph_ = nullptr;
+  size_t position_ = 0;
+};
+
+}  // namespace hotforge::onnx

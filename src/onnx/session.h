@@ -1,0 +1,71 @@
+#pragma once
+
+#include <filesystem>
+#include <list>
+#include <span>
+#include <unordered_map>
+
+#include "onnx/port.h"
+#include "runtime/executable.h"
+
+namespace hotforge::onnx {
+
+struct Model;
+
+/// The value of one of a model's inputs: dense and row-major, with a byte for each element of a narrower type.
+struct Input {
+  std::string_view name;
+  ir::Type type;
+  const void* data = nullptr;
+};
+
+struct Output {
+  ir::Type type;
+  Allocation memory;
+};
+
+/// A loaded model. It compiles for each set of input shapes, and for each value that decides a shape, and keeps the
+/// most recent of these. They all share the weights. Any number of threads may use it at once.
+class Session {
+ public:
+  /// Throws if the model is malformed, or lists all that is unsupported in it.
+  static std::unique_ptr<Session> from_file(const std::filesystem::path& path, const runtime::Options& options);
+  /// Such a model has no folder, so it cannot have external weights.
+  static std::unique_ptr<Session> from_bytes(std::string_view bytes, const runtime::Options& options);
+  Session(std::shared_ptr<const Model> model, runtime::Options options);
+  ~Session();
+  /// Shares the model, but not what was compiled.
+  std::unique_ptr<Session> with_options(runtime::Options options) const;
+
+  /// Those that a run needs.
+  const std::vector<Port>& inputs() const;
+  /// Those that have a default in the model.
+  const std::vector<Port>& optional_inputs() const;
+  const std::vector<Port>& outputs() const;
+
+  /// Takes the inputs in any order, and gives every output.
+  std::vector<Output> run(std::span<const Input> inputs) const;
+
+  /// The model as one graph, whose parameters are `inputs`, in that order. It needs the data of an input only if that
+  /// decides a shape, and then holds only for the same data. It clamps indices where `run` reports them.
+  ir::Program program(std::span<const Input> inputs) const;
+  /// Compiling `program` with these adds the inference passes, and shares the prepared weights with this session.
+  const runtime::Options& options() const { return options_; }
+
+ private:
+  struct Stage;
+  class Call;
+  using Stages = std::list<std::pair<Digest, std::shared_ptr<const Stage>>>;
+
+  std::shared_ptr<const Stage> find(Digest key) const;
+  void remember(Digest key, std::shared_ptr<const Stage> stage) const;
+
+  std::shared_ptr<const Model> model_;
+  runtime::Options options_;
+  uint32_t entropy_;
+  mutable std::atomic<uint32_t> calls_{0};
+  mutable Stages stages_;  ///< The most recent first.
+  mutable std::unordered_map<Digest, Stages::iterator, DigestHash> index_;
+};
+
+}  // namespace hotforge::onnx

@@ -1,0 +1,158 @@
+#include "onnx/tensor_reader.h"
+
+#include <charconv>
+#include <cstring>
+
+#include "onnx/wire.h"
+#include "runtime/executable.h"
+
+namespace hotforge::onnx {
+namespace {
+
+namespace fs = std::filesystem;
+using ir::DType;
+
+/// In a file, several elements of a type below a byte share one.
+int elements_per_byte(DType dtype) { return dtype == DType::Bool ? 1 : std::max(1, 8 / ir::info(dtype).bits); }
+
+int64_t stored_bytes(const ir::Type& type) { return ceil_div(type.bytes(), elements_per_byte(type.dtype)); }
+
+bool is_inside(const fs::path& file, const fs::path& folder) {
+  return std::ranges::mismatch(folder, file).in1 == folder.end();
+}
+
+int64_t parse_size(std::string_view text) {
+  int64_t number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  require(error == std::errc() && end == text.data() + text.size() && number >= 0, "'{}' is not an offset or a length",
+          text);
+  return number;
+}
+
+}  // namespace
+
+std::shared_ptr<const MappedFile> TensorReader::open(std::string_view location) {
+  require(!model_path_.empty(), "its data is in the file '{}', so the model must be loaded from its path", location);
+  const fs::path relative = fs::path(location).lexically_normal();
+  require(!relative.empty() && relative.is_relative() && *relative.begin() != "..",
+          "its data is in '{}', which is outside the model's folder", location);
+  std::shared_ptr<const MappedFile>& file = files_[relative];
+  if (file) return file;
+  std::error_code error;
+  const fs::path folder = fs::canonical(fs::absolute(model_path_, error).parent_path(), error);
+  // Model hubs keep a folder of links to files that lie together elsewhere.
+  const fs::path real_folder = fs::canonical(model_path_, error).parent_path();
+  require(!folder.empty() && !real_folder.empty(), "cannot find the model's folder");
+  const fs::path real = fs::canonical(folder / relative, error);
+  require(!error, "cannot open {}: {}", (folder / relative).string(), error.message());
+  require(is_inside(real, folder) || is_inside(real, real_folder),
+          "its data is in '{}', which is a link to outside the model's folder", location);
+  file = std::make_shared<const MappedFile>(real);
+  reject_lfs_pointer(file->bytes(), location);
+  return file;
+}
+
+std::shared_ptr<const ir::Literal> TensorReader::external(const ir::Type& type, const Entries& entries) {
+  require(entries.contains("location"), "its external data has no location");
+  const std::shared_ptr<const MappedFile> file = open(entries.at("location"));
+  const int64_t offset = entries.contains("offset") ? parse_size(entries.at("offset")) : 0;
+  const int64_t size = stored_bytes(type);
+  const int64_t declared = entries.contains("length") ? parse_size(entries.at("length")) : 0;
+  require(declared == 0 || declared == size, "{} needs {} bytes, but its external data has {}", type, size, declared);
+  require(size <= length(file->bytes()) - offset, "'{}' is truncated: it has {} bytes, and {} are needed at offset {}",
+          entries.at("location"), file->bytes().size(), size, offset);
+  const std::string_view stored = file->bytes().substr(offset, size);
+  const bool usable = ir::info(type.dtype).bits >= 8 && size > 0 && offset % ir::byte_size(type.dtype) == 0;
+  return usable ? std::make_shared<const ir::Literal>(stored.data(), size, file) : copy(type, stored);
+}
+
+std::shared_ptr<const ir::Literal> TensorReader::copy(const ir::Type& type, std::string_view stored) const {
+  require(length(stored) == stored_bytes(type), "{} needs {} bytes of data, but has {}", type, stored_bytes(type),
+          stored.size());
+  Allocation memory(type.bytes());
+  const int bits = ir::info(type.dtype).bits;
+  if (bits >= 8) runtime::copy_bytes(memory.data(), stored.data(), type.bytes(), threads_);
+  const int64_t narrow_count = bits < 8 ? type.elements() : 0;
+  for (int64_t i = 0; i < narrow_count; ++i) {
+    memory.as<uint8_t>()[i] = bits == 1
+                                  ? static_cast<int>(stored[i] != 0)
+                                  : static_cast<uint8_t>(stored[i * bits / 8]) >> (i * bits % 8) & ((1 << bits) - 1);
+  }
+  return ir::Literal::adopt(std::move(memory), type.bytes());
+}
+
+std::pair<std::string, Tensor> TensorReader::read(std::string_view bytes) {
+  std::string name;
+  Tensor tensor;
+  int64_t type_number = 0;
+  std::optional<std::string_view> raw;
+  std::string listed;
+  Dims integers;
+  Entries entries;
+  bool is_external = false;
+  for (Fields fields(bytes); const uint32_t field = fields.next();) {
+    if (field == 1) fields.integers(tensor.type.dims);
+    if (field == 2) type_number = fields.integer();
+    if (field == 4 || field == 10) listed += fields.fixed();
+    if (field == 5 || field == 7 || field == 11) fields.integers(integers);
+    if (field == 8) name = fields.bytes();
+    if (field == 9) raw = fields.bytes();
+    if (field == 14) is_external = fields.integer() == 1;
+    if (field != 13) continue;
+    std::array<std::string_view, 2> entry;
+    for (Fields pair(fields.bytes()); const uint32_t part = pair.next();) {
+      if (part <= 2) entry[part - 1] = pair.bytes();
+    }
+    entries[entry[0]] = entry[1];
+  }
+  const std::optional<DType> dtype = dtype_numbered(type_number);
+  if (!dtype) {
+    unsupported_.insert(fmt::format("constants of type {}", describe_type(type_number)));
+    return {name, {}};
+  }
+  tensor.type.dtype = *dtype;
+  try {
+    ir::check_limits(tensor.type);
+    const int64_t size = std::min<int64_t>(ir::byte_size(*dtype), sizeof(int64_t));
+    for (const int64_t& integer : integers) listed.append(reinterpret_cast<const char*>(&integer), size);
+    tensor.data = is_external ? external(tensor.type, entries) : copy(tensor.type, raw.value_or(listed));
+  } catch (const Error& error) {
+    throw error.at({}, fmt::format("tensor '{}'", name));
+  }
+  return {std::move(name), std::move(tensor)};
+}
+
+std::pair<std::string, Tensor> TensorReader::read_sparse(std::string_view bytes) {
+  std::string name;
+  Tensor values;
+  Tensor indices;
+  ir::Type type;
+  for (Fields fields(bytes); const uint32_t field = fields.next();) {
+    if (field == 1) std::tie(name, values) = read(fields.bytes());
+    if (field == 2) indices = read(fields.bytes()).second;
+    if (field == 3) fields.integers(type.dims);
+  }
+  if (!unsupported_.empty()) return {name, {}};
+  type.dtype = values.type.dtype;
+  ir::check_limits(type);
+  // An index is a flat position, or a coordinate for each axis.
+  const Dims sizes = indices.type.rank() == 1 ? Dims{type.elements()} : type.dims;
+  require(values.data && indices.data && indices.type.dtype == DType::I64 &&
+              indices.type.elements() == values.type.elements() * length(sizes),
+          "sparse tensor '{}': its indices do not match its values", name);
+  Allocation memory(type.bytes());
+  std::memset(memory.data(), 0, type.bytes());
+  const int64_t size = ir::byte_size(type.dtype);
+  for (int64_t i = 0; i < values.type.elements(); ++i) {
+    uint64_t position = 0;
+    for (int64_t axis = 0; axis < length(sizes); ++axis) {
+      const uint64_t index = indices.data->bits(DType::I64, i * length(sizes) + axis);
+      require(index < static_cast<uint64_t>(sizes[axis]), "sparse tensor '{}': an index is outside {}", name, type);
+      position = position * sizes[axis] + index;
+    }
+    std::memcpy(memory.data() + position * size, values.data->data() + i * size, size);
+  }
+  return {name, {type, ir::Literal::adopt(std::move(memory), type.bytes())}};
+}
+
+}  // namespace hotforge::onnx

@@ -1,0 +1,149 @@
+#include "ir/view.h"
+#include "passes/extract.h"
+#include "passes/inference.h"
+#include "passes/rewrite.h"
+#include "support/fork_safe_mutex.h"
+#include "support/thread_pool.h"
+
+namespace hotforge::passes {
+namespace {
+
+/// Up to this size an array is stored even if it is larger than what it is made from.
+constexpr int64_t kSmallBytes = 64 << 10;
+constexpr int kSearchBudget = 64;
+
+ForkSafeMutex& cache_mutex() {
+  static auto* mutex = new ForkSafeMutex;
+  return *mutex;
+}
+
+bool is_evaluable(Op op) {
+  return ir::has_trait(op, ir::kElementwise) || ir::has_trait(op, ir::kMovement) || op == Op::Constant ||
+         op == Op::Iota || op == Op::Fold || op == Op::Scan || op == Op::Dot || op == Op::Pack || op == Op::PackedDot ||
+         op == Op::Reinterpret;
+}
+
+bool is_constant_within(const Graph& graph, Value value, int& budget) {
+  return --budget >= 0 && is_evaluable(graph[value].op) &&
+         std::ranges::all_of(graph[value].operands,
+                             [&](Value operand) { return is_constant_within(graph, operand, budget); });
+}
+
+struct Recipe {
+  Digest digest;
+  int64_t source_bytes = 0;  ///< Of the largest constant that it reads.
+};
+
+Recipe recipe_of(const Node& node, const std::vector<Recipe>& earlier) {
+  Hasher hasher;
+  hasher.add(node.op, node.type.dtype, node.operands.size());
+  hasher.add_list(node.type.dims);
+  int64_t source_bytes = node.op == Op::Constant ? node.type.bytes() : 0;
+  for (const Value operand : node.operands) {
+    hasher.add_digest(earlier[operand].digest);
+    source_bytes = std::max(source_bytes, earlier[operand].source_bytes);
+  }
+  for (size_t i = 0; node.attributes && i < node.attributes->lists.size(); ++i)
+    hasher.add_list(node.attributes->lists[i]);
+  if (node.op == Op::Constant) hasher.add_digest(node.attributes->literal->digest());
+  return {hasher.finish(), source_bytes};
+}
+
+/// What only points into an array is free, and what is larger than its sources is cheaper to compute than to load.
+bool is_worth_storing(const Graph& graph, Value value, int64_t source_bytes) {
+  const Node& node = graph[value];
+  if (node.op == Op::Constant || node.op == Op::Iota || node.op == Op::Broadcast || node.op == Op::Windows)
+    return false;
+  if (ir::is_reindexing(node.op))
+    return node.op == Op::Transpose && node.type.bytes() <= std::max(source_bytes, kSmallBytes);
+  const bool fuses = ir::has_trait(node.op, ir::kElementwise) || ir::has_trait(node.op, ir::kMovement);
+  return !fuses || node.type.bytes() <= std::max(source_bytes, kSmallBytes);
+}
+
+void precompute_graph(Graph& graph, const Evaluator& evaluator, WeightCache& cache, PassStats& stats) {
+  const std::vector<bool> constant = find_constants(graph);
+  std::vector<Recipe> recipes(graph.size());
+  for (Value value = 0; value < graph.size(); ++value) {
+    if (constant[value]) recipes[value] = recipe_of(graph[value], recipes);
+  }
+  std::vector<bool> needed(graph.size());
+  // A routine reads its operands from memory, so each run would store them if this did not.
+  std::vector<bool> in_memory(graph.size());
+  for (const Value result : graph.results) needed[result] = true;
+  Values stored;
+  for (Value value = graph.size() - 1; value >= 0; --value) {
+    const Node& node = graph[value];
+    if (!needed[value] && !ir::has_effects(node)) continue;
+    if (constant[value] && is_worth_storing(graph, value, in_memory[value] ? INT64_MAX : recipes[value].source_bytes)) {
+      stored.push_back(value);
+      continue;
+    }
+    const bool pins =
+        node.op == Op::Dot || node.op == Op::PackedDot || (in_memory[value] && ir::is_reindexing(node.op));
+    for (const Value operand : node.operands) {
+      needed[operand] = true;
+      if (pins) in_memory[operand] = true;
+    }
+  }
+  std::vector<WeightCache::Entry> entries(graph.size());
+  Values missing;
+  for (const Value value : stored) {
+    if (!(entries[value] = cache.find(recipes[value].digest))) missing.push_back(value);
+  }
+  // One at a time, so that the arrays in between are small, and reuse each other's memory.
+  parallel_for(cache.threads(), length(missing), [&](int64_t index) {
+    const Value value = missing[index];
+    Graph part = extract(graph, {value}, [](Value) { return false; }).graph;
+    entries[value] = cache.insert(recipes[value].digest, evaluator(std::move(part))[0]);
+  });
+  for (const Value value : stored) {
+    Node& node = graph.nodes[value];
+    node.op = Op::Constant;
+    node.operands.clear();
+    node.attributes = std::make_shared<const ir::Attributes>(ir::Attributes{.literal = entries[value]});
+  }
+  stats.nodes_modified += length(stored);
+}
+
+}  // namespace
+
+WeightCache::Entry WeightCache::find(Digest recipe) {
+  const std::lock_guard lock(cache_mutex());
+  const auto found = entries_.find(recipe);
+  return found != entries_.end() ? found->second.lock() : nullptr;
+}
+
+WeightCache::Entry WeightCache::insert(Digest recipe, Entry entry) {
+  const std::lock_guard lock(cache_mutex());
+  if (entries_.size() >= sweep_at_) {
+    std::erase_if(entries_, [](const auto& known) { return known.second.expired(); });
+    sweep_at_ = 2 * entries_.size() + 1024;
+  }
+  if (Entry first = entries_[recipe].lock()) return first;
+  entries_[recipe] = entry;
+  return entry;
+}
+
+std::vector<bool> find_constants(const Graph& graph) {
+  std::vector<bool> constant(graph.size());
+  for (Value value = 0; value < graph.size(); ++value) {
+    constant[value] = is_evaluable(graph[value].op) &&
+                      std::ranges::all_of(graph[value].operands, [&](Value operand) { return constant[operand]; });
+  }
+  return constant;
+}
+
+bool is_constant(const Graph& graph, Value value) {
+  int budget = kSearchBudget;
+  return is_constant_within(graph, value, budget);
+}
+
+PassStats precompute(Graph& graph, const PassOptions& options) {
+  WeightCache own(1);
+  WeightCache& cache = own;
+  PassStats stats;
+  for_each_graph(graph, [&](Graph& each) { precompute_graph(each, options.evaluator, cache, stats); });
+  return stats;
+}
+
+}  // namespace hotforge::passes
