@@ -90,7 +90,10 @@ const Attribute* Scope::resolve(const Attribute& attribute) const {
 }
 
 void Scope::list_live(Values& live) const {
-  const auto add = [&](const std::string& name) { live.push_back(find(name).value_or(ir::kNoValue)); };
+  const auto add = [&](const std::string& name) {
+    live.push_back(find(name).value_or(ir::kNoValue));
+    if (unrounded_.contains(name)) live.push_back(unrounded_.at(name));
+  };
   for (size_t i = position_; i < graph_->nodes.size(); ++i) {
     std::ranges::for_each(graph_->nodes[i].inputs, add);
     std::ranges::for_each(graph_->nodes[i].captures, add);
@@ -113,14 +116,17 @@ Arrays Scope::call_function(const Node& node, const Arrays& inputs) const {
 Arrays Scope::expand_operator(const Node& node, Arrays inputs) {
   const bool widens = node.built_in->precision == Precision::Wide && !inputs.empty() && inputs[0];
   const DType given = widens ? inputs[0].dtype() : DType::F32;
-  for (Array& input : inputs) {
-    if (widens && input) input = input.widened();
+  for (size_t i = 0; i < inputs.size() && widens; ++i) {
+    const auto exact = unrounded_.find(node.inputs[i]);
+    if (inputs[i]) inputs[i] = exact != unrounded_.end() ? inputs[i].wrap(exact->second) : inputs[i].widened();
   }
   Context context(*this, node, std::move(inputs));
   const Expansion& expansion = node.built_in->expansion;
   Arrays outputs = expansion.one != nullptr ? Arrays{expansion.one(context)} : expansion.all(context);
-  for (Array& output : outputs) {
-    if (ir::is_narrow_float(given) && output && output.dtype() == DType::F32) output = output.to(given);
+  for (size_t i = 0; i < std::min(outputs.size(), node.outputs.size()) && ir::is_narrow_float(given); ++i) {
+    if (outputs[i].dtype() != DType::F32) continue;
+    unrounded_[node.outputs[i]] = outputs[i].value;
+    outputs[i] = outputs[i].to(given);
   }
   return outputs;
 }

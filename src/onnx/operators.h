@@ -25,7 +25,8 @@ struct Expansion {
 
 enum class Precision : uint8_t {
   AsGiven,
-  /// The expansion sees narrow floats as f32, and its f32 results are rounded once, to the type of the first input.
+  /// The expansion sees narrow floats as f32, and its f32 results are rounded to the type of the first input. The next
+  /// such op reads them as they were before that, as in onnxruntime.
   Wide,
 };
 

@@ -79,6 +79,7 @@ class Scope {
   const Scope* outer_;
   const Attributes* attributes_;
   std::unordered_map<std::string_view, Value> values_;
+  std::unordered_map<std::string_view, Value> unrounded_;  ///< See Precision::Wide.
   const Graph* graph_ = nullptr;
   size_t position_ = 0;
 };

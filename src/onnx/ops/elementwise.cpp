@@ -153,10 +153,10 @@ Array bit_cast(Context& c) {
 }
 
 constexpr Operator kOperators[] = {
-    {"Abs", "", unary<Op::Abs>},
+    {"Abs", "", unary<Op::Abs>, kWide},
     {"Acos", "", [](Context& c) { return binary(Op::Atan2, other_side(c[0]), c[0]); }, kWide},
     {"Acosh", "", acosh, kWide},
-    {"Add", "", of_two<Op::Add>},
+    {"Add", "", of_two<Op::Add>, kWide},
     {"And", "", of_two<Op::And>},
     {"Asin", "", [](Context& c) { return binary(Op::Atan2, c[0], other_side(c[0])); }, kWide},
     {"Asinh", "", asinh, kWide},
@@ -174,14 +174,14 @@ constexpr Operator kOperators[] = {
     {"Celu", "alpha",
      [](Context& c) { return select(c[0] > 0, c[0], expm1(c[0] / c.real("alpha", 1)) * c.real("alpha", 1)); }, kWide},
     {"Clip", "min max", clip},
-    {"Cos", "", unary<Op::Cos>},
+    {"Cos", "", unary<Op::Cos>, kWide},
     {"Cosh", "", cosh, kWide},
-    {"Div", "", of_two<Op::Div>},
+    {"Div", "", of_two<Op::Div>, kWide},
     {"Elu", "alpha", [](Context& c) { return select(c[0] < 0, expm1(c[0]) * c.real("alpha", 1), c[0]); }, kWide},
     {"Equal", "", of_two<Op::Eq>},
-    {"Erf", "", erf},
-    {"Exp", "", unary<Op::Exp>},
-    {"Expm1", "", unary<Op::Expm1>},
+    {"Erf", "", erf, kWide},
+    {"Exp", "", unary<Op::Exp>, kWide},
+    {"Expm1", "", unary<Op::Expm1>, kWide},
     {"Floor", "", rounded<Op::Floor>},
     {"GeGLU", "approximate", [](Context& c) { return gelu(c) * c[1]; }, kWide},
     {"Gelu", "approximate", gelu, kWide},
@@ -195,21 +195,21 @@ constexpr Operator kOperators[] = {
     {"LeakyRelu", "alpha", [](Context& c) { return select(c[0] < 0, c[0] * c.real("alpha", 0.01), c[0]); }, kWide},
     {"Less", "", of_two<Op::Lt>},
     {"LessOrEqual", "", of_two<Op::Le>},
-    {"Log", "", unary<Op::Log>},
-    {"Log1p", "", unary<Op::Log1p>},
+    {"Log", "", unary<Op::Log>, kWide},
+    {"Log1p", "", unary<Op::Log1p>, kWide},
     {"Max", "", of_all<Op::Max>},
     {"Mean", "", [](Context& c) { return of_all<Op::Add>(c) / c.inputs().size(); }, kWide},
     {"Min", "", of_all<Op::Min>},
     {"Mish", "", [](Context& c) { return c[0] * tanh(softplus(c[0])); }, kWide},
     {"Mod", "fmod", modulo, kWide},
-    {"Mul", "", of_two<Op::Mul>},
-    {"Neg", "", unary<Op::Neg>},
+    {"Mul", "", of_two<Op::Mul>, kWide},
+    {"Neg", "", unary<Op::Neg>, kWide},
     {"Not", "", unary<Op::Not>},
     {"Or", "", of_two<Op::Or>},
-    {"PRelu", "", [](Context& c) { return select(c[0] < 0, c[0] * c[1], c[0]); }},
+    {"PRelu", "", [](Context& c) { return select(c[0] < 0, c[0] * c[1], c[0]); }, kWide},
     {"Pow", "", power, kWide},
-    {"Reciprocal", "", [](Context& c) { return 1 / c[0]; }},
-    {"Relu", "", [](Context& c) { return relu(c[0]); }},
+    {"Reciprocal", "", [](Context& c) { return 1 / c[0]; }, kWide},
+    {"Relu", "", [](Context& c) { return relu(c[0]); }, kWide},
     {"Round", "", rounded<Op::RoundEven>},
     {"Selu", "alpha gamma",
      [](Context& c) {
@@ -218,19 +218,19 @@ constexpr Operator kOperators[] = {
      },
      kWide},
     {"Shrink", "bias lambd", shrink},
-    {"Sigmoid", "", unary<Op::Logistic>},
+    {"Sigmoid", "", unary<Op::Logistic>, kWide},
     {"Sign", "", unary<Op::Sign>},
-    {"Sin", "", unary<Op::Sin>},
+    {"Sin", "", unary<Op::Sin>, kWide},
     {"Sinh", "", sinh, kWide},
     {"Softplus", "", [](Context& c) { return softplus(c[0]); }, kWide},
     {"Softsign", "", [](Context& c) { return c[0] / (1 + abs(c[0])); }, kWide},
-    {"Sqrt", "", unary<Op::Sqrt>},
-    {"Sub", "", of_two<Op::Sub>},
+    {"Sqrt", "", unary<Op::Sqrt>, kWide},
+    {"Sub", "", of_two<Op::Sub>, kWide},
     {"Sum", "", of_all<Op::Add>, kWide},
     {"SwiGLU", "alpha", [](Context& c) { return swish(c) * c[1]; }, kWide},
     {"Swish", "alpha", swish, kWide},
-    {"Tan", "", unary<Op::Tan>},
-    {"Tanh", "", unary<Op::Tanh>},
+    {"Tan", "", unary<Op::Tan>, kWide},
+    {"Tanh", "", unary<Op::Tanh>, kWide},
     {"ThresholdedRelu", "alpha", [](Context& c) { return select(c[0] > c.real("alpha", 1), c[0], 0); }, kWide},
     {"Where", "", [](Context& c) { return select(c[0], c[1], c[2]); }},
     {"Xor", "", of_two<Op::Xor>},
@@ -245,7 +245,11 @@ Array softplus(Array x) { return relu(x) + log1p(exp(-abs(x))); }
 
 Array cast(Array x, DType to, bool saturate) {
   if (x.dtype() == to) return x;
-  if (ir::is_narrow_integer(to)) return x.to(DType::I64).to(to);
+  if (ir::is_narrow_integer(to) && ir::is_float(x.dtype())) {
+    // ONNX leaves a float out of range undefined. It becomes 0, as in NumPy.
+    const Array whole = x.to(DType::I64);
+    return select(eq(whole.to(to).to(DType::I64), whole), whole, 0).to(to);
+  }
   if (!saturate || !ir::is_float(to) || ir::info(to).bits != 8) return x.to(to);
   const bool has_infinity = ir::info(to).specials == ir::Specials::Ieee;
   const double largest = ir::decode(to, ir::highest_bits(to) - static_cast<int>(has_infinity));

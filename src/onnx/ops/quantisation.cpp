@@ -1,3 +1,5 @@
+#include <bit>
+
 #include "onnx/ops/shared.h"
 
 namespace hotforge::onnx {
@@ -98,6 +100,50 @@ Array quantised_conv(Context& c) {
   return to_integer(sums.to(DType::F32) * scale, c[7].reshape({}), c[7].dtype());
 }
 
+/// Each group of codes is the digits of one number, and the numbers' bits follow each other through the words.
+struct Packing {
+  explicit Packing(const Context& c) {
+    const bool in_bits = c.find("bits") != nullptr;
+    radix = in_bits ? int64_t{1} << std::min<int64_t>(c.positive("bits"), 9) : c.positive("radix");
+    require(radix >= 2 && radix <= 256, "a code should have from 2 to 256 values");
+    int64_t values = 1;
+    for (int64_t digit = in_bits ? 1 : c.positive("group_size"); digit > 0; --digit) {
+      places.push_back(values);
+      require(!__builtin_mul_overflow(values, radix, &values), "a group does not fit in 63 bits");
+    }
+    bits = std::bit_width(static_cast<uint64_t>(values - 1));
+  }
+
+  int64_t radix;
+  Dims places;
+  int64_t bits;
+};
+
+Array in_groups(Array x, int64_t size) {
+  return x.pad_axis(-1, 0, round_up(x.dim(-1), size) - x.dim(-1)).split(-1, {-1, size});
+}
+
+/// Reads the last axis as one row of bits, least significant first, and cuts that anew.
+Array regroup_bits(Array x, int64_t from, int64_t to) {
+  const Array bits = ((x.to(DType::I64).unsqueeze(-1) >> x.iota(from)) & 1).merge(-2);
+  return (in_groups(bits, to) << x.iota(to)).fold(Op::Add, {-1});
+}
+
+Array pack(Context& c) {
+  const Packing packing(c);
+  const DType word = c.dtype("output_type", DType::U8);
+  const Array digits = in_groups(c[0].move(c.integer("axis", -1), -1).to(DType::I64), length(packing.places));
+  const Array numbers = (digits * digits.integers(packing.places)).fold(Op::Add, {-1});
+  return regroup_bits(numbers, packing.bits, ir::info(word).bits).to(word).move(-1, c.integer("axis", -1));
+}
+
+Array unpack(Context& c) {
+  const Packing packing(c);
+  const Array numbers = regroup_bits(c[0].move(c.integer("axis", -1), -1), ir::info(c[0].dtype()).bits, packing.bits);
+  const Array digits = numbers.unsqueeze(-1) / numbers.integers(packing.places) % packing.radix;
+  return digits.merge(-2).slice(-1, 0, c.known_integer(c[1])).to(DType::U8).move(-1, c.integer("axis", -1));
+}
+
 constexpr std::string_view kConvolution = "auto_pad dilations group kernel_shape pads strides";
 
 constexpr Operator kOperators[] = {
@@ -105,9 +151,11 @@ constexpr Operator kOperators[] = {
     {"DequantizeLinear", "axis block_size output_dtype", dequantise},
     {"DynamicQuantizeLinear", "", quantise_dynamically},
     {"MatMulInteger", "", [](Context& c) { return integer_matmul(c[0], c.optional(2), c[1], c.optional(3)); }},
-    {"QLinearConv", kConvolution, quantised_conv},
+    {"Pack", "axis bits group_size output_type radix", pack},
+{"QLinearConv", kConvolution, quantised_conv},
     {"QLinearMatMul", "", quantised_matmul},
     {"QuantizeLinear", "axis block_size output_dtype precision saturate", quantise},
+{"Unpack", "axis bits group_size radix", unpack},
 };
 
 }  // namespace

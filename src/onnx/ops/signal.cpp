@@ -16,7 +16,7 @@ Array to_complex(Array parts) {
 /// Along the last axis but one, which is cut or padded to fit `size`.
 Array fourier(Array parts, int64_t size, bool inverse, bool one_sided) {
   require(size > 0, "cannot transform {} elements", size);
-  const bool real_input = parts.dim(-1) == 1 && one_sided && !inverse;
+  const bool real_input = parts.dim(-1) == 1 && !inverse;
   const bool real_output = inverse && one_sided;
   const ir::FftType kind = real_output  ? ir::kInverseRealFft
                            : inverse    ? ir::kInverseFft
@@ -26,7 +26,10 @@ Array fourier(Array parts, int64_t size, bool inverse, bool one_sided) {
   const Array x = real_input ? parts.at(-1, 0) : to_complex(parts);
   const Array y = x.wrap(x.builder->add(Op::Fft, {x.value}, {{kind}, {size}}));
   if (real_output) return y.unsqueeze(-1);
-  return stack({y.apply(Op::Real), y.apply(Op::Imag)}, -1).slice(-2, 0, one_sided ? size / 2 + 1 : size);
+  const Array both = stack({y.apply(Op::Real), y.apply(Op::Imag)}, -1);
+  if (one_sided) return both.slice(-2, 0, size / 2 + 1);
+  // The other half of a real signal's spectrum is the conjugate of this one.
+  return real_input ? concatenate({both, both.slice(-2, 1, (size + 1) / 2).flip(-2) * both.numbers({1, -1})}, -2) : both;
 }
 
 Array dft(Context& c) {
