@@ -206,7 +206,9 @@ std::unique_ptr<Session> Session::from_bytes(std::string_view bytes, const runti
 }
 
 Session::Session(std::shared_ptr<const Model> model, runtime::Options options)
-    : model_(std::move(model)), options_(std::move(options)), entropy_(std::random_device()()) {}
+    : model_(std::move(model)), options_(std::move(options)), entropy_(std::random_device()()) {
+  options_.weights = std::make_shared<passes::WeightCache>(options_.threads);
+}
 
 Session::~Session() = default;
 

@@ -1,6 +1,7 @@
 #include <bit>
 
 #include "ir/view.h"
+#include "passes/inference.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
@@ -10,6 +11,7 @@ namespace {
 /// Up to this many multiplications, a product runs inside a kernel.
 constexpr int64_t kTinyProduct = 1024;
 constexpr int64_t kLargeMatrix = 2048;
+constexpr int64_t kStreamedMatrix = 1 << 20;
 constexpr int64_t kRowChunk = 16384;
 constexpr int64_t kColumnChunk = 128;
 
@@ -23,10 +25,11 @@ struct Operand {
 
 class ProductLowering {
  public:
-  ProductLowering(Builder& b, const Node& node, Isa isa)
+  ProductLowering(Builder& b, const Node& node, const PassOptions& options)
       : b_(b),
         node_(node),
-        isa_(isa),
+        isa_(options.isa),
+        packs_constants_(options.weights != nullptr),
         lhs_(operand(0)),
         rhs_(operand(1)),
         depth_(product(pick(b.dims(lhs_.value), lhs_.contracted))) {}
@@ -61,8 +64,12 @@ class ProductLowering {
   Dims sizes(const Operand& x, const Dims& axes) const { return pick(b_.dims(x.value), axes); }
 
   bool is_invariant(const Operand& x) const {
-    const Value base = ir::deepest_view(b_.graph(), x.value).base;
-    return b_[base].op == Op::Parameter && base >= b_.first_invariant;
+    const ir::View view = ir::deepest_view(b_.graph(), x.value);
+    if (b_[view.base].op == Op::Parameter) return view.base >= b_.first_invariant;
+    // A vector streams once through long rows as they are, so a second copy of them would gain nothing.
+    const bool streams =
+        lhs_.free_size == 1 && depth_ * x.free_size >= kStreamedMatrix && view.pick(x.contracted).is_contiguous();
+    return packs_constants_ && !streams && is_constant(b_.graph(), x.value);
   }
 
   Value as_fold() const {
@@ -145,6 +152,7 @@ class ProductLowering {
   Builder& b_;
   const Node& node_;
   Isa isa_;
+  bool packs_constants_;
   Operand lhs_;
   Operand rhs_;
   int64_t depth_;
@@ -200,7 +208,7 @@ Value split_scatter(Builder& b, const Node& node) {
 
 PassStats lower_products(Graph& graph, const PassOptions& options) {
   return rewrite(graph, [&](Builder& b, const Node& node) {
-    if (node.op == Op::Dot) return ProductLowering(b, node, options.isa).run();
+    if (node.op == Op::Dot) return ProductLowering(b, node, options).run();
     if (node.op == Op::Scatter) return split_scatter(b, node);
     return node.op == Op::Fold ? split_fold(b, node) : kNoValue;
   });

@@ -28,10 +28,14 @@ class OptimizationPass {
 /// Computes the results of a graph that has no parameters.
 using Evaluator = std::function<std::vector<std::shared_ptr<const ir::Literal>>(ir::Graph)>;
 
+class WeightCache;
+
 struct PassOptions {
   Isa isa = Isa::Portable;
   Evaluator evaluator;
   DeviceKind device = DeviceKind::Cpu;
+  /// Set for a trained model, which then gets the passes of inference.h.
+  std::shared_ptr<WeightCache> weights;
 };
 
 /// Makes a built-in pass. The table in pass.cpp has the names.

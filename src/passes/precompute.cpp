@@ -140,7 +140,7 @@ bool is_constant(const Graph& graph, Value value) {
 
 PassStats precompute(Graph& graph, const PassOptions& options) {
   WeightCache own(1);
-  WeightCache& cache = own;
+  WeightCache& cache = options.weights ? *options.weights : own;
   PassStats stats;
   for_each_graph(graph, [&](Graph& each) { precompute_graph(each, options.evaluator, cache, stats); });
   return stats;

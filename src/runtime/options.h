@@ -21,6 +21,8 @@ struct Options {
   schedule::FusionPolicy fusion;
   bool check_nans = false;
   std::string trace_file;
+  /// Set for a trained model. The programs that share it share their prepared weights.
+  std::shared_ptr<passes::WeightCache> weights;
 
   /// Reads the HOTFORGE_ variables. Throws on a value that it does not understand.
   static Options from_environment();

@@ -11,7 +11,7 @@ Array gemm(Context& c) {
     return factor == 1 ? x : ir::is_float(x.dtype()) ? x * factor : (x.to(DType::F64) * factor).to(x.dtype());
   };
   const int64_t depth_axis = c.flag("transA") && c[0].rank() > 1 ? -2 : -1;
- const Array y = scaled(dot(c[0], depth_axis, c[1].with_rank(2), c.flag("transB") ? 1 : 0), "alpha");
+  const Array y = scaled(dot(c[0], depth_axis, c[1].with_rank(2), c.flag("transB") ? 1 : 0), "alpha");
   return c.optional(2) && c.real("beta", 1) != 0 ? y + scaled(c[2], "beta").expand(y.dims()) : y;
 }
 

@@ -152,10 +152,10 @@ constexpr Operator kOperators[] = {
     {"DynamicQuantizeLinear", "", quantise_dynamically},
     {"MatMulInteger", "", [](Context& c) { return integer_matmul(c[0], c.optional(2), c[1], c.optional(3)); }},
     {"Pack", "axis bits group_size output_type radix", pack},
-{"QLinearConv", kConvolution, quantised_conv},
+    {"QLinearConv", kConvolution, quantised_conv},
     {"QLinearMatMul", "", quantised_matmul},
     {"QuantizeLinear", "axis block_size output_dtype precision saturate", quantise},
-{"Unpack", "axis bits group_size radix", unpack},
+    {"Unpack", "axis bits group_size radix", unpack},
 };
 
 }  // namespace

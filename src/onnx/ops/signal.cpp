@@ -29,7 +29,8 @@ Array fourier(Array parts, int64_t size, bool inverse, bool one_sided) {
   const Array both = stack({y.apply(Op::Real), y.apply(Op::Imag)}, -1);
   if (one_sided) return both.slice(-2, 0, size / 2 + 1);
   // The other half of a real signal's spectrum is the conjugate of this one.
-  return real_input ? concatenate({both, both.slice(-2, 1, (size + 1) / 2).flip(-2) * both.numbers({1, -1})}, -2) : both;
+  return real_input ? concatenate({both, both.slice(-2, 1, (size + 1) / 2).flip(-2) * both.numbers({1, -1})}, -2)
+                    : both;
 }
 
 Array dft(Context& c) {
