@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "passes/inference.h"
 #include "passes/passes.h"
 
 namespace hotforge::passes {
@@ -42,6 +43,9 @@ constexpr auto kRows = std::to_array<Row>({
     {"layout", is_one_of<Op::Transpose>, plain<improve_layout>},
     {"lower-products", is_one_of<Op::Dot, Op::Fold, Op::Scatter>, lower_products},
     {"contract", is_one_of<Op::Mul>, plain<contract_multiplies>},
+    {"fold-scales", is_one_of<Op::Convolution>, plain<fold_scales>},
+    {"channels-last", is_one_of<Op::Convolution>, plain<put_channels_last>},
+    {"precompute", is_one_of<Op::Constant>, precompute},
 });
 
 class BuiltInPass : public OptimizationPass {
@@ -80,6 +84,10 @@ PassManager::PassManager(Level level, const PassOptions& options) {
   const auto from = [&](Level least, std::string_view name) {
     if (level >= least) add(make_pass(name, options));
   };
+  if (options.weights) {
+    from(Level::O3, "fold-scales");
+    from(Level::O3, "channels-last");
+  }
   // Reducers and comparators are recognised before narrow types hide their meaning.
   from(Level::O0, "expand");
   from(Level::O0, "expand-types");
@@ -93,6 +101,7 @@ PassManager::PassManager(Level level, const PassOptions& options) {
   from(Level::O0, "lower-products");
   from(Level::O2, "simplify");
   from(Level::O2, "hoist");
+  if (options.weights) from(Level::O1, "precompute");
   from(Level::O0, "dead-code");
   // Last, because it needs exact use counts and hides multiplies from the other rules.
   from(Level::O3, "contract");

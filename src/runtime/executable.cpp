@@ -39,8 +39,7 @@ passes::Evaluator constant_evaluator(Isa isa) {
     std::vector<std::shared_ptr<const ir::Literal>> literals;
     literals.reserve(results.size());
     for (size_t i = 0; i < results.size(); ++i)
-      literals.push_back(
-          std::make_shared<const ir::Literal>(results[i].data(), optimised.type(optimised.results[i]).bytes()));
+      literals.push_back(ir::Literal::adopt(std::move(results[i]), optimised.type(optimised.results[i]).bytes()));
     return literals;
   };
 }
@@ -53,7 +52,8 @@ Executable::Executable(ir::Program program, const Options& options) : options_(o
   dump_folder_ = dump.folder();
   graph_ = std::move(program.graph);
   if (options.check_nans) passes::insert_nan_checks(graph_);
-  passes::PassManager pipeline(options.level, {options.isa, constant_evaluator(options.isa), options.device});
+  passes::PassManager pipeline(options.level,
+                               {options.isa, constant_evaluator(options.isa), options.device, options.weights});
   const bool fuse =
       options.level >= passes::Level::O2 && options.fusion.strategy != schedule::FusionPolicy::Strategy::None;
   if (fuse && options.device != DeviceKind::Cpu) pipeline.add(make_gpu_pass(options.device));
