@@ -34,6 +34,7 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-comp
                     -ffp-contract=off -fno-math-errno -fno-trapping-math -ffunction-sections -fdata-sections)
 
 add_subdirectory(src)
+include(cmake/install.cmake)
 if(HOTFORGE_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -9,6 +9,20 @@ target_compile_options(hotforge_tests PRIVATE -O1)
 target_link_libraries(hotforge_tests PRIVATE hotforge_pjrt GTest::gmock GTest::gtest_main)
 add_test(NAME unit COMMAND hotforge_tests --gtest_brief=1)
 
+# These see only the public headers and the shared library.
+file(GLOB api_sources CONFIGURE_DEPENDS api/*_test.cpp)
+add_executable(api_tests ${api_sources})
+add_library(fake_plugin MODULE api/fake_plugin.c)
+add_dependencies(api_tests fake_plugin)
+target_compile_definitions(api_tests PRIVATE FAKE_PLUGIN="$<TARGET_FILE:fake_plugin>")
+target_compile_options(api_tests PRIVATE -O0)
+target_link_libraries(api_tests PRIVATE hotforge_plugin GTest::gmock GTest::gtest_main)
+add_test(NAME api COMMAND api_tests --gtest_brief=1)
+set_tests_properties(api PROPERTIES ENVIRONMENT HOTFORGE_CACHE_DIR=)
+add_executable(layers api/layers.cpp)
+target_compile_options(layers PRIVATE -O0)
+target_link_libraries(layers PRIVATE hotforge_plugin)
+
 add_executable(compare_readers tools/compare_readers.cpp)
 target_link_libraries(compare_readers PRIVATE hotforge_import)
 

@@ -4,8 +4,9 @@ import ctypes
 import dataclasses
 
 from hotforge import _library
+from hotforge._explain import explain
 
-__all__ = ["CacheStats", "cache_stats", "clear_cache", "plugin_path"]
+__all__ = ["CacheStats", "cache_stats", "clear_cache", "explain", "plugin_path"]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -126,8 +126,8 @@ class Translator {
     bind(builder, block.first_argument, block.arguments, arguments);
     const Location caller = builder.location;
     for (const Operation& op : block.operations) {
-      builder.location = op.location.known() ? op.location : caller;
-      const Location location = builder.location;
+      const Location location = op.location.known() ? op.location : caller;
+      builder.location = op.source.known() ? op.source : location;
       try {
         require(++op_count_ <= kMaxOps, "the program is past the limit of {} ops", kMaxOps);
         Values operands;

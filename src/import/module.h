@@ -54,7 +54,9 @@ struct Operation {
   SmallVector<const MlirType*, 1> results;
   std::vector<std::pair<std::string_view, const Attribute*>> attributes;
   std::vector<Block> regions;
-  Location location;
+  Location location;  ///< In text, its own place there, which errors name.
+  Location source;    ///< In text, the place that its `loc` names.
+  int32_t location_number = -1;
 
   const Attribute* find(std::string_view attribute) const;
   const Attribute& get(std::string_view attribute) const;

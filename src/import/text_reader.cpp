@@ -5,6 +5,7 @@
 
 #include "import/attribute_parser.h"
 #include "import/sharding_syntax.h"
+#include "import/text_locations.h"
 
 namespace hotforge::import {
 namespace {
@@ -50,7 +51,7 @@ class Reader {
     try {
       while (!in_.at_end()) {
         if (in_.at("#") || in_.at("!")) {
-          parser_.alias_definition();
+          if (!locations_.read_alias(in_)) parser_.alias_definition();
         } else {
           operation(module_.top);
         }
@@ -58,6 +59,7 @@ class Reader {
     } catch (const Error& error) {
       throw error.at(in_.location(), "");
     }
+    locations_.resolve(module_.top);
   }
 
  private:
@@ -165,7 +167,7 @@ class Reader {
     } else {
       pretty_syntax(op);
     }
-    skip_location();
+    op.location_number = locations_.read(in_);
     op.first_result = module_.value_count;
     int64_t unnamed = length(op.results);
     for (const auto& [name, count] : results) {
@@ -414,6 +416,7 @@ class Reader {
   Module& module_;
   AttributeParser parser_;
   ShardingParser shardings_;
+  TextLocations locations_;
   std::unordered_map<std::string_view, Definition> values_;
   std::vector<std::string_view> defined_;
   int depth_ = 0;

@@ -2,6 +2,7 @@
 
 #include <protozero/pbf_writer.hpp>
 
+#include "pjrt/objects.h"
 #include "runtime/trace.h"
 
 namespace hotforge::pjrt {
@@ -152,16 +153,22 @@ struct ProfilerApi {
   std::array<void*, 3> absent{};
 };
 
-const ProfilerApi kProfilerApi;
+ProfilerApi profiler_api;
 
 struct Extension {
   PJRT_Extension_Base base{sizeof(Extension), static_cast<PJRT_Extension_Type>(1), nullptr};
-  const ProfilerApi* api = &kProfilerApi;
+  const ProfilerApi* api = &profiler_api;
   int64_t context_id = 0;
 } extension;
 
 }  // namespace
 
-PJRT_Extension_Base* profiler_extension() { return &extension.base; }
+void offer_profiler(size_t table_bytes) {
+  require(table_bytes <= sizeof(ProfilerApi), "the profiler's table has only {} bytes", sizeof(ProfilerApi));
+  profiler_api.size = table_bytes;
+  PJRT_Extension_Base* last = api()->extension_start;
+  while (last->next != nullptr) last = last->next;
+  if (last != &extension.base) last->next = &extension.base;
+}
 
 }  // namespace hotforge::pjrt

@@ -1,10 +1,11 @@
 #pragma once
 
-#include "pjrt/abi.h"
+#include <cstddef>
 
 namespace hotforge::pjrt {
 
-/// The extension through which jax.profiler collects hotforge's trace. It ends the chain.
-PJRT_Extension_Base* profiler_extension();
+/// Adds the extension through which jax.profiler collects hotforge's trace. jaxlib crashes unless its table has exactly
+/// the size that it was built with, so only a client that knows that size gets one.
+void offer_profiler(size_t table_bytes);
 
 }  // namespace hotforge::pjrt

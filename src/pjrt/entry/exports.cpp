@@ -1,7 +1,10 @@
-// What the plugin library exports. The hotforge_python_ functions are private to the Python package.
+// The C functions that the library exports. The hotforge_python_ functions are private to the Python package.
 
+#include "cli/cli.h"
+#include "inspect/profile.h"
 #include "library/ffi.h"
 #include "pjrt/objects.h"
+#include "pjrt/profiler.h"
 #include "runtime/disk_cache.h"
 #include "runtime/program_cache.h"
 
@@ -29,6 +32,20 @@ const char* guarded(Body body) noexcept {
 extern "C" {
 
 const PJRT_Api* GetPjrtApi() { return hotforge::pjrt::api(); }  // NOLINT(readability-identifier-naming)
+
+int hotforge_main(int count, const char* const* arguments) { return hotforge::cli::main(count, arguments); }
+
+/// `call` returns false to give up.
+const char* hotforge_python_explain(bool (*call)(), void (*receive)(const char* text, const char* graphviz)) {
+  return guarded([&] {
+    const auto programs = hotforge::inspect::profile([&] { hotforge::require(call(), "the function failed"); });
+    receive(to_text(programs).c_str(), to_graphviz(programs).c_str());
+  });
+}
+
+const char* hotforge_python_offer_profiler(size_t table_bytes) {
+  return guarded([&] { hotforge::pjrt::offer_profiler(table_bytes); });
+}
 
 /// In the order of the fields of hotforge.CacheStats.
 const char* hotforge_python_cache_stats(int64_t* out) {

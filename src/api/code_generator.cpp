@@ -1,0 +1,155 @@
+#include "api/compiled.h"
+#include "inspect/steps.h"
+#include "runtime/observer.h"
+#include "runtime/task.h"
+
+namespace hotforge {
+namespace {
+
+using api::Access;
+using kernel::Step;
+
+KernelKind kind_of(const Step& step) {
+  switch (step.kind) {
+    case Step::Kind::Kernel: return KernelKind::Generated;
+    case Step::Kind::Routine: return KernelKind::Library;
+    case Step::Kind::Copy:
+    case Step::Kind::Swap: return KernelKind::Copy;
+    case Step::Kind::While: return KernelKind::Loop;
+    case Step::Kind::Case: return KernelKind::Branch;
+    case Step::Kind::Group: return KernelKind::Group;
+  }
+  return {};
+}
+
+/// Describes the steps of an executable, which is what later runs.
+class Describer {
+ public:
+  Describer(const Graph& source, std::shared_ptr<const runtime::Executable> executable)
+      : program_(std::make_shared<const api::ExecutableData>(api::Signature(source), std::move(executable))),
+        executable_(*program_->executable) {
+    runtime::for_each_task(executable_.tasks(), [&](const runtime::Task& task) { tasks_[task.step] = &task; });
+  }
+
+  std::vector<CompiledKernel> run() {
+    std::vector<CompiledKernel> kernels;
+    for (const Step& step : executable_.plan().steps) kernels.push_back(describe(step));
+    // A program that only passes its inputs on still needs something to link.
+    if (kernels.empty()) kernels.push_back(describe({.kind = Step::Kind::Copy}));
+    return kernels;
+  }
+
+ private:
+  CompiledKernel describe(const Step& step) {
+    CompiledKernel kernel;
+    Access::program(kernel) = program_;
+    kernel.id = next_id_++;
+    kernel.name = kernel::step_name(step);
+    kernel.kind = kind_of(step);
+    const auto scope = api::scope_of({program_, step.origin.graph});
+    for (const ir::Value value : inspect::nodes_of(step)) kernel.nodes.push_back(Access::node(scope, value));
+    add_arguments(kernel, step, false);
+    if (const auto task = tasks_.find(&step); task != tasks_.end()) add_cpu_code(kernel, *task->second);
+    for (const kernel::Steps& block : step.blocks) {
+      for (const Step& inner : block) kernel.inner.push_back(describe(inner));
+    }
+    if (step.kind != Step::Kind::Group) return kernel;
+    for (const Step& member : step.blocks[0]) add_arguments(kernel, member, true);
+    for (const CompiledKernel& member : kernel.inner) {
+      append(kernel.nodes, member.nodes);
+      kernel.code += member.code;
+    }
+    return kernel;
+  }
+
+  void add_arguments(CompiledKernel& kernel, const Step& step, bool of_group) const {
+    for (const kernel::Access& access : step.accesses) {
+      if (of_group && executable_.plan().storages[access.storage].kind == kernel::Storage::Kind::Scratch) continue;
+      const auto lacks = [&](const std::vector<KernelArgument>& list) {
+        return !of_group || std::ranges::find(list, access.storage, &KernelArgument::buffer) == list.end();
+      };
+      const KernelArgument argument{access.storage, access.offset, access.bytes};
+      if (access.reads && lacks(kernel.inputs) && lacks(kernel.outputs)) kernel.inputs.push_back(argument);
+      if (access.writes && lacks(kernel.outputs)) kernel.outputs.push_back(argument);
+    }
+  }
+
+  void add_cpu_code(CompiledKernel& kernel, const runtime::Task& task) {
+    kernel.launch = {{task.pieces, 1, 1}, {task.piece, 1, 1}, task.step->scratch_bytes};
+    if (executable_.options().tier == runtime::Tier::Interpreter) {
+      if (task.code) kernel.code = kernel::print(*task.step->kernel);
+    } else if (const runtime::Code* code =
+                   task.loop ? task.loop->code.get() : static_cast<runtime::Code*>(task.code.get());
+               code != nullptr && !task.inlined) {
+      std::string& text = assembly_[code];
+      if (text.empty()) text = code->compile(native::Format::Assembly);
+      kernel.code = text;
+    }
+  }
+
+  std::shared_ptr<const api::ExecutableData> program_;
+  const runtime::Executable& executable_;
+  std::unordered_map<const Step*, const runtime::Task*> tasks_;
+  std::unordered_map<const runtime::Code*, std::string> assembly_;
+  int next_id_ = 0;
+};
+
+std::vector<CompiledKernel> generate_for(const KernelModule& module, Device device, runtime::Tier tier) {
+  const api::ModuleData& data = Access::data(module);
+  if (data.lowered->options().device != static_cast<DeviceKind>(device)) {
+    CompileOptions options = data.options;
+    options.device = device;
+    return generate_for(lower(data.source, options), device, tier);
+  }
+  return Describer(data.source, std::make_shared<const runtime::Executable>(data.lowered, tier)).run();
+}
+
+}  // namespace
+
+KernelModule lower(const Graph& graph, const CompileOptions& options) {
+  Graph changed = graph;
+  options.passes.run(changed);
+  runtime::Options planning = api::to_runtime(options);
+  planning.tier = runtime::Tier::Interpreter;
+  auto lowered = std::make_shared<const runtime::Executable>(api::undonated(changed), planning);
+  return Access::make<KernelModule>(std::make_shared<const api::ModuleData>(graph, options, std::move(lowered)));
+}
+
+Graph KernelModule::graph() const {
+  const api::ModuleData& data = Access::data(*this);
+  return api::with_body(data.source, data.lowered->graph());
+}
+
+std::string KernelModule::to_string() const { return kernel::print(Access::data(*this).lowered->plan()); }
+
+std::vector<CompiledKernel> CodeGenerator::generate(const Graph& graph) const {
+  return generate_from_ir(lower(graph, {.device = device_}));
+}
+
+std::vector<CompiledKernel> CodeGenerator::generate_from_ir(const KernelModule& module) const {
+  // A GPU's driver compiles the source when the kernels are linked, so that generating needs none.
+  return generate_for(module, device_, device_ == Device::Cpu ? runtime::Tier::Native : runtime::Tier::Auto);
+}
+
+std::vector<CompiledKernel> CodeGenerator::generate_interpreter(const Graph& graph) const {
+  return generate_interpreter_from_ir(lower(graph, {.device = Device::Cpu}));
+}
+
+std::vector<CompiledKernel> CodeGenerator::generate_interpreter_from_ir(const KernelModule& module) const {
+  return generate_for(module, Device::Cpu, runtime::Tier::Interpreter);
+}
+
+Executable CodeGenerator::link(const std::vector<CompiledKernel>& kernels) {
+  require(!kernels.empty() && Access::program(kernels[0]), "these are not kernels that a CodeGenerator returned");
+  const auto& program = Access::program(kernels[0]);
+  const kernel::Steps& steps = program->executable->plan().steps;
+  bool whole = kernels.size() == std::max<size_t>(steps.size(), 1);
+  for (int i = 0, id = 0; whole && i < length(steps); ++i) {
+    whole = Access::program(kernels[i]) == program && kernels[i].id == id++;
+    for (const kernel::Steps& block : steps[i].blocks) kernel::for_each_step(block, [&](const Step&) { ++id; });
+  }
+  require(whole, "link needs all the kernels of one program, in their order");
+  return Access::make<Executable>(program);
+}
+
+}  // namespace hotforge

@@ -1,0 +1,153 @@
+#include "cli/inputs.h"
+
+#include <charconv>
+#include <cstring>
+#include <filesystem>
+#include <random>
+
+#include "api/onnx_model.h"
+#include "cli/npz.h"
+#include "import/files.h"
+#include "import/npy.h"
+
+namespace hotforge::cli {
+namespace {
+
+/// Floats in [0, 1), and integers that are 0 or 1, which suit indices, masks and logarithms alike.
+Tensor generated(const TensorType& type, std::mt19937_64& random) {
+  Tensor tensor = Tensor::zeros(type);
+  const ir::DType dtype = ir::real_type(api::to_ir(type.dtype));
+  const int64_t size = ir::byte_size(dtype);
+  for (int64_t at = 0, bytes = type.bytes(); at < bytes; at += size) {
+    const uint64_t bits =
+        ir::is_float(dtype) ? ir::encode(dtype, static_cast<double>(random() >> 11) * 0x1p-53) : random() & 1;
+    std::memcpy(static_cast<std::byte*>(tensor.data()) + at, &bits, size);
+  }
+  return tensor;
+}
+
+std::vector<onnx::Port> ports_of(const Graph& graph) {
+  if (const auto& model = api::Access::data(graph).model) {
+    std::vector<onnx::Port> ports = model->session->inputs();
+    append(ports, model->session->optional_inputs());
+    return ports;
+  }
+  std::vector<onnx::Port> ports;
+  for (const TensorType& type : graph.input_types()) {
+    ports.push_back({graph.input_names()[ports.size()], api::to_ir(type.dtype), std::vector<onnx::Dimension>()});
+    for (const int64_t size : type.shape) ports.back().shape->push_back({size});
+  }
+  return ports;
+}
+
+class Loader {
+ public:
+  explicit Loader(const Graph& graph) : required_(graph.input_names().size()), ports_(ports_of(graph)) {
+    for (const onnx::Port& port : ports_) names_.push_back(port.name);
+  }
+
+  void set_dimension(const std::string& argument) {
+    const size_t equals = argument.rfind('=');
+    const std::string name = argument.substr(0, equals);
+    const char* end = argument.data() + argument.size();
+    int64_t size = -1;
+    require(
+        equals != std::string::npos && std::from_chars(argument.data() + equals + 1, end, size).ptr == end && size >= 0,
+        "--dim {} is not NAME=SIZE", argument);
+    const auto has_it = [&](const onnx::Port& port) {
+      return port.shape && std::ranges::find(*port.shape, name, &onnx::Dimension::name) != port.shape->end();
+    };
+    require(std::ranges::any_of(ports_, has_it), "no input has a dimension named '{}'", name);
+    sizes_[name] = size;
+  }
+
+  void add(const std::string& argument) {
+    std::error_code ignored;
+    const size_t equals = std::filesystem::exists(argument, ignored) ? std::string::npos : argument.find('=');
+    if (equals != std::string::npos) {
+      const std::string path = argument.substr(equals + 1);
+      add_array(argument.substr(0, equals), import::read_file(path), path);
+    } else if (!argument.ends_with(".npz")) {
+      unnamed_.emplace_back(argument, import::read_file(argument));
+    } else {
+      for (auto& [name, bytes] : read_npz(argument)) {
+        // numpy.savez numbers the arrays that it got without names.
+        const std::string label = fmt::format("{} in {}", name, argument);
+        name.starts_with("arr_") && !contains(names_, name) ? void(unnamed_.emplace_back(label, std::move(bytes)))
+                                                            : add_array(name, bytes, label);
+      }
+    }
+  }
+
+  /// Arrays without names go to the inputs that are still free, in order.
+  NamedTensors finish(Missing missing) {
+    const size_t given = inputs_.size() + unnamed_.size();
+    std::mt19937_64 random;
+    auto next = unnamed_.begin();
+    for (size_t i = 0; i < required_; ++i) {
+      if (inputs_.contains(names_[i])) continue;
+      if (next != unnamed_.end()) {
+        add_array(names_[i], next->second, next->first);
+        next++->second = {};
+        continue;
+      }
+      require(missing == Missing::Generate, "the program takes {} inputs and got {}: there is no file for {} ({} {})",
+              required_, given, names_[i], *ports_[i].dtype, onnx::describe_shape(ports_[i]));
+      inputs_[names_[i]] = generated(type_for(ports_[i]), random);
+    }
+    require(next == unnamed_.end(), "the program takes {} inputs and got {}", required_, given);
+    return std::move(inputs_);
+  }
+
+ private:
+  TensorType type_for(const onnx::Port& port) {
+    require(port.shape.has_value(), "the input {} has no declared shape, so it needs a file", port.name);
+    TensorType type{static_cast<DType>(*port.dtype)};
+    for (const auto& [size, name] : *port.shape) {
+      if (size < 0 && sizes_.try_emplace(name, 1).second)
+        fmt::print(stderr, "hotforge: taking {} as 1; --dim or an input file sets it\n",
+                   name.empty() ? "open sizes" : name);
+      type.shape.push_back(size < 0 ? sizes_[name] : size);
+    }
+    return type;
+  }
+
+  void add_array(const std::string& name, std::string_view bytes, const std::string& label) {
+    const int64_t index = index_of(names_, name);
+    require(index >= 0, "{}: there is no input named '{}'; the inputs are: {}", label, name, fmt::join(names_, ", "));
+    require(!inputs_.contains(name), "{}: the input '{}' is given twice", label, name);
+    const onnx::Port& port = ports_[index];
+    import::NpyArray array = import::read_npy(bytes, label, port.dtype);
+    const auto fits = [&](const onnx::Dimension& axis, int64_t size) {
+      if (!axis.name.empty()) sizes_.try_emplace(axis.name, size);
+      return axis.size < 0 || axis.size == size;
+    };
+    require(array.type.dtype == port.dtype && (!port.shape || std::ranges::equal(*port.shape, array.type.dims, fits)),
+            "{} holds {} {}, and the input {} should be {} {}", label, array.type.dtype, array.type.dims, name,
+            *port.dtype, onnx::describe_shape(port));
+    inputs_[name] = api::Access::tensor(api::from_ir(array.type), std::move(array.memory));
+  }
+
+  size_t required_;
+  std::vector<onnx::Port> ports_;  ///< Those with defaults come last.
+  std::vector<std::string> names_;
+  std::map<std::string, int64_t> sizes_;
+  std::vector<std::pair<std::string, std::string>> unnamed_;  ///< Labels and bytes.
+  NamedTensors inputs_;
+};
+
+}  // namespace
+
+Graph load_program(const Request& request) {
+  return request.program == "-" ? Graph::parse(import::read_file("/dev/stdin"), "<stdin>")
+                                : Graph::load(request.program);
+}
+
+NamedTensors load_inputs(const Request& request, const Graph& graph, Missing missing) {
+  Loader loader(graph);
+  for (const std::string& argument : request.dimensions) loader.set_dimension(argument);
+  for (const std::string& argument : request.inputs) loader.add(argument);
+  return loader.finish(missing);
+}
+
+}  // namespace hotforge::cli
