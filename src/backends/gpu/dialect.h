@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+
+#include "support/device.h"
+
+namespace hotforge::gpu {
+
+/// All that differs between CUDA C++, OpenCL C and Metal. Other source is written in terms of the prelude: the types
+/// i8 to f64, bit casts such as as_f32, and the macros DEVICE, GLOBAL, SHARED, BARRIER, POPCOUNT and CLZ.
+struct Dialect {
+  std::string_view prelude;
+  /// Empty if the language has no f64.
+  std::string_view f64_prelude;
+  /// Takes {name}, {threads} and {parameters}. It opens the function, and defines `tid` and `bid`.
+  std::string_view entry;
+  /// Takes the pointer's number.
+  std::string_view parameter;
+  std::string_view shared_declaration;
+  std::string_view extension;
+  int64_t max_parameters;
+  /// Threads that can exchange registers by SHUFFLE_DOWN, or 1.
+  int64_t warp;
+};
+
+const Dialect& dialect_of(DeviceKind device);
+
+}  // namespace hotforge::gpu

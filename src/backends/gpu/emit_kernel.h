@@ -1,0 +1,29 @@
+#pragma once
+
+#include "backends/gpu/dialect.h"
+#include "backends/gpu/function.h"
+#include "kernel/kernel.h"
+
+namespace hotforge::gpu {
+
+/// Where a kernel finds one of its buffers.
+enum class Home : uint8_t {
+  Global,
+  Aligned,   ///< Global, at a multiple of 16 bytes.
+  Tile,      ///< In shared memory. A second parameter gives the number of the first byte that is there.
+  Register,  ///< The result of the product that the kernel is the epilogue of.
+};
+
+/// Each point of the range goes to one thread; or, if the kernel has a vector loop, to a team with a thread for each
+/// lane. A block has `threads`.
+Body emit_kernel(const kernel::Kernel& kernel, const std::vector<Home>& homes, int64_t threads, const Dialect& dialect);
+
+/// The kernel at one point, called as `name(buffers..., point, values...)`. The `count` values are the consecutive
+/// elements that it loads from the Register buffer, which has no parameter.
+FunctionPointer emit_epilogue(const kernel::Kernel& kernel, const std::vector<Home>& homes, ir::DType type,
+                              int64_t count, const Dialect& dialect);
+
+/// The threads in a team.
+int64_t team_size(const kernel::Kernel& kernel);
+
+}  // namespace hotforge::gpu

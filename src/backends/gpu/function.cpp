@@ -1,0 +1,47 @@
+#include "backends/gpu/function.h"
+
+#include "support/hash.h"
+
+namespace hotforge::gpu {
+
+void Writer::write(std::string_view text) {
+  while (!text.empty()) {
+    std::string_view line = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(text.size(), line.size() + 1));
+    line.remove_prefix(std::min(line.size(), line.find_first_not_of(' ')));
+    if (line.empty()) continue;
+    if (line.starts_with('}')) --depth_;
+    text_.append(2 * depth_, ' ').append(line).push_back('\n');
+    if (line.ends_with('{')) ++depth_;
+  }
+}
+
+void Writer::constants(std::initializer_list<std::pair<std::string_view, int64_t>> values) {
+  for (const auto& [name, value] : values) line("const {} {} = {};", value <= INT32_MAX ? "i32" : "i64", name, value);
+}
+
+const std::string& Writer::use(FunctionPointer callee) {
+  const auto known = std::ranges::find(callees_, callee->name, &Function::name);
+  return (known != callees_.end() ? *known : callees_.emplace_back(std::move(callee)))->name;
+}
+
+FunctionPointer Writer::finish(std::string_view stem, std::string_view head) {
+  std::string text = fmt::format("{}{}}}\n", head, text_);
+  std::string name = fmt::format("{}_{:016x}", stem, Digest::of(text.data(), text.size()).low);
+  text.replace(text.find('$'), 1, name);
+  return std::make_shared<const Function>(std::move(name), std::move(text), std::move(callees_));
+}
+
+std::string body_head(const std::vector<std::string>& buffers, std::string_view index_type) {
+  std::string head = "DEVICE void $(";
+  for (const std::string& buffer : buffers) head += buffer + ", ";
+  return head + fmt::format("SHARED u8* smem, i32 tid, {0} begin, {0} end) {{\n", index_type);
+}
+
+std::vector<std::string> global_buffers(size_t count) {
+  std::vector<std::string> buffers(count);
+  for (size_t i = 0; i < count; ++i) buffers[i] = fmt::format("GLOBAL u8* b{}", i);
+  return buffers;
+}
+
+}  // namespace hotforge::gpu

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "ir/type.h"
+
+namespace hotforge::gpu {
+
+struct Function;
+using FunctionPointer = std::shared_ptr<const Function>;
+
+/// A function in source form. Its name holds a digest of its text, so equal names are equal functions.
+struct Function {
+  std::string name;
+  std::string text;
+  std::vector<FunctionPointer> callees;
+};
+
+/// Writes one function, indenting by its braces.
+class Writer {
+ public:
+  /// `text` may hold several lines.
+  void write(std::string_view text);
+
+  template <class... Args>
+  void line(fmt::format_string<Args...> format, Args&&... args) {
+    write(fmt::format(format, std::forward<Args>(args)...));
+  }
+
+  /// Defines named integers for the text that follows.
+  void constants(std::initializer_list<std::pair<std::string_view, int64_t>> values);
+
+  /// The name to call it by.
+  const std::string& use(FunctionPointer callee);
+
+  /// Closes the function, which `head` opens. `$` there stands for the name, which starts with `stem`.
+  FunctionPointer finish(std::string_view stem, std::string_view head);
+
+ private:
+  std::string text_;
+  size_t depth_ = 1;
+  std::vector<FunctionPointer> callees_;
+};
+
+/// Work that the threads of one block do together, on any part of [0, extent). It is called as
+/// `name(buffers..., smem, tid, begin, end)` by all of them.
+struct Body {
+  FunctionPointer function;
+  int64_t extent = 1;
+  int64_t grain = 1;  ///< The part that keeps one block busy.
+  int64_t shared_bytes = 0;
+  /// How many waits for memory, one after another, a block needs for one grain.
+  int64_t depth = 1;
+
+  int64_t blocks() const { return ceil_div(extent, grain); }
+};
+
+/// The head of a Body's function, for Writer::finish.
+std::string body_head(const std::vector<std::string>& buffers, std::string_view index_type);
+
+/// `GLOBAL u8* b0` and so on.
+std::vector<std::string> global_buffers(size_t count);
+
+/// The narrowest type that surely holds indices up to `bound`.
+constexpr std::string_view index_type(double bound) { return bound < 0x1p30 ? "i32" : "i64"; }
+
+}  // namespace hotforge::gpu
