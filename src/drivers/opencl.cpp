@@ -1,0 +1,172 @@
+// Buffers are coarse-grained shared virtual memory, so that they are plain addresses as in CUDA.
+
+#define CL_TARGET_OPENCL_VERSION 300
+#include <CL/cl.h>
+
+#include "drivers/driver.h"
+#include "drivers/shared_library.h"
+
+namespace hotforge::drivers {
+namespace {
+
+// clang-format off
+#define HOTFORGE_OPENCL(F) \
+  F(GetPlatformIDs) F(GetDeviceIDs) F(GetDeviceInfo) F(CreateContext) F(CreateCommandQueueWithProperties) \
+  F(CreateProgramWithSource) F(BuildProgram) F(GetProgramBuildInfo) F(ReleaseProgram) F(CreateKernel) F(ReleaseKernel) \
+  F(SetKernelArgSVMPointer) F(EnqueueNDRangeKernel) F(EnqueueSVMMemcpy) F(SVMAlloc) F(SVMFree) F(Finish)
+// clang-format on
+
+struct Api {
+  Api() {
+    const SharedLibrary library({"libOpenCL.so.1"}, "The device opencl needs an OpenCL loader and a driver");
+#define F(name) library.bind(name, "cl" #name);
+    HOTFORGE_OPENCL(F)
+#undef F
+  }
+#define F(name) decltype(&cl##name) name = nullptr;  // NOLINT(bugprone-macro-parentheses)
+  HOTFORGE_OPENCL(F)
+#undef F
+};
+
+void check(cl_int status, std::string_view doing) {
+  if (status == CL_SUCCESS) return;
+  const bool is_full = status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_HOST_MEMORY;
+  throw Error(is_full ? ErrorKind::OutOfMemory : ErrorKind::Internal, fmt::format("OpenCL error {} while {}", status, doing));
+}
+
+class OpenClModule : public Module {
+ public:
+  OpenClModule(const Api& cl, cl_program program) : cl_(cl), program_(program) {}
+  ~OpenClModule() override {
+    for (cl_kernel kernel : kernels_) cl_.ReleaseKernel(kernel);
+    cl_.ReleaseProgram(program_);
+  }
+  OpenClModule(const OpenClModule&) = delete;
+  OpenClModule& operator=(const OpenClModule&) = delete;
+
+  KernelHandle kernel(const std::string& name) override {
+    cl_int status = CL_SUCCESS;
+    cl_kernel kernel = cl_.CreateKernel(program_, name.c_str(), &status);
+    check(status, "creating a kernel");
+    return kernels_.emplace_back(kernel);
+  }
+
+ private:
+  const Api& cl_;
+  cl_program program_;
+  std::vector<cl_kernel> kernels_;
+};
+
+class OpenCl : public Driver, public Queue {
+ public:
+  OpenCl() : device_(find_device()) {
+    cl_int status = CL_SUCCESS;
+    context_ = cl_.CreateContext(nullptr, 1, &device_, nullptr, nullptr, &status);
+    check(status, "creating a context");
+    queue_ = cl_.CreateCommandQueueWithProperties(context_, device_, nullptr, &status);
+    check(status, "creating a queue");
+  }
+
+  std::string description() const override {
+    return fmt::format("{} (OpenCL)", property<std::array<char, 1024>>(device_, CL_DEVICE_NAME).data());
+  }
+  Queue& queue() override { return *this; }
+
+  // OpenCL drivers keep caches of their own.
+  std::string compiler_identity() const override { return ""; }
+  std::string compile(const std::string& source) override { return source; }
+
+  std::unique_ptr<Module> load(const std::string& source) override {
+    if (source.find("cl_khr_fp64") != source.npos && property<cl_device_fp_config>(device_, CL_DEVICE_DOUBLE_FP_CONFIG) == 0)
+      unsupported("{} has no f64, and this program computes in it", description());
+    cl_int status = CL_SUCCESS;
+    const char* text = source.c_str();
+    cl_program program = cl_.CreateProgramWithSource(context_, 1, &text, nullptr, &status);
+    check(status, "creating a program");
+    auto module = std::make_unique<OpenClModule>(cl_, program);
+    std::string options = "-w -cl-denorms-are-zero";
+    if ((property<cl_device_fp_config>(device_, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0)
+      options += " -cl-fp32-correctly-rounded-divide-sqrt";
+    status = cl_.BuildProgram(program, 1, &device_, options.c_str(), nullptr, nullptr);
+    if (status == CL_SUCCESS) return module;
+    size_t size = 0;
+    cl_.GetProgramBuildInfo(program, device_, CL_PROGRAM_BUILD_LOG, 0, nullptr, &size);
+    std::string log(size, '\0');
+    cl_.GetProgramBuildInfo(program, device_, CL_PROGRAM_BUILD_LOG, size, log.data(), nullptr);
+    bug("OpenCL error {} while compiling: {}", status, log.c_str());
+  }
+
+  void launch(KernelHandle handle, int64_t blocks, int64_t threads, std::span<void* const> arguments) override {
+    auto* kernel = static_cast<cl_kernel>(handle);
+    const std::lock_guard lock(arguments_mutex_);
+    for (cl_uint i = 0; i < arguments.size(); ++i) check(cl_.SetKernelArgSVMPointer(kernel, i, arguments[i]), "passing an argument");
+    const size_t local = threads;
+    const size_t global = blocks * threads;
+    check(cl_.EnqueueNDRangeKernel(queue_, kernel, 1, nullptr, &global, &local, 0, nullptr, nullptr), "launching a kernel");
+    // A long loop would otherwise queue without bound.
+    constexpr int kLongestQueue = 4096;
+    if (++launches_ % kLongestQueue == 0) wait();
+  }
+
+  void copy(void* to, const void* from, int64_t bytes) override { transfer(CL_FALSE, to, from, bytes); }
+  void upload(void* to, const void* from, int64_t bytes) override { transfer(CL_TRUE, to, from, bytes); }
+  void download(void* to, const void* from, int64_t bytes) override { transfer(CL_TRUE, to, from, bytes); }
+  void wait() override { check(cl_.Finish(queue_), "waiting for the device"); }
+
+ private:
+  template <class T>
+  T property(cl_device_id device, cl_device_info name) const {
+    T value{};
+    cl_.GetDeviceInfo(device, name, sizeof(value), &value, nullptr);
+    return value;
+  }
+
+  bool is_suitable(cl_device_id device) const {
+    return (property<cl_device_svm_capabilities>(device, CL_DEVICE_SVM_CAPABILITIES) & CL_DEVICE_SVM_COARSE_GRAIN_BUFFER) != 0 &&
+           property<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE) >= kernel::kBlockThreads &&
+           property<cl_ulong>(device, CL_DEVICE_LOCAL_MEM_SIZE) >= kernel::kSharedBytes;
+  }
+
+  /// A GPU if there is one.
+  cl_device_id find_device() const {
+    constexpr cl_uint kMost = 16;
+    std::array<cl_platform_id, kMost> platforms{};
+    cl_uint platform_count = 0;
+    cl_.GetPlatformIDs(kMost, platforms.data(), &platform_count);
+    for (const cl_device_type type : {cl_device_type{CL_DEVICE_TYPE_GPU}, cl_device_type{CL_DEVICE_TYPE_ALL}}) {
+      for (cl_platform_id platform : std::span(platforms).first(std::min(platform_count, kMost))) {
+        std::array<cl_device_id, kMost> devices{};
+        cl_uint count = 0;
+        if (cl_.GetDeviceIDs(platform, type, kMost, devices.data(), &count) != CL_SUCCESS) continue;
+        for (cl_device_id device : std::span(devices).first(std::min(count, kMost))) {
+          if (is_suitable(device)) return device;
+        }
+      }
+    }
+    throw Error(ErrorKind::FailedPrecondition,
+                fmt::format("none of the {} OpenCL drivers here has a device with shared virtual memory, {} threads in a "
+                            "group and {} bytes of local memory", platform_count, kernel::kBlockThreads, kernel::kSharedBytes));
+  }
+
+  void transfer(cl_bool blocking, void* to, const void* from, int64_t bytes) {
+    if (bytes > 0 && to != from) check(cl_.EnqueueSVMMemcpy(queue_, blocking, to, from, bytes, 0, nullptr, nullptr), "copying");
+  }
+
+  std::byte* allocate(int64_t bytes) override {
+    return static_cast<std::byte*>(cl_.SVMAlloc(context_, CL_MEM_READ_WRITE, bytes, kAlignment));
+  }
+  void release(std::byte* data) override { cl_.SVMFree(context_, data); }
+
+  Api cl_;
+  cl_device_id device_;
+  cl_context context_ = nullptr;
+  cl_command_queue queue_ = nullptr;
+  std::mutex arguments_mutex_;
+  uint64_t launches_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Driver> open_opencl() { return std::make_unique<OpenCl>(); }
+
+}  // namespace hotforge::drivers
