@@ -81,6 +81,8 @@ struct Loop {
   /// A Fold keeps this many accumulators. Iteration begin + i goes to accumulator i % lanes, and at the end the upper
   /// half is combined into the lower until one is left. This fixes the order of a sum for every back end.
   int32_t lanes = 0;
+  /// On a GPU, neighbouring threads take neighbouring points of the range, rather than neighbouring lanes.
+  bool lanes_apart = false;
   std::vector<Reg> carries;
   std::vector<Reg> body;
 };

@@ -34,9 +34,9 @@ class ScatterSorter {
   }
 
   Value run() {
-    if (product(pick(update_dims_, enumerating_)) <= kFewUpdates * product(pick(dims_, node_.list(kOperandBatch))))
-      return kNoValue;
     const int64_t updates = product(pick(update_dims_, update_keyed_));
+    const int64_t batch = product(pick(dims_, node_.list(kOperandBatch)));
+    if (product(pick(update_dims_, enumerating_)) == batch || updates <= kFewUpdates * batch) return kNoValue;
     const Value keys = b_.reshape(find_keys(), {updates});
     const Value order = b_.add(Op::ArgSort, {keys}, std::vector<Dims>{{updates}});
     const Dims order_of_axes = join(keyed_, free_);

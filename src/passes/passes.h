@@ -35,6 +35,12 @@ PassStats improve_layout(ir::Graph& graph);
 /// Picks the form of each product, and cuts long folds and scatters into chunks. This fixes their order of summation.
 PassStats lower_products(ir::Graph& graph, const PassOptions& options);
 
+/// Replaces transforms by kernels, sorts the updates of scatters, and cuts long scans. Needs `expand_types` first.
+PassStats expand_for_gpu(ir::Graph& graph);
+
+/// On a GPU, a product reads its operands through any strides, so it can write its result already transposed.
+PassStats absorb_transposes(ir::Graph& graph);
+
 /// Fuses each multiply whose only user is a sum into an FMA.
 PassStats contract_multiplies(ir::Graph& graph);
 

@@ -1,23 +1,261 @@
 #include "runtime/gpu_program.h"
 
+#include <cstring>
+
+#include "runtime/interrupt.h"
+#include "runtime/observer.h"
+
 namespace hotforge::runtime {
 namespace {
 
-[[noreturn]] void refuse() { unsupported("this build runs only on the CPU"); }
+using gpu::Command;
+using gpu::Commands;
+using kernel::Access;
+using kernel::Step;
+using kernel::Storage;
+using kernel::StorageId;
+
+constexpr int64_t kFewestRecorded = 2;
+constexpr int64_t kMostRecorded = 2048;
+constexpr size_t kRecordingsKept = 12;
+
+const kernel::TiledProduct* blas_product(const Command& command) {
+  const kernel::TiledProduct* product = kernel::as_product(command.steps[0]->routine.get());
+  return command.steps.size() == 1 && product != nullptr && product->suits_blas() ? product : nullptr;
+}
 
 }  // namespace
 
+/// One call: its memory, and the walk through the commands.
+class GpuProgram::Call {
+ public:
+  Call(const GpuProgram& program, std::span<const Argument> arguments, kernel::HostChannels* host)
+      : executable_(program.executable_),
+        plan_(executable_.plan()),
+        loaded_(*program.loaded_),
+        driver_(*loaded_.driver),
+        context_{executable_.options().threads, host},
+        interrupts_(std::ranges::any_of(program.commands(), [](const Command& command) { return !command.blocks.empty(); })),
+        table_(plan_.storages.size()) {
+    if (plan_.arena_bytes > 0) arena_ = Allocation(plan_.arena_bytes, &driver_);
+    Hasher memory;
+    memory.add(reinterpret_cast<uintptr_t>(arena_.data()));
+    for (StorageId id = 0; id < length(table_); ++id) {
+      const Storage& storage = plan_.storages[id];
+      if (storage.kind == Storage::Kind::Temporary) {
+        table_[id] = arena_.data() + storage.offset;
+      } else if (storage.kind == Storage::Kind::Constant) {
+        table_[id] = loaded_.constants.data() + program.program_.constant_offsets[id];
+      } else if (storage.kind == Storage::Kind::Parameter || storage.kind == Storage::Kind::Output) {
+        table_[id] = storage.kind == Storage::Kind::Output ? own(id, Allocation(storage.bytes, &driver_))
+                                                           : place_argument(id, arguments[storage.index]);
+        memory.add(reinterpret_cast<uintptr_t>(table_[id]));
+      }
+    }
+    memory_ = memory.finish();
+  }
+
+  void run(const Commands& commands) {
+    const auto found = loaded_.recordings.find(&commands);
+    if (const auto recording = found == loaded_.recordings.end() || observers_ ? nullptr : recording_of(commands, found->second)) {
+      recording->replay();
+      gpu_stats().launches += found->second.launches;
+      ++gpu_stats().replays;
+      return;
+    }
+    for (const Command& command : commands) {
+      try {
+        observers_ && command.blocks.empty() ? run_observed(command) : run(command);
+      } catch (const Interrupted&) {
+        throw;
+      } catch (const Error& error) {
+        const Step& step = *command.steps.back();
+        throw error.at(step.location, step.routine ? step.routine->name() : ir::info(step.op).name);
+      }
+    }
+  }
+
+  Allocation take_result(StorageId id, Residence residence) {
+    if (residence == Residence::Host) return download(driver_, table_[id], plan_.storages[id].bytes);
+    return std::move(std::ranges::lower_bound(owned_, id, {}, [](const auto& entry) { return entry.first; })->second);
+  }
+
+ private:
+  std::byte* own(StorageId id, Allocation memory) { return owned_.emplace_back(id, std::move(memory)).second.data(); }
+
+  std::byte* place_argument(StorageId id, const Argument& argument) {
+    const Storage& storage = plan_.storages[id];
+    if (!argument.on_device) return own(id, upload(driver_, argument.data, storage.bytes));
+    if (!storage.written) return static_cast<std::byte*>(const_cast<void*>(argument.data));
+    if (argument.donor != nullptr) return own(id, std::move(*argument.donor));
+    std::byte* copy = own(id, Allocation(storage.bytes, &driver_));
+    driver_.queue().copy(copy, argument.data, storage.bytes);
+    return copy;
+  }
+
+  template <class Place>
+  std::byte* address(const Place& place) const {
+    return table_[place.storage] + place.offset;
+  }
+
+  template <class T>
+  T read(const Access& access) const {
+    T value{};
+    driver_.download(&value, address(access), sizeof(value));
+    return value;
+  }
+
+  std::shared_ptr<drivers::Recording> recording_of(const Commands& commands, Recordings& recordings) const {
+    const std::lock_guard lock(recordings.mutex);
+    auto& list = recordings.by_memory;
+    const auto known = std::ranges::find(list, memory_, [](const auto& entry) { return entry.first; });
+    if (known == list.end()) {
+      list.emplace_front(memory_, nullptr);
+      if (list.size() > kRecordingsKept) list.pop_back();
+      return nullptr;
+    }
+    list.splice(list.begin(), list, known);
+    if (!known->second) known->second = driver_.record([&](drivers::Queue& queue) { record(commands, queue); });
+    return known->second;
+  }
+
+  void record(const Commands& commands, drivers::Queue& queue) const {
+    for (const Command& command : commands) {
+      if (command.blocks.empty()) enqueue(command, queue);
+      for (int64_t trip = 0; !command.blocks.empty() && trip < command.steps[0]->trips; ++trip) record(command.blocks[1], queue);
+    }
+  }
+
+  void enqueue(const Command& command, drivers::Queue& queue) const {
+    if (command.kind == Command::Kind::Copy) {
+      const auto& ends = command.steps[0]->accesses;
+      return queue.copy(address(ends[0]), address(ends[1]), ends[0].bytes);
+    }
+    SmallVector<void*, 64> arguments;
+    if (const drivers::KernelHandle kernel = loaded_.handles.at(&command)) {
+      for (const gpu::Address& argument : command.launch.arguments) arguments.push_back(address(argument));
+      return queue.launch(kernel, command.launch.blocks, command.launch.threads, {arguments.data(), arguments.size()});
+    }
+    for (const Access& access : command.steps[0]->accesses) arguments.push_back(address(access));
+    queue.multiply(*blas_product(command), {arguments.data(), arguments.size()});
+  }
+
+  void run(const Command& command) {
+    const Step& step = *command.steps[0];
+    switch (command.kind) {
+      case Command::Kind::Launch:
+      case Command::Kind::Copy: ++gpu_stats().launches; return enqueue(command, driver_.queue());
+      case Command::Kind::Host: return run_on_host(step);
+      case Command::Kind::Case:
+        return run(command.blocks[std::min<size_t>(read<uint32_t>(step.accesses[0]), command.blocks.size() - 1)]);
+      case Command::Kind::While:
+        for (int64_t trip = 0;; ++trip) {
+          run(command.blocks[0]);
+          if (step.trips ? trip == step.trips : read<uint8_t>(step.accesses[0]) == 0) return;
+          run(command.blocks[1]);
+          if (interrupts_.flag().load(std::memory_order_relaxed) != 0) InterruptWatch::handle();
+        }
+    }
+  }
+
+  /// The time of a launch is put down to its costliest step.
+  void run_observed(const Command& command) {
+    driver_.wait();
+    const int64_t begin = now();
+    run(command);
+    driver_.wait();
+    const Step& costliest = **std::ranges::max_element(command.steps, {}, &Step::cost);
+    observers_.step_ran({executable_, costliest,
+                         command.kind == Command::Kind::Host ? "host" : device_name(executable_.options().device), {begin, now()}});
+  }
+
+  /// A result that starts as an operand is the same memory on the host too.
+  void run_on_host(const Step& step) {
+    ++gpu_stats().host_steps;
+    std::map<std::pair<std::byte*, int64_t>, Allocation> copies;
+    std::vector<void*> buffers;
+    for (const Access& access : step.accesses) {
+      Allocation& copy = copies[{address(access), access.bytes}];
+      if (copy.data() == nullptr) copy = access.reads ? download(driver_, address(access), access.bytes) : Allocation(access.bytes);
+      buffers.push_back(copy.data());
+    }
+    {
+      const FloatMode mode(FloatMode::Subnormals::Flush);
+      step.routine->run(buffers.data(), 0, step.extent, context_);
+    }
+    for (size_t i = 0; i < buffers.size(); ++i) {
+      if (step.accesses[i].writes) driver_.upload(address(step.accesses[i]), buffers[i], step.accesses[i].bytes);
+    }
+  }
+
+  const Executable& executable_;
+  const kernel::Plan& plan_;
+  Loaded& loaded_;
+  drivers::Driver& driver_;
+  kernel::CallContext context_;
+  InterruptWatch interrupts_;
+  Observers observers_;
+  Allocation arena_;
+  std::vector<std::byte*> table_;
+  /// Outputs, and arguments that were moved or are overwritten, by storage.
+  SmallVector<std::pair<StorageId, Allocation>, 8> owned_;
+  Digest memory_;
+};
+
 DeviceMemory* device_memory(DeviceKind device) {
-  if (device != DeviceKind::Cpu) refuse();
-  return nullptr;
+  return device == DeviceKind::Cpu ? nullptr : &drivers::Driver::open(device);
 }
 
-std::unique_ptr<passes::OptimizationPass> make_gpu_pass(DeviceKind) { refuse(); }
+GpuProgram::GpuProgram(const Executable& executable, bool merge)
+    : executable_(executable), program_(gpu::make_program(executable.plan(), executable.options().device, merge)) {}
 
-std::shared_ptr<const GpuProgram> make_gpu_program(const kernel::Plan&, const Options&, Dump&) { refuse(); }
+std::string GpuProgram::source() const { return gpu::source_of(gpu::kernels_of(commands()), executable_.options().device); }
 
-void run_on_gpu(const GpuProgram&, std::span<const Argument>, std::span<Allocation>, kernel::HostChannels*, Residence) {
-  refuse();
+std::optional<int64_t> GpuProgram::find_recordable(const Commands& commands, Loaded& loaded) {
+  int64_t launches = 0;
+  bool recordable = true;
+  for (const Command& command : commands) {
+    std::optional<int64_t> inner = 1;
+    for (const Commands& block : command.blocks) inner = find_recordable(block, loaded);
+    const std::optional<int64_t> trips = command.blocks.empty() ? 1 : command.steps[0]->trips;
+    recordable = recordable && command.kind != Command::Kind::Host && inner && trips && *trips <= kMostRecorded;
+    if (recordable) launches += *inner * *trips;
+  }
+  if (!recordable || launches > std::max(kMostRecorded, length(commands))) return std::nullopt;
+  if (launches >= kFewestRecorded) loaded.recordings[&commands].launches = launches;
+  return launches;
+}
+
+void GpuProgram::load() const {
+  const std::lock_guard lock(load_mutex_);
+  if (loaded_) return;
+  const int64_t begin = now();
+  auto loaded = std::make_unique<Loaded>();
+  drivers::Driver& driver = drivers::Driver::open(executable_.options().device);
+  loaded->driver = &driver;
+  const auto needs_kernel = [&](const Command& command) { return blas_product(command) == nullptr || !driver.has_blas(); };
+  loaded->kernels = load_kernels(gpu::kernels_of(commands(), needs_kernel), executable_.options());
+  gpu::for_each_command(commands(), [&](const Command& command) {
+    if (command.launch.kernel)
+      loaded->handles[&command] = needs_kernel(command) ? loaded->kernels.at(command.launch.kernel->name)->handle : nullptr;
+  });
+  find_recordable(commands(), *loaded);
+  if (program_.constant_bytes > 0) loaded->constants = Allocation(program_.constant_bytes, &driver);
+  const std::vector<Storage>& storages = executable_.plan().storages;
+  for (size_t id = 0; id < storages.size(); ++id) {
+    if (storages[id].kind == Storage::Kind::Constant)
+      driver.upload(loaded->constants.data() + program_.constant_offsets[id], storages[id].literal->data(), storages[id].bytes);
+  }
+  loaded_ = std::move(loaded);
+  if (const Observers observers; observers) observers.compiled("compile", executable_.name(), {begin, now()});
+}
+
+void GpuProgram::run(std::span<const Argument> arguments, std::span<Allocation> results, kernel::HostChannels* host,
+                     Residence residence) const {
+  load();
+  Call call(*this, arguments, host);
+  call.run(commands());
+  for (size_t i = 0; i < results.size(); ++i) results[i] = call.take_result(executable_.plan().results[i], residence);
 }
 
 }  // namespace hotforge::runtime

@@ -1,15 +1,57 @@
 #pragma once
 
-#include "runtime/dump.h"
+#include <list>
+
+#include "backends/gpu/commands.h"
 #include "runtime/executable.h"
+#include "runtime/gpu_kernels.h"
 
 namespace hotforge::runtime {
 
-std::unique_ptr<passes::OptimizationPass> make_gpu_pass(DeviceKind device);
+/// A plan's commands for a GPU. No driver is needed until it is loaded or run.
+class GpuProgram {
+ public:
+  /// The executable must have its plan, and outlive this.
+  GpuProgram(const Executable& executable, bool merge);
 
-std::shared_ptr<const GpuProgram> make_gpu_program(const kernel::Plan& plan, const Options& options, Dump& dump);
+  const gpu::Commands& commands() const { return program_.commands; }
+  /// All the kernels, as one complete file.
+  std::string source() const;
 
-void run_on_gpu(const GpuProgram& program, std::span<const Argument> arguments, std::span<Allocation> results,
-                kernel::HostChannels* host, Residence residence);
+  /// Compiles the kernels and copies the constants to the device, once.
+  void load() const;
+
+  /// Returns when the work is queued, unless the results go to the host.
+  void run(std::span<const Argument> arguments, std::span<Allocation> results, kernel::HostChannels* host,
+           Residence residence) const;
+
+ private:
+  class Call;
+
+  /// The recordings of a list of commands that needs nothing from the host. They hold addresses, so each is for the
+  /// calls whose memory has one digest. The most recent is first, and is null until its second use.
+  struct Recordings {
+    int64_t launches = 0;
+    std::mutex mutex;
+    std::list<std::pair<Digest, std::shared_ptr<drivers::Recording>>> by_memory;
+  };
+
+  struct Loaded {
+    drivers::Driver* driver = nullptr;
+    LoadedKernels kernels;
+    /// Null for a product that the BLAS does.
+    std::unordered_map<const gpu::Command*, drivers::KernelHandle> handles;
+    std::unordered_map<const gpu::Commands*, Recordings> recordings;
+    Allocation constants;
+  };
+
+  /// Returns the number of launches, or nothing if the host has a part in them.
+  static std::optional<int64_t> find_recordable(const gpu::Commands& commands, Loaded& loaded);
+
+  const Executable& executable_;
+  gpu::Program program_;
+  mutable std::mutex load_mutex_;
+  mutable std::unique_ptr<Loaded> loaded_;
+};
 
 }  // namespace hotforge::runtime

@@ -2,6 +2,9 @@
 
 #include <numeric>
 #include <unordered_map>
+#include <utility>
+
+#include "kernel/device_routine.h"
 
 namespace hotforge::schedule {
 namespace {
@@ -17,13 +20,15 @@ constexpr int64_t kLargestTileBytes = 640 << 10;
 /// How many unrelated steps may move ahead of a group to let a later one join.
 constexpr size_t kLookahead = 6;
 constexpr size_t kMaxMembers = 32;
+/// The rest of a block's shared memory is for its reductions.
+constexpr int64_t kLargestSharedScratch = kernel::kSharedBytes - 8 * kernel::kBlockThreads;
 
 class Group {
  public:
-  Group(const std::vector<Storage>& storages, int threads) : storages_(storages), threads_(threads) {}
+  Group(const std::vector<Storage>& storages, const Target& target) : storages_(storages), threads_(target.threads), gpu_(target.gpu) {}
 
-  static bool is_splittable(const Step& step) {
-    return (step.kind == Step::Kind::Kernel || step.kind == Step::Kind::Routine) && step.extent > 1;
+  bool is_splittable(const Step& step) const {
+    return (step.kind == Step::Kind::Kernel || (step.kind == Step::Kind::Routine && !gpu_)) && step.extent > 1;
   }
 
   bool conflicts_with(const Step& step) const {
@@ -45,7 +50,7 @@ class Group {
     if (members_ > 0) {
       const double tile_share = std::max(share, 1 / static_cast<double>(parts));
       const bool small = tile_share * static_cast<double>(bytes) <= kLargestTileBytes;
-      const bool parallel = tile_share * threads_ <= 1 && (parts % threads_ == 0 || parts >= 4 * int64_t{threads_});
+      const bool parallel = gpu_ ? parts >= kernel::kManyBlocks / 2 : tile_share * threads_ <= 1 && (parts % threads_ == 0 || parts >= 4 * int64_t{threads_});
       if (!conflicts_with(step) || parts == 1 || !small || !parallel) return false;
     }
     parts_ = parts;
@@ -62,7 +67,7 @@ class Group {
   /// Wraps the members in a Group step, and turns what only they use into scratch.
   Step finish(Steps members, std::vector<Storage>& storages, const std::vector<int32_t>& use_counts) const {
     Step group{
-        .kind = Step::Kind::Group, .extent = parts_, .grain = tile_parts(members), .location = members.back().location};
+        .kind = Step::Kind::Group, .extent = parts_, .grain = gpu_ ? block_parts(members) : tile_parts(members), .location = members.back().location};
     for (const Step& member : members) {
       group.cost += member.cost;
       for (const Access& access : member.accesses) {
@@ -71,9 +76,10 @@ class Group {
         if (storage.kind != Storage::Kind::Temporary || use.count != use_counts[access.storage] ||
             use.parts % parts_ != 0)
           continue;
+        const int64_t bytes = round_up(storage.bytes / parts_ * group.grain, kAlignment);
+        if (gpu_ && group.scratch_bytes + bytes > kLargestSharedScratch) continue;
         storage.kind = Storage::Kind::Scratch;
-        storage.offset = group.scratch_bytes;
-        group.scratch_bytes += round_up(storage.bytes / parts_ * group.grain, kAlignment);
+        storage.offset = std::exchange(group.scratch_bytes, group.scratch_bytes + bytes);
       }
     }
     group.blocks.push_back(std::move(members));
@@ -94,6 +100,16 @@ class Group {
   const Use* conflict(const Access& access) const {
     const auto use = uses_.find(access.storage);
     return use != uses_.end() && (use->second.written || access.writes) ? &use->second : nullptr;
+  }
+
+  /// Enough to give each thread of a block some work, in every member that has much.
+  int64_t block_parts(const Steps& members) const {
+    const double most = std::ranges::max(members, {}, &Step::cost).cost;
+    int64_t parts = 1;
+    for (const Step& member : members) {
+      if (8 * member.cost >= most) parts = std::max(parts, member.grain / (member.extent / parts_));
+    }
+    return std::min(parts, std::max<int64_t>(1, parts_ / kernel::kManyBlocks));
   }
 
   int64_t tile_parts(const Steps& members) const {
@@ -121,6 +137,7 @@ class Group {
 
   const std::vector<Storage>& storages_;
   int threads_;
+  bool gpu_;
   std::unordered_map<StorageId, Use> uses_;
   size_t members_ = 0;
   int64_t parts_ = 0;
@@ -132,11 +149,13 @@ bool may_move(const Step& step) {
   return step.blocks.empty() && step.kind != Step::Kind::Swap && (step.kind != Step::Kind::Routine || step.extent > 1);
 }
 
-void group_steps(Steps& steps, kernel::Plan& plan, const std::vector<int32_t>& use_counts, int threads) {
+void group_steps(Steps& steps, kernel::Plan& plan, const std::vector<int32_t>& use_counts, const Target& target) {
   Steps grouped;
   for (size_t next = 0; next < steps.size();) {
-    for (Steps& block : steps[next].blocks) group_steps(block, plan, use_counts, threads);
-    Group group(plan.storages, threads);
+    if (steps[next].kind != Step::Kind::Group) {
+for (Steps& block : steps[next].blocks) group_steps(block, plan, use_counts, target);
+}
+    Group group(plan.storages, target);
     if (steps[next].cost < kernel::kParallelCost / 8 || !group.try_add(steps[next])) {
       grouped.push_back(std::move(steps[next++]));
       continue;
@@ -159,12 +178,16 @@ void group_steps(Steps& steps, kernel::Plan& plan, const std::vector<int32_t>& u
 
 }  // namespace
 
-void form_groups(kernel::Plan& plan, int threads) {
-  std::vector<int32_t> use_counts(plan.storages.size());
+std::vector<int32_t> count_uses(const kernel::Plan& plan) {
+  std::vector<int32_t> counts(plan.storages.size());
   kernel::for_each_step(plan.steps, [&](const Step& step) {
-    for (const Access& access : step.accesses) ++use_counts[access.storage];
+    for (const Access& access : step.accesses) ++counts[access.storage];
   });
-  group_steps(plan.steps, plan, use_counts, threads);
+  return counts;
+}
+
+void form_groups(kernel::Plan& plan, const Target& target) {
+  group_steps(plan.steps, plan, count_uses(plan), target);
 }
 
 }  // namespace hotforge::schedule

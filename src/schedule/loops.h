@@ -37,6 +37,9 @@ struct Loops {
   int64_t blocked_axis = -1;
   int64_t block = 0;
   int32_t lanes = 0;
+  bool lanes_apart = false;
+  /// For a scatter with sorted indices: each run of equal ones is applied at its first position.
+  bool by_runs = false;
 };
 
 /// One serial loop for each axis: the form that is lowered to find out how a nest uses its axes.
@@ -58,5 +61,9 @@ struct Constraints {
 /// every sum, so it may depend on nothing but the program.
 Loops choose_loops(const Nest& nest, const std::vector<LoopAxis>& axes, const kernel::Kernel* probe,
                    const Constraints& constraints);
+
+/// The range has a point for each thread, or for each team of threads that shares a reduction; see gpu::emit_kernel.
+/// Only a nest that `is_light` is unrolled.
+Loops gpu_loops(const ir::Graph& graph, const Nest& nest, bool is_light);
 
 }  // namespace hotforge::schedule

@@ -1,5 +1,8 @@
 #include "schedule/lower_nest.h"
 
+#include <bit>
+
+#include "kernel/device_routine.h"
 #include "schedule/loops.h"
 
 namespace hotforge::schedule {
@@ -243,7 +246,8 @@ class NestLowering {
 
   void produce(const Task& task, Index index) {
     const Node& node = graph_[task.root];
-    if (node.op == Op::Scatter) return scatter(task.root, index);
+    if (node.op == Op::Scatter)
+      return loops_.by_runs ? scatter_run(task.root, index) : scatter(task.root, index);
     if (node.op == Op::Complex) {
       for (int part = 0; part < 2; ++part)
         store_later(task.root, flat_index(index, node.type.dims) * 2 + part, elements_.get(node.operands[part], index));
@@ -279,6 +283,42 @@ class NestLowering {
     const Regs combined = elements_.call(node.region(), arguments);
     for (int32_t i = 0; i < count; ++i)
       b_.update(elements_.buffer(root, i, address), address, Op::Select, combined[i], in_bounds);
+  }
+
+  /// The indices are sorted. The first update to each element finds the last by bisection, and applies them all.
+  void scatter_run(Value root, Index index) {
+    const Node& node = graph_[root];
+    const auto count = static_cast<int32_t>(node.results().size());
+    const int64_t last = graph_.type(node.operands[count]).dims[0] - 1;
+    const auto key_at = [&](const Affine& position) { return elements_.get(node.operands[count], Index{position}); };
+    const auto [target, in_bounds] = elements_.indexed_position(node, index);
+    const Reg key = key_at(index[0]);
+    const Reg differs = b_.apply(Op::Or, b_.within(index[0], 0, 1), b_.apply(Op::Ne, key, key_at(index[0] - 1)));
+    const Reg is_first = b_.apply(Op::And, in_bounds, differs);
+    const Reg position = b_.compute(Op::Convert, ir::DType::I64, b_.value_of(index[0]));
+
+    const auto steps = static_cast<int64_t>(std::bit_width<uint64_t>(last));
+    const Affine step = b_.open_loop(b_.integer(0), b_.select(is_first, b_.integer(steps), b_.integer(0)), {0, steps - 1}, steps, false);
+    const Reg known = b_.carry(position);
+    const Reg distance = b_.apply(Op::ShrLogical, b_.integer(int64_t{1} << (steps - 1)), b_.value_of(step));
+    const Reg probe = b_.apply(Op::Min, b_.apply(Op::Add, known, distance), b_.integer(last));
+    b_.set_next(known, b_.select(b_.apply(Op::Eq, key, key_at(b_.clamped(probe, last))), probe, known));
+    b_.close_loop();
+    const Reg end = b_.select(is_first, b_.apply(Op::Add, b_.exit(known), b_.integer(1)), position);
+
+    const Affine address = flat_index(target, node.results()[0].dims);
+    Regs totals;
+    for (int32_t i = 0; i < count; ++i)
+      totals.push_back(b_.load(elements_.buffer(root, i, address), kernel::register_type(node.results()[i].dtype), address, true));
+    index[0] = b_.open_loop(position, end, {0, last}, ceil_div(last + 1, node.results()[0].dims[0]), false);
+    for (Reg& total : totals) total = b_.carry(total);
+    Regs arguments = totals;
+    for (int32_t i = 0; i < count; ++i) arguments.push_back(elements_.get(node.operands[count + 1 + i], index));
+    const Regs combined = elements_.call(node.region(), arguments);
+    for (int32_t i = 0; i < count; ++i) b_.set_next(totals[i], combined[i]);
+    b_.close_loop();
+    for (int32_t i = 0; i < count; ++i)
+      b_.update(elements_.buffer(root, i, address), address, Op::Select, b_.exit(totals[i]), is_first);
   }
 
   void store_total(const Total& total) {
@@ -342,6 +382,19 @@ LoweredNest lower_nest(const ir::Graph& graph, const Fusion& fusion, const Nest&
   for (int splits = 0; splits < kMaxSplits && split_divided_axis(probe, axes); ++splits)
     probe = lower(plain_loops(axes), true).kernel;
   return lower(choose_loops(nest, axes, &probe, constraints_of(graph, nest, axes)), false);
+}
+
+LoweredNest lower_nest_for_gpu(const ir::Graph& graph, const Fusion& fusion, const Nest& nest, bool find_parts) {
+  constexpr int64_t kLightKernel = 150;
+  const auto lower = [&](const Loops& loops) {
+    LoweredNest lowered = NestLowering(graph, fusion, nest, loops, false).run(find_parts);
+    for (kernel::Loop& loop : lowered.kernel.loops) loop.lanes_apart = loop.vector && loops.lanes_apart;
+    lowered.grain = kernel::kBlockThreads / std::max(loops.lanes, 1);
+    return lowered;
+  };
+  LoweredNest plain = lower(gpu_loops(graph, nest, false));
+  const Loops wide = gpu_loops(graph, nest, plain.kernel.size <= kLightKernel);
+  return wide.unrolled.empty() ? std::move(plain) : lower(wide);
 }
 
 }  // namespace hotforge::schedule

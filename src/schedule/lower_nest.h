@@ -13,5 +13,6 @@ struct LoweredNest {
 
 /// `find_parts` asks for the analysis that tile groups need.
 LoweredNest lower_nest(const ir::Graph& graph, const Fusion& fusion, const Nest& nest, bool find_parts);
+LoweredNest lower_nest_for_gpu(const ir::Graph& graph, const Fusion& fusion, const Nest& nest, bool find_parts);
 
 }  // namespace hotforge::schedule

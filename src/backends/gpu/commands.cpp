@@ -210,11 +210,11 @@ Program make_program(const kernel::Plan& plan, DeviceKind device, bool merge) {
   return program;
 }
 
-std::vector<FunctionPointer> kernels_of(const Commands& commands) {
+std::vector<FunctionPointer> kernels_of(const Commands& commands, FunctionRef<bool(const Command&)> wanted) {
   std::vector<FunctionPointer> kernels;
   std::unordered_set<std::string_view> seen;
   for_each_command(commands, [&](const Command& command) {
-    if (command.launch.kernel && seen.insert(command.launch.kernel->name).second) kernels.push_back(command.launch.kernel);
+    if (command.launch.kernel && wanted(command) && seen.insert(command.launch.kernel->name).second) kernels.push_back(command.launch.kernel);
   });
   return kernels;
 }

@@ -3,6 +3,7 @@
 #include "backends/gpu/dialect.h"
 #include "backends/gpu/function.h"
 #include "kernel/plan.h"
+#include "support/function_ref.h"
 
 /// From a plan to what the host asks of a GPU.
 namespace hotforge::gpu {
@@ -60,7 +61,8 @@ void for_each_command(const Commands& commands, const Visit& visit) {
 }
 
 /// Each kernel once, in the order of first use.
-std::vector<FunctionPointer> kernels_of(const Commands& commands);
+std::vector<FunctionPointer> kernels_of(const Commands& commands,
+                                        FunctionRef<bool(const Command&)> wanted = [](const Command&) { return true; });
 
 /// A complete source file.
 std::string source_of(std::span<const FunctionPointer> kernels, DeviceKind device);

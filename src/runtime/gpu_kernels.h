@@ -1,0 +1,32 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "backends/gpu/function.h"
+#include "drivers/driver.h"
+#include "runtime/options.h"
+
+namespace hotforge::runtime {
+
+struct LoadedKernel {
+  std::shared_ptr<drivers::Module> module;
+  drivers::KernelHandle handle;
+};
+
+/// By name.
+using LoadedKernels = std::unordered_map<std::string, std::shared_ptr<const LoadedKernel>>;
+
+/// Takes each kernel from another live program, or from disk, or compiles it.
+LoadedKernels load_kernels(const std::vector<gpu::FunctionPointer>& kernels, const Options& options);
+
+struct GpuStats {
+  std::atomic<int64_t> compiles{0};
+  std::atomic<int64_t> disk_hits{0};
+  /// Of kernels, copies and BLAS calls, replayed or not.
+  std::atomic<int64_t> launches{0};
+  std::atomic<int64_t> replays{0};
+  std::atomic<int64_t> host_steps{0};
+};
+GpuStats& gpu_stats();
+
+}  // namespace hotforge::runtime
