@@ -41,6 +41,7 @@ constexpr auto kRows = std::to_array<Row>({
     {"reduce-strength", is_one_of<Op::Div, Op::Rem, Op::Pow, Op::Shl>, plain<reduce_strength>},
     {"hoist", is_one_of<Op::While, Op::Case>, plain<hoist>},
     {"layout", is_one_of<Op::Transpose>, plain<improve_layout>},
+    {"expand-for-gpu", is_one_of<Op::Fft, Op::Scan, Op::Scatter>, plain<expand_for_gpu>},
     {"lower-products", is_one_of<Op::Dot, Op::Fold, Op::Scatter>, lower_products},
     {"contract", is_one_of<Op::Mul>, plain<contract_multiplies>},
     {"fold-scales", is_one_of<Op::Convolution>, plain<fold_scales>},
@@ -98,6 +99,7 @@ PassManager::PassManager(Level level, const PassOptions& options) {
   from(Level::O1, "fold-constants");
   from(Level::O2, "reduce-strength");
   from(Level::O3, "layout");
+  if (options.device != DeviceKind::Cpu) from(Level::O0, "expand-for-gpu");
   from(Level::O0, "lower-products");
   from(Level::O2, "simplify");
   from(Level::O2, "hoist");

@@ -6,6 +6,7 @@
 #include "import/files.h"
 #include "import/npy.h"
 #include "ir/print.h"
+#include "runtime/gpu_program.h"
 
 namespace hotforge::runtime {
 
@@ -44,10 +45,13 @@ void Dump::graph(std::string_view stage, const ir::Graph& graph) {
   if (!folder_.empty()) write(fmt::format("{}.mlir", stage), ir::print(graph));
 }
 
-void Dump::plan(const kernel::Plan& plan, Isa isa) {
+void Dump::plan(const Executable& executable) {
   if (folder_.empty()) return;
-  write("plan.txt", kernel::print(plan));
-  write("native.s", native::listing(plan, isa, native::Format::Assembly));
+  write("plan.txt", kernel::print(executable.plan()));
+  const Options& options = executable.options();
+  if (const GpuProgram* gpu = executable.gpu())
+    return write(fmt::format("kernels.{}", gpu::dialect_of(options.device).extension), gpu->source());
+  write("native.s", native::listing(executable.plan(), options.isa, native::Format::Assembly));
 }
 
 void Dump::write(std::string_view name, const std::string& text) {

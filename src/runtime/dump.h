@@ -14,8 +14,8 @@ class Dump {
   const std::string& folder() const { return folder_; }
 
   void graph(std::string_view stage, const ir::Graph& graph);
-  /// The plan with its kernels, and their assembly.
-  void plan(const kernel::Plan& plan, Isa isa);
+  /// The plan with its kernels, and their assembly or GPU source.
+  void plan(const Executable& executable);
 
  private:
   void write(std::string_view name, const std::string& text);

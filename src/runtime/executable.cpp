@@ -3,6 +3,7 @@
 #include "passes/check_nans.h"
 #include "runtime/dump.h"
 #include "runtime/frame.h"
+#include "runtime/gpu_pass.h"
 #include "runtime/gpu_program.h"
 #include "runtime/trace.h"
 #include "schedule/schedule.h"
@@ -25,6 +26,10 @@ Error blame_largest_array(const Error& error, const kernel::Plan& plan) {
     }
   });
   return culprit != nullptr ? error.at(culprit->location, ir::info(culprit->op).name) : error;
+}
+
+bool fuses(const Options& options) {
+  return options.level >= passes::Level::O2 && options.fusion.strategy != schedule::FusionPolicy::Strategy::None;
 }
 
 }  // namespace
@@ -54,9 +59,8 @@ Executable::Executable(ir::Program program, const Options& options) : options_(o
   if (options.check_nans) passes::insert_nan_checks(graph_);
   passes::PassManager pipeline(options.level,
                                {options.isa, constant_evaluator(options.isa), options.device, options.weights});
-  const bool fuse =
-      options.level >= passes::Level::O2 && options.fusion.strategy != schedule::FusionPolicy::Strategy::None;
-  if (fuse && options.device != DeviceKind::Cpu) pipeline.add(make_gpu_pass(options.device));
+  const bool fuse = fuses(options);
+  if (fuse && options.device != DeviceKind::Cpu) pipeline.add(make_gpu_pass(options.device, options.fusion));
   pipeline.run(graph_, [&](const auto& pass, const auto&, const ir::Graph& graph) { dump.graph(pass.name(), graph); });
   plan_ = schedule::schedule(graph_, program.donated,
                              {.isa = options.isa,
@@ -85,11 +89,11 @@ void Executable::prepare(Dump& dump) {
   static std::atomic<int64_t> made{0};
   serial_ = made++;
   if (options_.device == DeviceKind::Cpu) {
-    dump.plan(plan_, options_.isa);
     tasks_ = make_tasks(plan_, plan_.steps, options_);
   } else {
-    gpu_ = make_gpu_program(plan_, options_, dump);
+    gpu_ = std::make_shared<const GpuProgram>(*this, fuses(options_));
   }
+  dump.plan(*this);
 
   bytes_ = ir::total_nodes(graph_) * 500;
   for (kernel::StorageId id = 0; id < length(plan_.storages); ++id) {
@@ -125,7 +129,7 @@ void Executable::run(std::span<const Argument> arguments, std::span<Allocation> 
 void Executable::dispatch(std::span<const Argument> arguments, std::span<Allocation> results,
                           kernel::HostChannels* host, Residence residence) const {
   try {
-    gpu_ ? run_on_gpu(*gpu_, arguments, results, host, residence) : Frame(*this, arguments, host).run(results);
+    gpu_ ? gpu_->run(arguments, results, host, residence) : Frame(*this, arguments, host).run(results);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::OutOfMemory) throw;
     throw blame_largest_array(error, plan_);

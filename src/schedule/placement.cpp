@@ -286,7 +286,7 @@ Placement place_nodes(const Graph& graph, bool fuse, const FusionPolicy& policy)
 ir::View operand_view(const Graph& graph, const Node& node, int operand) {
   const Value value = node.operands[operand];
   const bool is_product = node.op == Op::Dot || node.op == Op::PackedDot;
-  if (node.op == Op::Pack || node.op == Op::Transpose || (is_product && operand == 0))
+  if (node.op == Op::Pack || node.op == Op::Transpose || (is_product && (operand == 0 || node.attributes->in_gpu_form)))
     return ir::deepest_view(graph, value);
   if (node.op == Op::Dot) {
     ir::View view = ir::deepest_view(graph, value);

@@ -5,6 +5,8 @@
 
 #include "schedule/arena.h"
 #include "schedule/coalesce.h"
+#include "schedule/device_routines.h"
+#include "schedule/epilogues.h"
 #include "schedule/groups.h"
 #include "schedule/lower_nest.h"
 #include "schedule/routines.h"
@@ -58,13 +60,18 @@ Value updated_parameter(const Graph& graph, Value value) {
   }
 }
 
+Fusion fusion_for(const Graph& graph, const Target& target) {
+  if (!target.gpu) return fuse(graph, target.fuse, target.fusion);
+  return graph.fusion ? *graph.fusion : fuse(graph, false);
+}
+
 /// Plans one graph or region.
 class BlockScheduler {
  public:
   BlockScheduler(Context& context, const Graph& graph, const std::vector<Access>& parameters)
       : context_(context),
         graph_(graph),
-        fusion_(fuse(graph, context.target.fuse, context.target.fusion)),
+        fusion_(fusion_for(graph, context.target)),
         first_storage_(graph.size(), kernel::kNoStorage),
         parameters_(parameters) {
     find_parts_ = context.target.fuse && std::ranges::any_of(graph.nodes, [](const Node& node) {
@@ -154,7 +161,7 @@ class BlockScheduler {
     } else if (in_place) {
       add_copy(memory(root), memory(node.operands[0]));
     }
-    LoweredNest lowered = lower_nest(graph_, fusion_, nest, find_parts_);
+    LoweredNest lowered = (context_.target.gpu ? lower_nest_for_gpu : lower_nest)(graph_, fusion_, nest, find_parts_);
     auto& shared = context_.kernels[lowered.kernel.digest];
     if (!shared) shared = std::make_shared<const kernel::Kernel>(std::move(lowered.kernel));
     Step& step = add_step(Step::Kind::Kernel);
@@ -173,7 +180,6 @@ class BlockScheduler {
 
   void add_routine(Value value) {
     const Node& node = graph_[value];
-    const BoundRoutine bound = bind_routine(graph_, node, context_.target);
     SmallVector<Access, 3> accesses;
     ir::Values operands;
     for (int i = 0; i < length(node.operands); ++i)
@@ -187,14 +193,32 @@ class BlockScheduler {
         accesses[operand] = reading(memory(value, result));
       }
     }
+    const DeviceRoutines passes = context_.target.gpu ? bind_device_routines(graph_, node) : DeviceRoutines{};
+    const BoundRoutine bound = passes.empty() ? bind_routine(graph_, node, context_.target) : BoundRoutine{passes.back()};
     for (size_t i = 0; i < bound.parts.size(); ++i) accesses[i].parts = bound.parts[i];
+    // The passes of a sort hand keys and positions on to each other.
+    for (size_t pass = 1; pass < passes.size(); ++pass) {
+      const ir::Type& keys = graph_.type(node.operands[0]);
+      const Access result = accesses.back();
+      const Access sorted = whole(context_.storages.add_temporary(keys.bytes()));
+      const Access positions = whole(context_.storages.add_temporary(keys.with(node.type.dtype).bytes()));
+      accesses.back() = writing(sorted);
+      accesses.push_back(writing(positions));
+      note_roots(add_call(passes[pass - 1], accesses, operands).origin, {.opaque = value});
+      accesses = {reading(sorted), reading(positions), result};
+    }
+    add_call(bound.routine, std::move(accesses), std::move(operands));
+  }
+
+  Step& add_call(std::shared_ptr<const kernel::Routine> routine, SmallVector<Access, 3> accesses, ir::Values operands) {
     Step& step = add_step(Step::Kind::Routine);
     step.accesses = std::move(accesses);
     step.origin.buffers = std::move(operands);
-    step.routine = bound.routine;
-    step.extent = bound.routine->extent;
-    step.grain = bound.routine->grain;
-    step.cost = bound.routine->cost;
+    step.extent = routine->extent;
+    step.grain = routine->grain;
+    step.cost = routine->cost;
+    step.routine = std::move(routine);
+    return step;
   }
 
   Steps region(const Graph& graph, const std::vector<Access>& parameters, std::vector<StorageId> incoming,
@@ -239,7 +263,12 @@ class BlockScheduler {
     loop.blocks.push_back(region(node.region(0), parameters, {}, {test}));
     const StorageId first_own = context_.storages.size();
     loop.blocks.push_back(region(node.region(1), parameters, carries, carries));
-    if (!carries.empty()) swap_instead_of_copying(loop.blocks[1], carries[0], first_own);
+    // A GPU replays recorded launches, so its addresses have to stay put.
+    if (context_.target.gpu) {
+      loop.trips = count_trips(graph_, node);
+    } else if (!carries.empty()) {
+      swap_instead_of_copying(loop.blocks[1], carries[0], first_own);
+    }
     for (size_t i = 0; i < parameters.size(); ++i)
       loop.accesses.push_back(reading(i < carries.size() ? writing(parameters[i]) : parameters[i]));
     steps_.push_back(std::move(loop));
@@ -332,7 +361,10 @@ kernel::Plan schedule(const Graph& graph, const std::vector<bool>& donated, cons
       storage.kind = Storage::Kind::Output;
   }
   plan.storages = storages.release();
-  if (target.fuse && target.fusion.strategy != FusionPolicy::Strategy::Conservative) form_groups(plan, target.threads);
+  if (target.fuse && target.fusion.strategy != FusionPolicy::Strategy::Conservative) {
+if (target.gpu) attach_epilogues(plan);
+form_groups(plan, target);
+}
   assign_offsets(plan);
   return plan;
 }
