@@ -1,8 +1,6 @@
-// FIRST_SEED and SEEDS in the environment choose other programs, for a longer hunt.
-
 #include <gtest/gtest.h>
 
-#include "harness/random_program.h"
+#include "harness/check_programs.h"
 #include "import/import.h"
 #include "ir/print.h"
 #include "ir/verify.h"
@@ -12,36 +10,6 @@ namespace {
 
 using passes::Level;
 using runtime::Tier;
-
-constexpr int kSteps = 24;
-
-uint64_t setting(const char* name, uint64_t unset) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? std::stoull(value) : unset;
-}
-
-using Check = std::string (*)(const ir::Program&, Random&);
-
-std::string outcome(uint64_t seed, bool exact, int steps, Check check) {
-  Random random(seed);
-  try {
-    return check(random_program(seed, exact, steps), random);
-  } catch (const Error& error) {
-    return error.what();
-  }
-}
-
-/// Reports the shortest failing prefix of each program that fails.
-void check_programs(uint64_t count, bool exact, Check check) {
-  const uint64_t first = setting("FIRST_SEED", 0);
-  for (uint64_t seed = first; seed < first + setting("SEEDS", count); ++seed) {
-    if (outcome(seed, exact, kSteps, check).empty()) continue;
-    int steps = 0;
-    while (steps < kSteps && outcome(seed, exact, steps, check).empty()) ++steps;
-    ADD_FAILURE() << "seed " << seed << ": " << outcome(seed, exact, steps, check) << "\n"
-                  << ir::print(random_program(seed, exact, steps));
-  }
-}
 
 TEST(RandomPrograms, EveryLevelGivesTheSameValues) {
   check_programs(1500, true, [](const ir::Program& program, Random& random) {
