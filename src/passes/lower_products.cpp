@@ -13,6 +13,7 @@ constexpr int64_t kTinyProduct = 1024;
 constexpr int64_t kLargeMatrix = 2048;
 constexpr int64_t kStreamedMatrix = 1 << 20;
 constexpr int64_t kRowChunk = 16384;
+constexpr int64_t kGpuRowChunk = 4096;
 constexpr int64_t kColumnChunk = 128;
 
 struct Operand {
@@ -29,6 +30,7 @@ class ProductLowering {
       : b_(b),
         node_(node),
         isa_(options.isa),
+        gpu_(options.device != DeviceKind::Cpu),
         packs_constants_(options.weights != nullptr),
         lhs_(operand(0)),
         rhs_(operand(1)),
@@ -41,6 +43,7 @@ class ProductLowering {
     if (!ir::is_float(node_.type.dtype) || depth_ == 1 || narrow || rows * columns == 1 ||
         rows * columns * depth_ <= kTinyProduct)
       return as_fold();
+    if (gpu_) return for_gpu();
     if (columns == 1) std::swap(lhs_, rhs_);
     // A vector times a matrix: packing pays only if it can leave a loop.
     if (lhs_.free_size == 1 &&
@@ -48,7 +51,10 @@ class ProductLowering {
       if (columns == 1) std::swap(lhs_, rhs_);
       return as_fold();
     }
-    if (const Value split = split_depth(); split != kNoValue) return split;
+    // A small result over a long depth gives threads nothing to share, unless the depth is cut.
+    if (depth_ >= 4096 && node_.type.elements() <= 8192 && product(sizes(lhs_, lhs_.batch)) == 1) {
+      if (const Value split = split_depth(std::min<int64_t>(16, depth_ / 1024)); split != kNoValue) return split;
+    }
     return columns > 1 && is_direct() ? direct() : packed();
   }
 
@@ -95,14 +101,22 @@ class ProductLowering {
     return b_.transpose(total, inverse_permutation(remaining));
   }
 
-  /// A small result over a long depth gives threads nothing to share, unless the depth is cut.
-  Value split_depth() const {
-    if (depth_ < 4096 || node_.type.elements() > 8192 || product(sizes(lhs_, lhs_.batch)) > 1) return kNoValue;
+  /// A block takes a tile of about a thousand results, so a few tiles share out their depth as well.
+  Value for_gpu() const {
+    constexpr int64_t kResultsToFill = 1 << 18;
+    constexpr int64_t kLeastDepth = 128;
+    if (std::min(lhs_.free_size, rhs_.free_size) <= 2 || lhs_.free_size * rhs_.free_size <= 64) return as_fold();
+    const int64_t pieces = std::min(kResultsToFill / node_.type.elements(), depth_ / kLeastDepth);
+    if (const Value split = pieces >= 4 ? split_depth(pieces) : kNoValue; split != kNoValue) return split;
+    return b_.add(Op::Dot, node_.operands, ir::Attributes{.lists = node_.attributes->lists, .in_gpu_form = true}, node_.type);
+  }
+
+  /// Into at most this many pieces.
+  Value split_depth(int64_t pieces) const {
     const auto first =
         std::ranges::find_if(lhs_.contracted, [&](int64_t axis) { return b_.dims(lhs_.value)[axis] > 1; }) -
         lhs_.contracted.begin();
     const int64_t size = b_.dims(lhs_.value)[lhs_.contracted[first]];
-    int64_t pieces = std::min<int64_t>(16, depth_ / 1024);
     while (size % pieces != 0) --pieces;
     if (pieces == 1) return kNoValue;
     Values operands;
@@ -152,6 +166,7 @@ class ProductLowering {
   Builder& b_;
   const Node& node_;
   Isa isa_;
+  bool gpu_;
   bool packs_constants_;
   Operand lhs_;
   Operand rhs_;
@@ -159,11 +174,11 @@ class ProductLowering {
 };
 
 /// Chunks bound the rounding error of a long sum, and are what threads share.
-Value split_fold(Builder& b, const Node& node) {
+Value split_fold(Builder& b, const Node& node, bool gpu) {
   const Dims& dims = b.dims(node.operands[0]);
   const Dims& axes = node.list(ir::fold::kAxes);
   const bool along_rows = product(sublist(dims, axes.back() + 1, length(dims))) == 1;
-  const int64_t target = along_rows ? kRowChunk : kColumnChunk;
+  const int64_t target = !along_rows ? kColumnChunk : gpu ? kGpuRowChunk : kRowChunk;
   if (node.number(ir::fold::kChunk) > 0 || product(pick(dims, axes)) < (along_rows ? 2 : 4) * target) return kNoValue;
   int64_t cut = length(axes) - 1;
   int64_t inner = 1;
@@ -208,9 +223,12 @@ Value split_scatter(Builder& b, const Node& node) {
 
 PassStats lower_products(Graph& graph, const PassOptions& options) {
   return rewrite(graph, [&](Builder& b, const Node& node) {
+    const bool gpu = options.device != DeviceKind::Cpu;
+    if (node.op == Op::Dot && node.attributes->in_gpu_form)
+      return gpu ? kNoValue : b.add(Op::Dot, node.operands, node.attributes->lists, node.type);
     if (node.op == Op::Dot) return ProductLowering(b, node, options).run();
-    if (node.op == Op::Scatter) return split_scatter(b, node);
-    return node.op == Op::Fold ? split_fold(b, node) : kNoValue;
+    if (node.op == Op::Scatter && !gpu) return split_scatter(b, node);
+    return node.op == Op::Fold ? split_fold(b, node, gpu) : kNoValue;
   });
 }
 
