@@ -130,7 +130,7 @@ CUresult cuModuleUnload(CUmodule module) { return delete module, CUDA_SUCCESS; }
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
   ENTER;
   std::smatch head;
-  if (!std::regex_search(module->source, head, std::regex(std::string(R"(__launch_bounds__\((\d+)\) )") + name + R"(\((.*)\))")))
+  if (!std::regex_search(module->source, head, std::regex(std::string(R"(__launch_bounds__\((\d+), 1\) )") + name + R"(\((.*)\))")))
     return CUDA_ERROR_NOT_FOUND;
   *function = new CUfunc_st{static_cast<size_t>(std::count(head[2].first, head[2].second, '*')), static_cast<unsigned>(std::stoi(head[1]))};
   return CUDA_SUCCESS;

@@ -24,10 +24,6 @@ std::string on_floats(Op op, DType type, std::string_view a, std::string_view b,
     case Op::Ceil: return fmt::format("ceil({})", a);
     case Op::RoundEven: return fmt::format("rint({})", a);
     case Op::Fma: return fmt::format("fma({}, {}, {})", a, b, c);
-    case Op::Max:
-    case Op::Min:
-      return fmt::format("{0} == {1} ? as_f{2}(as_u{2}({0}) {3} as_u{2}({1})) : ({0} {4} {1}) | ({0} != {0}) ? {0} : {1}",
-                         a, b, ir::info(type).bits, op == Op::Max ? '&' : '|', op == Op::Max ? '>' : '<');
     default: bug("{} is not an op on floats", ir::info(op).name);
   }
 }
@@ -106,6 +102,15 @@ class MathWriter : public kernel::Emitter {
   Handle count_ = 0;
 };
 
+/// NaN wins, and -0 is below +0.
+FunctionPointer extreme_function(Op op, DType type) {
+  Writer out;
+  if (type == DType::F32) out.line("#ifdef HAS_EXTREMES_F32\nreturn {}_f32(x, y);\n#endif", op == Op::Max ? "max" : "min");
+  out.line("return x == y ? as_f{0}(as_u{0}(x) {1} as_u{0}(y)) : (x {2} y) | (x != x) ? x : y;", ir::info(type).bits,
+           op == Op::Max ? '&' : '|', op == Op::Max ? '>' : '<');
+  return out.finish(ir::info(op).name, fmt::format("DEVICE {0} $({0} x, {0} y) {{\n", type_name(type)));
+}
+
 FunctionPointer math_function(Op op, DType type) {
   MathWriter out;
   // The functions count on subnormals being flushed, which a GPU may not do.
@@ -161,10 +166,11 @@ std::string expression(Writer& writer, Op op, DType result, DType type, std::str
   }
   if (type == DType::Bool) return on_booleans(op, a, b);
   if (!ir::is_float(type)) return fmt::format("({})({})", type_name(type), on_integers(op, type, a, b));
-  if (op == Op::Rem || !kernel::math::is_function(op)) return on_floats(op, type, a, b, c);
+  const bool is_extreme = op == Op::Max || op == Op::Min;
+  if (!is_extreme && (op == Op::Rem || !kernel::math::is_function(op))) return on_floats(op, type, a, b, c);
   static thread_local std::array<std::array<FunctionPointer, 2>, ir::kOps.size()> written;
   FunctionPointer& function = written[static_cast<int>(op)][static_cast<int>(type == DType::F64)];
-  if (!function) function = math_function(op, type);
+  if (!function) function = is_extreme ? extreme_function(op, type) : math_function(op, type);
   return ir::info(op).arity == 2 ? fmt::format("{}({}, {})", writer.use(function), a, b)
                                  : fmt::format("{}({})", writer.use(function), a);
 }

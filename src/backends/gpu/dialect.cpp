@@ -18,12 +18,17 @@ typedef unsigned char u8; typedef unsigned short u16; typedef unsigned u32; type
 typedef float f32;
 #define as_f32 __uint_as_float
 #define as_u32 __float_as_uint
+#if __CUDA_ARCH__ >= 800
+DEVICE f32 max_f32(f32 a, f32 b) { asm("max.ftz.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }
+DEVICE f32 min_f32(f32 a, f32 b) { asm("min.ftz.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }
+#define HAS_EXTREMES_F32
+#endif
 )",
     .f64_prelude = R"(typedef double f64;
 #define as_f64 __longlong_as_double
 #define as_u64 (u64)__double_as_longlong
 )",
-    .entry = R"(extern "C" __global__ void __launch_bounds__({threads}) {name}({parameters}) {{
+    .entry = R"(extern "C" __global__ void __launch_bounds__({threads}, 1) {name}({parameters}) {{
   const i32 tid = threadIdx.x, bid = blockIdx.x;
 )",
     .parameter = "u8* a{0}",

@@ -8,6 +8,7 @@ namespace hotforge::gpu {
 
 /// All that differs between CUDA C++, OpenCL C and Metal. Other source is written in terms of the prelude: the types
 /// i8 to f64, bit casts such as as_f32, and the macros DEVICE, GLOBAL, SHARED, BARRIER, POPCOUNT and CLZ.
+/// With HAS_EXTREMES_F32 it has max_f32 and min_f32 too.
 struct Dialect {
   std::string_view prelude;
   /// Empty if the language has no f64.
