@@ -6,7 +6,7 @@ import dataclasses
 from hotforge import _library
 from hotforge._explain import explain
 
-__all__ = ["CacheStats", "cache_stats", "clear_cache", "explain", "plugin_path"]
+__all__ = ["CacheStats", "DeviceStats", "cache_stats", "clear_cache", "device_stats", "explain", "plugin_path"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,15 +28,34 @@ class CacheStats:
         return int(dataclasses.asdict(self)[name])
 
 
+@dataclasses.dataclass(frozen=True)
+class DeviceStats:
+    """What this process has asked of a GPU. docs/gpu.md explains each field."""
+
+    launches: int
+    replays: int
+    host_steps: int
+    compiles: int
+    disk_hits: int
+
+
 def plugin_path() -> str:
     """The PJRT plugin library, for clients other than JAX."""
     return str(_library.PATH)
 
 
 def cache_stats() -> CacheStats:
-    values = (ctypes.c_int64 * len(dataclasses.fields(CacheStats)))()
-    _library.call("cache_stats", values)
-    return CacheStats(*values)
+    return CacheStats(*_counts("cache_stats", CacheStats))
+
+
+def device_stats() -> DeviceStats:
+    return DeviceStats(*_counts("device_stats", DeviceStats))
+
+
+def _counts(function: str, fields_of: type) -> list[int]:
+    values = (ctypes.c_int64 * len(dataclasses.fields(fields_of)))()
+    _library.call(function, values)
+    return list(values)
 
 
 def clear_cache(*, disk: bool = False) -> None:

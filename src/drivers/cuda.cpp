@@ -112,13 +112,15 @@ class Stream : public Queue {
 
   void launch(KernelHandle kernel, int64_t blocks, int64_t threads, std::span<void* const> arguments) override {
     SmallVector<void*, 64> places;
-    for (void* const& argument : arguments) places.push_back(const_cast<void**>(&argument));  // NOLINT(bugprone-multi-level-implicit-pointer-conversion)
+    for (void* const& argument : arguments)
+      places.push_back(const_cast<void**>(&argument));  // NOLINT(bugprone-multi-level-implicit-pointer-conversion)
     cu_.check(cu_.current().cuLaunchKernel(kernel, blocks, 1, 1, threads, 1, 1, 0, handle, places.data(), nullptr),
               "launching a kernel");
   }
 
   void copy(void* to, const void* from, int64_t bytes) override {
-    if (bytes > 0) cu_.check(cu_.current().cuMemcpyDtoDAsync_v2(on_device(to), on_device(from), bytes, handle), "copying");
+    if (bytes > 0)
+      cu_.check(cu_.current().cuMemcpyDtoDAsync_v2(on_device(to), on_device(from), bytes, handle), "copying");
   }
 
   void multiply(const kernel::TiledProduct& product, std::span<void* const> buffers) override {
@@ -135,10 +137,14 @@ class Stream : public Queue {
 
 class Cuda : public Driver {
  public:
-  std::string description() const override { return fmt::format("{} (CUDA, sm_{})", cu_.name.data(), cu_.architecture); }
+  std::string description() const override {
+    return fmt::format("{} (CUDA, sm_{})", cu_.name.data(), cu_.architecture);
+  }
   Queue& queue() override { return stream_; }
 
-  std::string compiler_identity() const override { return fmt::format("{} sm_{}", compiler_.version(), cu_.architecture); }
+  std::string compiler_identity() const override {
+    return fmt::format("{} sm_{}", compiler_.version(), cu_.architecture);
+  }
   std::string compile(const std::string& source) override { return compiler_.compile(source, cu_.architecture); }
   std::unique_ptr<Module> load(const std::string& binary) override {
     return std::make_unique<CudaModule>(cu_, stream_.handle, binary);
@@ -178,11 +184,13 @@ class Cuda : public Driver {
 
   /// The driver has taken its own copy of pageable memory by the time this returns.
   void upload(void* to, const void* from, int64_t bytes) override {
-    if (bytes > 0) cu_.check(cu_.current().cuMemcpyHtoDAsync_v2(on_device(to), from, bytes, stream_.handle), "copying to the GPU");
+    if (bytes > 0)
+      cu_.check(cu_.current().cuMemcpyHtoDAsync_v2(on_device(to), from, bytes, stream_.handle), "copying to the GPU");
   }
 
   void download(void* to, const void* from, int64_t bytes) override {
-    if (bytes > 0) cu_.check(cu_.current().cuMemcpyDtoHAsync_v2(to, on_device(from), bytes, stream_.handle), "copying from the GPU");
+    if (bytes > 0)
+      cu_.check(cu_.current().cuMemcpyDtoHAsync_v2(to, on_device(from), bytes, stream_.handle), "copying from the GPU");
     wait();
   }
 

@@ -40,8 +40,9 @@ uint32_t alignment_of(const void* address) { return std::gcd(reinterpret_cast<ui
 #define BIND(name, ...) library.bind(api_.name, #name);
 
 Compiler::Compiler() {
-  const SharedLibrary library(places_of("libnvrtc", "cuda_nvrtc"),
-                              "The device cuda needs NVRTC 12 or 13: set CUDA_HOME, or `pip install nvidia-cuda-nvrtc`");
+  const SharedLibrary library(
+      places_of("libnvrtc", "cuda_nvrtc"),
+      "The device cuda needs NVRTC 12 or 13: set CUDA_HOME, or `pip install nvidia-cuda-nvrtc`");
   HOTFORGE_NVRTC(BIND)
 }
 
@@ -62,16 +63,19 @@ std::string Compiler::version() const {
 
 std::string Compiler::compile(const std::string& source, int architecture) const {
   Handle program = nullptr;
-  check(api_.nvrtcCreateProgram(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr), "NVRTC", "creating a program");
+  check(api_.nvrtcCreateProgram(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr), "NVRTC",
+        "creating a program");
   const auto destroy = [this](Handle* finished) { api_.nvrtcDestroyProgram(finished); };
   const std::unique_ptr<Handle, decltype(destroy)> owner(&program, destroy);
   const std::string target = fmt::format("--gpu-architecture=sm_{}", architecture);
   const std::array options = {target.c_str(), "--fmad=false", "--ftz=true", "--disable-warnings"};
   const Status status = api_.nvrtcCompileProgram(program, options.size(), options.data());
   size_t size = 0;
-  check((status == 0 ? api_.nvrtcGetCUBINSize : api_.nvrtcGetProgramLogSize)(program, &size), "NVRTC", "sizing its output");
+  check((status == 0 ? api_.nvrtcGetCUBINSize : api_.nvrtcGetProgramLogSize)(program, &size), "NVRTC",
+        "sizing its output");
   std::string output(size, '\0');
-  check((status == 0 ? api_.nvrtcGetCUBIN : api_.nvrtcGetProgramLog)(program, output.data()), "NVRTC", "giving its output");
+  check((status == 0 ? api_.nvrtcGetCUBIN : api_.nvrtcGetProgramLog)(program, output.data()), "NVRTC",
+        "giving its output");
   check(status, "NVRTC", fmt::format("compiling for sm_{}: {}", architecture, status == 0 ? "" : output.c_str()));
   return output;
 }
@@ -122,7 +126,8 @@ Blas::Plan Blas::make_plan(const kernel::TiledProduct& product, const std::array
   return plan;
 }
 
-void Blas::multiply(const kernel::TiledProduct& product, std::span<void* const> buffers, void* workspace, Handle stream) {
+void Blas::multiply(const kernel::TiledProduct& product, std::span<void* const> buffers, void* workspace,
+                    Handle stream) {
   const int64_t size = ir::byte_size(product.dtype);
   const void* lhs = static_cast<std::byte*>(buffers[0]) + product.lhs.offset * size;
   const void* rhs = static_cast<std::byte*>(buffers[1]) + product.rhs.offset * size;
@@ -139,7 +144,8 @@ void Blas::multiply(const kernel::TiledProduct& product, std::span<void* const> 
   static constexpr std::array kDouble = {1.0, 0.0};
   const auto factor = [&](int i) { return size == 4 ? static_cast<const void*>(&kSingle[i]) : &kDouble[i]; };
   check_blas(api_.cublasLtMatmul(handle_, plan.operation, factor(0), rhs, plan.a, lhs, plan.b, factor(1), buffers[2],
-                                 plan.result, buffers[2], plan.result, &plan.algorithm, workspace, kWorkspaceBytes, stream));
+                                 plan.result, buffers[2], plan.result, &plan.algorithm, workspace, kWorkspaceBytes,
+                                 stream));
 }
 
 }  // namespace hotforge::drivers::cuda

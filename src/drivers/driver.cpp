@@ -7,7 +7,8 @@ namespace hotforge::drivers {
 void Queue::multiply(const kernel::TiledProduct&, std::span<void* const>) { bug("this driver has no BLAS"); }
 
 Driver& Driver::open(DeviceKind device) {
-  if (device == DeviceKind::Metal) unsupported("Metal has no runtime yet; `hotforge emit --target metal` prints its source");
+  if (device == DeviceKind::Metal)
+    unsupported("Metal has no runtime yet; `hotforge emit --target metal` prints its source");
   // A failed start is tried again at the next call. A driver is never closed, because buffers may outlive anything.
   if (device == DeviceKind::Cuda) {
     static Driver* const cuda = open_cuda().release();

@@ -31,7 +31,8 @@ struct Api {
 void check(cl_int status, std::string_view doing) {
   if (status == CL_SUCCESS) return;
   const bool is_full = status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_HOST_MEMORY;
-  throw Error(is_full ? ErrorKind::OutOfMemory : ErrorKind::Internal, fmt::format("OpenCL error {} while {}", status, doing));
+  throw Error(is_full ? ErrorKind::OutOfMemory : ErrorKind::Internal,
+              fmt::format("OpenCL error {} while {}", status, doing));
 }
 
 class OpenClModule : public Module {
@@ -77,7 +78,8 @@ class OpenCl : public Driver, public Queue {
   std::string compile(const std::string& source) override { return source; }
 
   std::unique_ptr<Module> load(const std::string& source) override {
-    if (source.find("cl_khr_fp64") != source.npos && property<cl_device_fp_config>(device_, CL_DEVICE_DOUBLE_FP_CONFIG) == 0)
+    if (source.find("cl_khr_fp64") != source.npos &&
+        property<cl_device_fp_config>(device_, CL_DEVICE_DOUBLE_FP_CONFIG) == 0)
       unsupported("{} has no f64, and this program computes in it", description());
     cl_int status = CL_SUCCESS;
     const char* text = source.c_str();
@@ -99,10 +101,12 @@ class OpenCl : public Driver, public Queue {
   void launch(KernelHandle handle, int64_t blocks, int64_t threads, std::span<void* const> arguments) override {
     auto* kernel = static_cast<cl_kernel>(handle);
     const std::lock_guard lock(arguments_mutex_);
-    for (cl_uint i = 0; i < arguments.size(); ++i) check(cl_.SetKernelArgSVMPointer(kernel, i, arguments[i]), "passing an argument");
+    for (cl_uint i = 0; i < arguments.size(); ++i)
+      check(cl_.SetKernelArgSVMPointer(kernel, i, arguments[i]), "passing an argument");
     const size_t local = threads;
     const size_t global = blocks * threads;
-    check(cl_.EnqueueNDRangeKernel(queue_, kernel, 1, nullptr, &global, &local, 0, nullptr, nullptr), "launching a kernel");
+    check(cl_.EnqueueNDRangeKernel(queue_, kernel, 1, nullptr, &global, &local, 0, nullptr, nullptr),
+          "launching a kernel");
     // A long loop would otherwise queue without bound.
     constexpr int kLongestQueue = 4096;
     if (++launches_ % kLongestQueue == 0) wait();
@@ -122,7 +126,8 @@ class OpenCl : public Driver, public Queue {
   }
 
   bool is_suitable(cl_device_id device) const {
-    return (property<cl_device_svm_capabilities>(device, CL_DEVICE_SVM_CAPABILITIES) & CL_DEVICE_SVM_COARSE_GRAIN_BUFFER) != 0 &&
+    return (property<cl_device_svm_capabilities>(device, CL_DEVICE_SVM_CAPABILITIES) &
+            CL_DEVICE_SVM_COARSE_GRAIN_BUFFER) != 0 &&
            property<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE) >= kernel::kBlockThreads &&
            property<cl_ulong>(device, CL_DEVICE_LOCAL_MEM_SIZE) >= kernel::kSharedBytes;
   }
@@ -143,13 +148,16 @@ class OpenCl : public Driver, public Queue {
         }
       }
     }
-    throw Error(ErrorKind::FailedPrecondition,
-                fmt::format("none of the {} OpenCL drivers here has a device with shared virtual memory, {} threads in a "
-                            "group and {} bytes of local memory", platform_count, kernel::kBlockThreads, kernel::kSharedBytes));
+    throw Error(
+        ErrorKind::FailedPrecondition,
+        fmt::format("none of the {} OpenCL drivers here has a device with shared virtual memory, {} threads in a "
+                    "group and {} bytes of local memory",
+                    platform_count, kernel::kBlockThreads, kernel::kSharedBytes));
   }
 
   void transfer(cl_bool blocking, void* to, const void* from, int64_t bytes) {
-    if (bytes > 0 && to != from) check(cl_.EnqueueSVMMemcpy(queue_, blocking, to, from, bytes, 0, nullptr, nullptr), "copying");
+    if (bytes > 0 && to != from)
+      check(cl_.EnqueueSVMMemcpy(queue_, blocking, to, from, bytes, 0, nullptr, nullptr), "copying");
   }
 
   std::byte* allocate(int64_t bytes) override {

@@ -17,7 +17,8 @@ SharedLibrary::SharedLibrary(const std::vector<std::string>& files, std::string_
 
 void* SharedLibrary::find(const char* name) const {
   void* address = dlsym(handle_, name);
-  if (address == nullptr) throw Error(ErrorKind::FailedPrecondition, fmt::format("{} is too old: it lacks {}", file_, name));
+  if (address == nullptr)
+    throw Error(ErrorKind::FailedPrecondition, fmt::format("{} is too old: it lacks {}", file_, name));
   return address;
 }
 

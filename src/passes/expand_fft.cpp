@@ -20,9 +20,7 @@ struct Signal {
     const Expr first = re.wrap(change(re));
     return {first, re.wrap(change(im))};
   }
-  Signal operator*(const Signal& other) const {
-    return {re * other.re - im * other.im, re * other.im + im * other.re};
-  }
+  Signal operator*(const Signal& other) const { return {re * other.re - im * other.im, re * other.im + im * other.re}; }
   /// The inverse transform is the forward one with the parts exchanged before and after.
   Signal exchanged() const { return {im, re}; }
 };
@@ -60,7 +58,8 @@ class Transformer {
       // Whole quarter turns are taken out first, so that they are exact.
       const int64_t quarters = (8 * step(k) / period + 1) / 2;
       std::complex<double> root =
-          std::polar(1.0, std::numbers::pi / 2 * static_cast<double>(quarters * period - 4 * step(k)) / static_cast<double>(period));
+          std::polar(1.0, std::numbers::pi / 2 * static_cast<double>(quarters * period - 4 * step(k)) /
+                              static_cast<double>(period));
       for (int64_t turn = 0; turn < quarters; ++turn) root = {root.imag(), -root.real()};
       const std::array bits = {ir::encode(dtype_, root.real()), ir::encode(dtype_, root.imag())};
       for (int part = 0; part < 2; ++part) std::memcpy(&parts[(part * count + k) * size], &bits[part], size);
@@ -80,13 +79,16 @@ class Transformer {
       const int64_t left = dims[1] / done / radix;
       const Type pairs{dims[1] * radix > INT32_MAX ? DType::I64 : DType::I32, {radix, radix * done}};
       const Expr term{&b_, b_.iota(pairs, 0)};
-      const Expr power = (term * term.wrap(b_.iota(pairs, 1))).apply(Op::Rem, term.like(static_cast<double>(radix * done))) * left;
+      const Expr power =
+          (term * term.wrap(b_.iota(pairs, 1))).apply(Op::Rem, term.like(static_cast<double>(radix * done))) * left;
       const Dims terms = {dims[0], radix, left, radix, done, dims[2]};
       const Signal twiddles = table.each([&](Expr part) {
         const Value picked = b_.add(Op::Gather, {part, power}, {{}, {0}, {}, {}, {0}, {2}, {1}});
         return b_.broadcast(b_.reshape(picked, {radix, radix, done}), terms, {1, 3, 4});
       });
-      x = x.each([&](Expr part) { return b_.broadcast(b_.reshape(part, {dims[0], radix, left, done, dims[2]}), terms, {0, 1, 2, 4, 5}); });
+      x = x.each([&](Expr part) {
+        return b_.broadcast(b_.reshape(part, {dims[0], radix, left, done, dims[2]}), terms, {0, 1, 2, 4, 5});
+      });
       x = (x * twiddles).each([&](Expr part) { return b_.reshape(b_.fold(Op::Add, part, {1}), dims); });
       done *= radix;
     }
@@ -97,18 +99,24 @@ class Transformer {
   Signal by_chirp(const Signal& x) {
     const int64_t length = x.re.type().dims[1];
     const auto padded = static_cast<int64_t>(std::bit_ceil<uint64_t>(2 * length - 1));
-    const Signal chirp = roots(length, 2 * length, [&](int64_t k) { return static_cast<int64_t>(static_cast<__int128>(k) * k % (2 * length)); });
+    const Signal chirp = roots(length, 2 * length, [&](int64_t k) {
+      return static_cast<int64_t>(static_cast<__int128>(k) * k % (2 * length));
+    });
     const auto along = [&](const Signal& line, const Signal& like) {
       return line.each([&](Expr part) { return b_.broadcast(part, like.re.type().dims, {1}); });
     };
     const Value zero = b_.splat({dtype_, {}}, 0);
     const Signal filter = Signal{chirp.re, -chirp.im}.each([&](Expr part) {
       const Value mirror = b_.reverse(b_.slice_axis(part, 0, 1, length), {0});
-      return b_.reshape(b_.concatenate({b_.pad(part, zero, {0}, {padded - 2 * length + 1}), mirror}, 0), {1, padded, 1});
+      return b_.reshape(b_.concatenate({b_.pad(part, zero, {0}, {padded - 2 * length + 1}), mirror}, 0),
+                        {1, padded, 1});
     });
-    const Signal spectrum = in_stages((x * along(chirp, x)).each([&](Expr part) { return b_.pad(part, zero, {0, 0, 0}, {0, padded - length, 0}); }));
+    const Signal spectrum = in_stages(
+        (x * along(chirp, x)).each([&](Expr part) { return b_.pad(part, zero, {0, 0, 0}, {0, padded - length, 0}); }));
     const Signal response = in_stages(filter).each([&](Expr part) { return b_.reshape(part, {padded}); });
-    return inverse(spectrum * along(response, spectrum)).each([&](Expr part) { return b_.slice_axis(part, 1, 0, length); }) * along(chirp, x);
+    return inverse(spectrum * along(response, spectrum)).each([&](Expr part) {
+      return b_.slice_axis(part, 1, 0, length);
+    }) * along(chirp, x);
   }
 
   Builder& b_;

@@ -49,10 +49,12 @@ class ScatterSorter {
     operands.push_back(b_.take_along_axis(keys, order, 0));
     for (int64_t i = 0; i < count_; ++i) {
       const Dims sizes = pick(update_dims_, update_free_);
-      const Value rows = b_.reshape(b_.transpose(node_.operands[count_ + 1 + i], join(update_keyed_, update_free_)), join({updates}, sizes));
+      const Value rows = b_.reshape(b_.transpose(node_.operands[count_ + 1 + i], join(update_keyed_, update_free_)),
+                                    join({updates}, sizes));
       operands.push_back(b_.add(Op::Gather, {rows, order}, {windows, {0}, {}, {}, {0}, {1}, join({1}, sizes)}));
     }
-    ir::Attributes attributes{.lists = {windows, {0}, {}, {}, {0}, {1}}, .regions = node_.attributes->regions, .in_gpu_form = true};
+    ir::Attributes attributes{
+        .lists = {windows, {0}, {}, {}, {0}, {1}}, .regions = node_.attributes->regions, .in_gpu_form = true};
     Values results = b_.results(b_.add(Op::Scatter, operands, std::move(attributes), {}));
     for (Value& result : results)
       result = b_.transpose(b_.reshape(result, pick(dims_, order_of_axes)), inverse_permutation(order_of_axes));
@@ -63,7 +65,9 @@ class ScatterSorter {
   /// For each update, the row of the target that it goes to; or the number of rows, if it is out of bounds.
   Value find_keys() {
     const Type type{DType::U64, pick(update_dims_, update_keyed_)};
-    const auto counter = [&](int64_t update_axis) { return Expr{&b_, b_.iota(type, index_of(update_keyed_, update_axis))}; };
+    const auto counter = [&](int64_t update_axis) {
+      return Expr{&b_, b_.iota(type, index_of(update_keyed_, update_axis))};
+    };
     const Expr zero{&b_, b_.splat(type, 0)};
     std::vector<Expr> position(dims_.size(), zero);
     Dims sizes(dims_.size(), 1);
@@ -83,9 +87,10 @@ class ScatterSorter {
     for (int64_t i = 0; i < length(node_.list(kIndexMap)); ++i) {
       const int64_t axis = node_.list(kIndexMap)[i];
       const Value column = vector_axis < b_.rank(indices) ? b_.slice_axis(indices, vector_axis, i, i + 1) : indices;
-      const Expr start = zero.wrap(b_.broadcast(b_.reshape(column, pick(update_dims_, enumerating_)), type.dims, places))
-                             .to(DType::I64)
-                             .as(DType::U64);
+      const Expr start =
+          zero.wrap(b_.broadcast(b_.reshape(column, pick(update_dims_, enumerating_)), type.dims, places))
+              .to(DType::I64)
+              .as(DType::U64);
       inside = inside & (start <= zero.like_bits(dims_[axis] - sizes[axis]));
       position[axis] = position[axis] + start;
     }
@@ -117,11 +122,14 @@ Value split_scan(Builder& b, const Node& node) {
   const int64_t chunk = lines[2] == 1 ? 2048 : 32;
   if (lines[1] <= 4 * chunk || lines[0] * lines[2] >= (lines[2] == 1 ? 64 : 16384)) return kNoValue;
   const auto combiner = static_cast<Op>(node.number(ir::scan::kCombiner));
-  const auto scan = [&](Value x, int64_t along) { return b.add(Op::Scan, {x}, {{along}, node.list(ir::scan::kCombiner), {0}}); };
+  const auto scan = [&](Value x, int64_t along) {
+    return b.add(Op::Scan, {x}, {{along}, node.list(ir::scan::kCombiner), {0}});
+  };
   const Dims reversed = node.number(ir::scan::kReverse) != 0 ? Dims{1} : Dims{};
   const int64_t chunks = ceil_div(lines[1], chunk);
   const Value identity = b.splat_bits({node.type.dtype, {}}, ir::identity_bits(combiner, node.type.dtype));
-  const Value padded = b.pad(b.reverse(b.reshape(node.operands[0], lines), reversed), identity, {0, 0, 0}, {0, chunks * chunk - lines[1], 0});
+  const Value padded = b.pad(b.reverse(b.reshape(node.operands[0], lines), reversed), identity, {0, 0, 0},
+                             {0, chunks * chunk - lines[1], 0});
   const Dims cut = {lines[0], chunks, chunk, lines[2]};
   const Value within = scan(b.reshape(padded, cut), 2);
   const Value totals = scan(b.reshape(b.slice_axis(within, 2, chunk - 1, chunk), {lines[0], chunks, lines[2]}), 1);
@@ -147,7 +155,8 @@ PassStats absorb_transposes(Graph& graph) {
     const Dims& wanted = node.list();
     const int64_t batch = length(dot.list(ir::dot::kLhsBatch));
     const Dims batches = sublist(wanted, 0, batch);
-    if (std::ranges::any_of(batches, [&](int64_t axis) { return axis >= batch; }) || batch == length(wanted)) return kNoValue;
+    if (std::ranges::any_of(batches, [&](int64_t axis) { return axis >= batch; }) || batch == length(wanted))
+      return kNoValue;
     const int64_t depth = length(dot.list(ir::dot::kLhsContract));
     const int64_t first_of_rhs = b.rank(dot.operands[0]) - depth;
     Values operands;
@@ -168,8 +177,10 @@ PassStats absorb_transposes(Graph& graph) {
     }
     for (size_t i = 0; i < 2; ++i) operands[i] = b.transpose(operands[i], orders[i]);
     const Dims contracted = sequence(batch, batch + depth);
-    return b.add(Op::Dot, operands,
-                 ir::Attributes{.lists = {sequence(0, batch), sequence(0, batch), contracted, contracted}, .in_gpu_form = true}, node.type);
+    return b.add(
+        Op::Dot, operands,
+        ir::Attributes{.lists = {sequence(0, batch), sequence(0, batch), contracted, contracted}, .in_gpu_form = true},
+        node.type);
   });
 }
 

@@ -108,7 +108,8 @@ class ProductLowering {
     if (std::min(lhs_.free_size, rhs_.free_size) <= 2 || lhs_.free_size * rhs_.free_size <= 64) return as_fold();
     const int64_t pieces = std::min(kResultsToFill / node_.type.elements(), depth_ / kLeastDepth);
     if (const Value split = pieces >= 4 ? split_depth(pieces) : kNoValue; split != kNoValue) return split;
-    return b_.add(Op::Dot, node_.operands, ir::Attributes{.lists = node_.attributes->lists, .in_gpu_form = true}, node_.type);
+    return b_.add(Op::Dot, node_.operands, ir::Attributes{.lists = node_.attributes->lists, .in_gpu_form = true},
+                  node_.type);
   }
 
   /// Into at most this many pieces.

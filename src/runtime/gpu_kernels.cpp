@@ -73,7 +73,8 @@ LoadedKernels load_kernels(const std::vector<gpu::FunctionPointer>& kernels, con
   for (int64_t i = 0; i < length(texts); ++i) {
     const std::shared_ptr<drivers::Module> module = driver.load(texts[i]);
     for (const gpu::FunctionPointer& kernel : members(i))
-      registry->add(kernel->name, loaded[kernel->name] = std::make_shared<const LoadedKernel>(module, module->kernel(kernel->name)));
+      registry->add(kernel->name,
+                    loaded[kernel->name] = std::make_shared<const LoadedKernel>(module, module->kernel(kernel->name)));
   }
   return loaded;
 }

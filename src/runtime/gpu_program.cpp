@@ -35,7 +35,8 @@ class GpuProgram::Call {
         loaded_(*program.loaded_),
         driver_(*loaded_.driver),
         context_{executable_.options().threads, host},
-        interrupts_(std::ranges::any_of(program.commands(), [](const Command& command) { return !command.blocks.empty(); })),
+        interrupts_(
+            std::ranges::any_of(program.commands(), [](const Command& command) { return !command.blocks.empty(); })),
         table_(plan_.storages.size()) {
     if (plan_.arena_bytes > 0) arena_ = Allocation(plan_.arena_bytes, &driver_);
     Hasher memory;
@@ -57,7 +58,8 @@ class GpuProgram::Call {
 
   void run(const Commands& commands) {
     const auto found = loaded_.recordings.find(&commands);
-    if (const auto recording = found == loaded_.recordings.end() || observers_ ? nullptr : recording_of(commands, found->second)) {
+    if (const auto recording =
+            found == loaded_.recordings.end() || observers_ ? nullptr : recording_of(commands, found->second)) {
       recording->replay();
       gpu_stats().launches += found->second.launches;
       ++gpu_stats().replays;
@@ -65,7 +67,7 @@ class GpuProgram::Call {
     }
     for (const Command& command : commands) {
       try {
-        observers_ && command.blocks.empty() ? run_observed(command) : run(command);
+        observers_&& command.blocks.empty() ? run_observed(command) : run(command);
       } catch (const Interrupted&) {
         throw;
       } catch (const Error& error) {
@@ -122,7 +124,8 @@ class GpuProgram::Call {
   void record(const Commands& commands, drivers::Queue& queue) const {
     for (const Command& command : commands) {
       if (command.blocks.empty()) enqueue(command, queue);
-      for (int64_t trip = 0; !command.blocks.empty() && trip < command.steps[0]->trips; ++trip) record(command.blocks[1], queue);
+      for (int64_t trip = 0; !command.blocks.empty() && trip < command.steps[0]->trips; ++trip)
+        record(command.blocks[1], queue);
     }
   }
 
@@ -165,8 +168,10 @@ class GpuProgram::Call {
     run(command);
     driver_.wait();
     const Step& costliest = **std::ranges::max_element(command.steps, {}, &Step::cost);
-    observers_.step_ran({executable_, costliest,
-                         command.kind == Command::Kind::Host ? "host" : device_name(executable_.options().device), {begin, now()}});
+    observers_.step_ran({executable_,
+                         costliest,
+                         command.kind == Command::Kind::Host ? "host" : device_name(executable_.options().device),
+                         {begin, now()}});
   }
 
   /// A result that starts as an operand is the same memory on the host too.
@@ -176,7 +181,8 @@ class GpuProgram::Call {
     std::vector<void*> buffers;
     for (const Access& access : step.accesses) {
       Allocation& copy = copies[{address(access), access.bytes}];
-      if (copy.data() == nullptr) copy = access.reads ? download(driver_, address(access), access.bytes) : Allocation(access.bytes);
+      if (copy.data() == nullptr)
+        copy = access.reads ? download(driver_, address(access), access.bytes) : Allocation(access.bytes);
       buffers.push_back(copy.data());
     }
     {
@@ -209,7 +215,9 @@ DeviceMemory* device_memory(DeviceKind device) {
 GpuProgram::GpuProgram(const Executable& executable, bool merge)
     : executable_(executable), program_(gpu::make_program(executable.plan(), executable.options().device, merge)) {}
 
-std::string GpuProgram::source() const { return gpu::source_of(gpu::kernels_of(commands()), executable_.options().device); }
+std::string GpuProgram::source() const {
+  return gpu::source_of(gpu::kernels_of(commands()), executable_.options().device);
+}
 
 std::optional<int64_t> GpuProgram::find_recordable(const Commands& commands, Loaded& loaded) {
   int64_t launches = 0;
@@ -233,18 +241,22 @@ void GpuProgram::load() const {
   auto loaded = std::make_unique<Loaded>();
   drivers::Driver& driver = drivers::Driver::open(executable_.options().device);
   loaded->driver = &driver;
-  const auto needs_kernel = [&](const Command& command) { return blas_product(command) == nullptr || !driver.has_blas(); };
+  const auto needs_kernel = [&](const Command& command) {
+    return blas_product(command) == nullptr || !driver.has_blas();
+  };
   loaded->kernels = load_kernels(gpu::kernels_of(commands(), needs_kernel), executable_.options());
   gpu::for_each_command(commands(), [&](const Command& command) {
     if (command.launch.kernel)
-      loaded->handles[&command] = needs_kernel(command) ? loaded->kernels.at(command.launch.kernel->name)->handle : nullptr;
+      loaded->handles[&command] =
+          needs_kernel(command) ? loaded->kernels.at(command.launch.kernel->name)->handle : nullptr;
   });
   find_recordable(commands(), *loaded);
   if (program_.constant_bytes > 0) loaded->constants = Allocation(program_.constant_bytes, &driver);
   const std::vector<Storage>& storages = executable_.plan().storages;
   for (size_t id = 0; id < storages.size(); ++id) {
     if (storages[id].kind == Storage::Kind::Constant)
-      driver.upload(loaded->constants.data() + program_.constant_offsets[id], storages[id].literal->data(), storages[id].bytes);
+      driver.upload(loaded->constants.data() + program_.constant_offsets[id], storages[id].literal->data(),
+                    storages[id].bytes);
   }
   loaded_ = std::move(loaded);
   if (const Observers observers; observers) observers.compiled("compile", executable_.name(), {begin, now()});

@@ -7,7 +7,8 @@ using ir::Graph;
 using ir::Node;
 using ir::Op;
 
-std::shared_ptr<const kernel::DeviceRoutine> make(kernel::DeviceRoutine::Work work, std::string name, int64_t elements) {
+std::shared_ptr<const kernel::DeviceRoutine> make(kernel::DeviceRoutine::Work work, std::string name,
+                                                  int64_t elements) {
   auto routine = std::make_shared<kernel::DeviceRoutine>(std::move(work), std::move(name));
   routine->cost = static_cast<double>(elements) / 16;
   return routine;
@@ -25,7 +26,8 @@ DeviceRoutines sort_passes(const ir::Type& keys, int64_t kept) {
   kernel::SortPass pass{keys.dtype, keys.elements() / keys.dims.back(), keys.dims.back(), kept, 1};
   DeviceRoutines passes;
   for (bool done = false; !done; pass.run = pass.next_run()) {
-    passes.push_back(make(pass, fmt::format("sort runs of {}", std::min(pass.next_run(), pass.length)), 64 * keys.elements()));
+    passes.push_back(
+        make(pass, fmt::format("sort runs of {}", std::min(pass.next_run(), pass.length)), 64 * keys.elements()));
     done = pass.is_last();
   }
   return passes;
@@ -41,23 +43,31 @@ DeviceRoutines bind_device_routines(const Graph& graph, const Node& node) {
   switch (node.op) {
     case Op::Dot: {
       const kernel::TiledProduct work{dtype, product_operand(graph, node, 0), product_operand(graph, node, 1)};
-      return {make(work, fmt::format("product {}x{}x{}x{}", work.lhs.batch.elements(), work.lhs.free.elements(),
-                                     work.rhs.free.elements(), work.lhs.depth.elements()), work.multiplications())};
+      return {make(work,
+                   fmt::format("product {}x{}x{}x{}", work.lhs.batch.elements(), work.lhs.free.elements(),
+                               work.rhs.free.elements(), work.lhs.depth.elements()),
+                   work.multiplications())};
     }
     case Op::Transpose: {
       const ir::View source = operand_view(graph, node, 0);
-      return {make(kernel::TiledTranspose{ir::byte_size(dtype), source.offset, source.pick(node.list()).merged()}, "transpose", 4 * elements)};
+      return {make(kernel::TiledTranspose{ir::byte_size(dtype), source.offset, source.pick(node.list()).merged()},
+                   "transpose", 4 * elements)};
     }
     case Op::Scan: {
       const int64_t axis = node.number(ir::scan::kAxis);
-      const kernel::RunningFold work{dtype, static_cast<Op>(node.number(ir::scan::kCombiner)), product(sublist(dims, 0, axis)), dims[axis],
-                                     product(sublist(dims, axis + 1, rank)), node.number(ir::scan::kReverse) != 0};
+      const kernel::RunningFold work{dtype,
+                                     static_cast<Op>(node.number(ir::scan::kCombiner)),
+                                     product(sublist(dims, 0, axis)),
+                                     dims[axis],
+                                     product(sublist(dims, axis + 1, rank)),
+                                     node.number(ir::scan::kReverse) != 0};
       return {make(work, fmt::format("scan {} of {}", ir::info(work.combiner).name, work.length), 8 * elements)};
     }
     case Op::ArgSort: return sort_passes(graph.type(node.operands[0]), node.number());
     case Op::TriangularSolve: {
-      const kernel::Substitution work{dtype, product(sublist(dims, 0, rank - 2)), dims[rank - 2], dims.back(),
-                                      node.number(ir::solve::kLower) != 0, node.number(ir::solve::kUnitDiagonal) != 0};
+      const kernel::Substitution work{
+          dtype,       product(sublist(dims, 0, rank - 2)), dims[rank - 2],
+          dims.back(), node.number(ir::solve::kLower) != 0, node.number(ir::solve::kUnitDiagonal) != 0};
       return {make(work, fmt::format("triangular solve of {}", work.size), elements * work.size)};
     }
     default: return {};
@@ -72,12 +82,14 @@ std::optional<int64_t> count_trips(const Graph& graph, const Node& loop) {
   const ir::Value counter = less.operands[0];
   const ir::DType dtype = test.type(counter).dtype;
   const Node& next = body[body.results[counter]];
-  if (!ir::is_signed(dtype) || next.op != Op::Add || next.operands[0] != counter || ir::splat_bits(body, next.operands[1]) != 1)
+  if (!ir::is_signed(dtype) || next.op != Op::Add || next.operands[0] != counter ||
+      ir::splat_bits(body, next.operands[1]) != 1)
     return std::nullopt;
   const std::optional<uint64_t> first = ir::splat_bits(graph, loop.operands[counter]);
   const std::optional<uint64_t> limit = ir::splat_bits(test, less.operands[1]);
   int64_t trips = 0;
-  if (!first || !limit || __builtin_sub_overflow(ir::integer_value(dtype, *limit), ir::integer_value(dtype, *first), &trips))
+  if (!first || !limit ||
+      __builtin_sub_overflow(ir::integer_value(dtype, *limit), ir::integer_value(dtype, *first), &trips))
     return std::nullopt;
   return std::max<int64_t>(trips, 0);
 }

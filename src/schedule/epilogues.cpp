@@ -17,7 +17,8 @@ constexpr int64_t kLargestEpilogue = 400;
 
 bool conflicts(const Step& a, const Step& b) {
   return std::ranges::any_of(a.accesses, [&](const Access& x) {
-    return std::ranges::any_of(b.accesses, [&](const Access& y) { return x.storage == y.storage && (x.writes || y.writes); });
+    return std::ranges::any_of(b.accesses,
+                               [&](const Access& y) { return x.storage == y.storage && (x.writes || y.writes); });
   });
 }
 
@@ -41,9 +42,11 @@ bool is_epilogue(const Step& first, const kernel::TiledProduct& product, const S
     return false;
   for (int32_t i = 0; i < length(second.accesses); ++i) {
     const Access& access = second.accesses[i];
-    if (access.writes && (access.storage == first.accesses[0].storage || access.storage == first.accesses[1].storage)) return false;
+    if (access.writes && (access.storage == first.accesses[0].storage || access.storage == first.accesses[1].storage))
+      return false;
     if (access.storage != result.storage) continue;
-    if (access.bytes != result.bytes || (access.reads && access.writes) || !stays_at_its_point(*second.kernel, i, count, size) ||
+    if (access.bytes != result.bytes || (access.reads && access.writes) ||
+        !stays_at_its_point(*second.kernel, i, count, size) ||
         std::ranges::any_of(second.kernel->instructions, [&](const kernel::Instruction& in) {
           return in.buffer == i && in.kind == Kind::Load && in.type != product.dtype;
         }))
@@ -76,10 +79,14 @@ void attach(Steps& steps, std::vector<kernel::Storage>& storages, const std::vec
     std::rotate(place(at), place(at + 1), place(found));
     Step& product = steps[found - 1];
     const kernel::StorageId result = product.accesses[2].storage;
-    const auto reads = std::ranges::count_if(steps[found].accesses, [&](const Access& x) { return x.storage == result && !x.writes; });
+    const auto reads =
+        std::ranges::count_if(steps[found].accesses, [&](const Access& x) { return x.storage == result && !x.writes; });
     if (storages[result].kind == kernel::Storage::Kind::Temporary && use_counts[result] == 1 + reads)
       storages[result].kind = kernel::Storage::Kind::Scratch;
-    Step group{.kind = Step::Kind::Group, .cost = product.cost + steps[found].cost, .op = product.op, .location = product.location};
+    Step group{.kind = Step::Kind::Group,
+               .cost = product.cost + steps[found].cost,
+               .op = product.op,
+               .location = product.location};
     group.blocks.emplace_back(std::make_move_iterator(place(found - 1)), std::make_move_iterator(place(found + 1)));
     product = std::move(group);
     steps.erase(place(found));

@@ -70,8 +70,11 @@ Loops map_loops(const Nest& nest, std::vector<LoopAxis> axes, bool is_light) {
 /// Neighbouring threads read neighbouring elements: along a row they are one team, and down columns they are not.
 int64_t choose_team(int64_t results, int64_t length, bool along_rows) {
   const int64_t to_fill = power_of_two_from(ceil_div(kManyThreads, results));
-  if (along_rows) return std::min({kBlockThreads, power_of_two_from(ceil_div(length, 2)), std::max(to_fill, power_of_two_from(ceil_div(length, 16)))});
-  return std::min({kBlockThreads / std::min(kWarp, power_of_two_from(results)), power_of_two_from(ceil_div(length, 8)), to_fill});
+  if (along_rows)
+    return std::min({kBlockThreads, power_of_two_from(ceil_div(length, 2)),
+                     std::max(to_fill, power_of_two_from(ceil_div(length, 16)))});
+  return std::min(
+      {kBlockThreads / std::min(kWarp, power_of_two_from(results)), power_of_two_from(ceil_div(length, 8)), to_fill});
 }
 
 Loops reduction_loops(const Nest& nest, const std::vector<LoopAxis>& axes, bool keeps_order) {
@@ -98,7 +101,8 @@ Loops reduction_loops(const Nest& nest, const std::vector<LoopAxis>& axes, bool 
     loops.blocked_axis = reduced.first_axis;
     loops.block = reduced.extent / nest.domain[nest.reduced[0]] * nest.chunk;
   }
-  const int64_t team = keeps_order ? 1 : choose_team(results, nest.chunk > 0 ? loops.block : reduced.extent, axes.back().reduced);
+  const int64_t team =
+      keeps_order ? 1 : choose_team(results, nest.chunk > 0 ? loops.block : reduced.extent, axes.back().reduced);
   if (team == 1) {
     loops.serial.push_back(reduced);
   } else {

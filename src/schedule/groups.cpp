@@ -25,7 +25,8 @@ constexpr int64_t kLargestSharedScratch = kernel::kSharedBytes - 8 * kernel::kBl
 
 class Group {
  public:
-  Group(const std::vector<Storage>& storages, const Target& target) : storages_(storages), threads_(target.threads), gpu_(target.gpu) {}
+  Group(const std::vector<Storage>& storages, const Target& target)
+      : storages_(storages), threads_(target.threads), gpu_(target.gpu) {}
 
   bool is_splittable(const Step& step) const {
     return (step.kind == Step::Kind::Kernel || (step.kind == Step::Kind::Routine && !gpu_)) && step.extent > 1;
@@ -50,7 +51,9 @@ class Group {
     if (members_ > 0) {
       const double tile_share = std::max(share, 1 / static_cast<double>(parts));
       const bool small = tile_share * static_cast<double>(bytes) <= kLargestTileBytes;
-      const bool parallel = gpu_ ? parts >= kernel::kManyBlocks / 2 : tile_share * threads_ <= 1 && (parts % threads_ == 0 || parts >= 4 * int64_t{threads_});
+      const bool parallel =
+          gpu_ ? parts >= kernel::kManyBlocks / 2
+               : tile_share * threads_ <= 1 && (parts % threads_ == 0 || parts >= 4 * int64_t{threads_});
       if (!conflicts_with(step) || parts == 1 || !small || !parallel) return false;
     }
     parts_ = parts;
@@ -66,8 +69,10 @@ class Group {
 
   /// Wraps the members in a Group step, and turns what only they use into scratch.
   Step finish(Steps members, std::vector<Storage>& storages, const std::vector<int32_t>& use_counts) const {
-    Step group{
-        .kind = Step::Kind::Group, .extent = parts_, .grain = gpu_ ? block_parts(members) : tile_parts(members), .location = members.back().location};
+    Step group{.kind = Step::Kind::Group,
+               .extent = parts_,
+               .grain = gpu_ ? block_parts(members) : tile_parts(members),
+               .location = members.back().location};
     for (const Step& member : members) {
       group.cost += member.cost;
       for (const Access& access : member.accesses) {
@@ -153,8 +158,8 @@ void group_steps(Steps& steps, kernel::Plan& plan, const std::vector<int32_t>& u
   Steps grouped;
   for (size_t next = 0; next < steps.size();) {
     if (steps[next].kind != Step::Kind::Group) {
-for (Steps& block : steps[next].blocks) group_steps(block, plan, use_counts, target);
-}
+      for (Steps& block : steps[next].blocks) group_steps(block, plan, use_counts, target);
+    }
     Group group(plan.storages, target);
     if (steps[next].cost < kernel::kParallelCost / 8 || !group.try_add(steps[next])) {
       grouped.push_back(std::move(steps[next++]));
@@ -186,8 +191,6 @@ std::vector<int32_t> count_uses(const kernel::Plan& plan) {
   return counts;
 }
 
-void form_groups(kernel::Plan& plan, const Target& target) {
-  group_steps(plan.steps, plan, count_uses(plan), target);
-}
+void form_groups(kernel::Plan& plan, const Target& target) { group_steps(plan.steps, plan, count_uses(plan), target); }
 
 }  // namespace hotforge::schedule

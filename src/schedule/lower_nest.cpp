@@ -246,8 +246,7 @@ class NestLowering {
 
   void produce(const Task& task, Index index) {
     const Node& node = graph_[task.root];
-    if (node.op == Op::Scatter)
-      return loops_.by_runs ? scatter_run(task.root, index) : scatter(task.root, index);
+    if (node.op == Op::Scatter) return loops_.by_runs ? scatter_run(task.root, index) : scatter(task.root, index);
     if (node.op == Op::Complex) {
       for (int part = 0; part < 2; ++part)
         store_later(task.root, flat_index(index, node.type.dims) * 2 + part, elements_.get(node.operands[part], index));
@@ -298,7 +297,8 @@ class NestLowering {
     const Reg position = b_.compute(Op::Convert, ir::DType::I64, b_.value_of(index[0]));
 
     const auto steps = static_cast<int64_t>(std::bit_width<uint64_t>(last));
-    const Affine step = b_.open_loop(b_.integer(0), b_.select(is_first, b_.integer(steps), b_.integer(0)), {0, steps - 1}, steps, false);
+    const Affine step = b_.open_loop(b_.integer(0), b_.select(is_first, b_.integer(steps), b_.integer(0)),
+                                     {0, steps - 1}, steps, false);
     const Reg known = b_.carry(position);
     const Reg distance = b_.apply(Op::ShrLogical, b_.integer(int64_t{1} << (steps - 1)), b_.value_of(step));
     const Reg probe = b_.apply(Op::Min, b_.apply(Op::Add, known, distance), b_.integer(last));
@@ -309,7 +309,8 @@ class NestLowering {
     const Affine address = flat_index(target, node.results()[0].dims);
     Regs totals;
     for (int32_t i = 0; i < count; ++i)
-      totals.push_back(b_.load(elements_.buffer(root, i, address), kernel::register_type(node.results()[i].dtype), address, true));
+      totals.push_back(
+          b_.load(elements_.buffer(root, i, address), kernel::register_type(node.results()[i].dtype), address, true));
     index[0] = b_.open_loop(position, end, {0, last}, ceil_div(last + 1, node.results()[0].dims[0]), false);
     for (Reg& total : totals) total = b_.carry(total);
     Regs arguments = totals;

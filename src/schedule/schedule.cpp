@@ -194,7 +194,8 @@ class BlockScheduler {
       }
     }
     const DeviceRoutines passes = context_.target.gpu ? bind_device_routines(graph_, node) : DeviceRoutines{};
-    const BoundRoutine bound = passes.empty() ? bind_routine(graph_, node, context_.target) : BoundRoutine{passes.back()};
+    const BoundRoutine bound =
+        passes.empty() ? bind_routine(graph_, node, context_.target) : BoundRoutine{passes.back()};
     for (size_t i = 0; i < bound.parts.size(); ++i) accesses[i].parts = bound.parts[i];
     // The passes of a sort hand keys and positions on to each other.
     for (size_t pass = 1; pass < passes.size(); ++pass) {
@@ -362,9 +363,9 @@ kernel::Plan schedule(const Graph& graph, const std::vector<bool>& donated, cons
   }
   plan.storages = storages.release();
   if (target.fuse && target.fusion.strategy != FusionPolicy::Strategy::Conservative) {
-if (target.gpu) attach_epilogues(plan);
-form_groups(plan, target);
-}
+    if (target.gpu) attach_epilogues(plan);
+    form_groups(plan, target);
+  }
   assign_offsets(plan);
   return plan;
 }

@@ -1,5 +1,6 @@
 // Stands in for the CUDA driver, NVRTC and cuBLASLt. It is built against NVIDIA's headers, runs no kernel, and ends
-// the process on any call that the documentation forbids. It logs to standard output. FAIL names a function that is to fail.
+// the process on any call that the documentation forbids. It logs to standard output. FAIL names a function that is to
+// fail.
 
 #include <cublasLt.h>
 #include <cuda.h>
@@ -44,7 +45,9 @@ void expect_on_device(uintptr_t address, size_t bytes) {
          "an address must lie in device memory");
 }
 
-bool fails(const char* function) { return std::getenv("FAIL") != nullptr && std::strcmp(std::getenv("FAIL"), function) == 0; }
+bool fails(const char* function) {
+  return std::getenv("FAIL") != nullptr && std::strcmp(std::getenv("FAIL"), function) == 0;
+}
 
 void log(const std::string& line) {
   std::puts(line.c_str());
@@ -67,11 +70,12 @@ struct _nvrtcProgram {  // NOLINT(bugprone-reserved-identifier)
   std::string output;
 };
 
-#define ENTER                                        \
+#define ENTER                                       \
   expect(has_context, "a context must be current"); \
   if (fails(__func__)) return CUDA_ERROR_LAUNCH_FAILED
 
-// NOLINTBEGIN(readability-identifier-naming, readability-inconsistent-declaration-parameter-name, performance-no-int-to-ptr)
+// NOLINTBEGIN(readability-identifier-naming, readability-inconsistent-declaration-parameter-name,
+// performance-no-int-to-ptr)
 CUresult cuInit(unsigned flags) { return flags != 0 || fails(__func__) ? CUDA_ERROR_NO_DEVICE : CUDA_SUCCESS; }
 CUresult cuGetErrorString(CUresult, const char** text) { return *text = "as the test asked", CUDA_SUCCESS; }
 CUresult cuDeviceGet(CUdevice* device, int) { return *device = 0, CUDA_SUCCESS; }
@@ -79,7 +83,9 @@ CUresult cuDeviceGetName(char* name, int size, CUdevice) { return std::strncpy(n
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice) {
   return *value = which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 8 : 6, CUDA_SUCCESS;
 }
-CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice) { return *context = reinterpret_cast<CUcontext>(&allocations), CUDA_SUCCESS; }
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice) {
+  return *context = reinterpret_cast<CUcontext>(&allocations), CUDA_SUCCESS;
+}
 CUresult cuCtxSetCurrent(CUcontext context) { return has_context = context != nullptr, CUDA_SUCCESS; }
 
 CUresult cuStreamCreate(CUstream* stream, unsigned) {
@@ -130,20 +136,24 @@ CUresult cuModuleUnload(CUmodule module) { return delete module, CUDA_SUCCESS; }
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
   ENTER;
   std::smatch head;
-  if (!std::regex_search(module->source, head, std::regex(std::string(R"(__launch_bounds__\((\d+), 1\) )") + name + R"(\((.*)\))")))
+  if (!std::regex_search(module->source, head,
+                         std::regex(std::string(R"(__launch_bounds__\((\d+), 1\) )") + name + R"(\((.*)\))")))
     return CUDA_ERROR_NOT_FOUND;
-  *function = new CUfunc_st{static_cast<size_t>(std::count(head[2].first, head[2].second, '*')), static_cast<unsigned>(std::stoi(head[1]))};
+  *function = new CUfunc_st{static_cast<size_t>(std::count(head[2].first, head[2].second, '*')),
+                            static_cast<unsigned>(std::stoi(head[1]))};
   return CUDA_SUCCESS;
 }
 
 /// Logs the first float behind each argument, which shows their order.
-CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned grid_y, unsigned grid_z, unsigned threads, unsigned block_y,
-                        unsigned block_z, unsigned shared, CUstream stream, void** arguments, void** extra) {
+CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned grid_y, unsigned grid_z, unsigned threads,
+                        unsigned block_y, unsigned block_z, unsigned shared, CUstream stream, void** arguments,
+                        void** extra) {
   ENTER;
   expect(blocks >= 1 && blocks <= INT32_MAX && grid_y * grid_z * block_y * block_z == 1, "the grid is out of range");
   expect(threads == function->threads && threads <= 1024 && shared <= 48 << 10, "the block is out of range");
   expect(function->parameters * sizeof(void*) <= 4096 && extra == nullptr, "the parameters are too large");
-  std::string line = (stream->capturing ? "record " : "launch ") + std::to_string(blocks) + "x" + std::to_string(threads);
+  std::string line =
+      (stream->capturing ? "record " : "launch ") + std::to_string(blocks) + "x" + std::to_string(threads);
   for (size_t i = 0; i < function->parameters; ++i) {
     const float* data = *static_cast<float**>(arguments[i]);
     expect_on_device(reinterpret_cast<uintptr_t>(data), sizeof(float));
@@ -174,79 +184,102 @@ CUresult cuGraphDestroy(CUgraph) { return CUDA_SUCCESS; }
 CUresult cuGraphExecDestroy(CUgraphExec) { return CUDA_SUCCESS; }
 
 nvrtcResult nvrtcVersion(int* major, int* minor) { return *major = *minor = 0, NVRTC_SUCCESS; }
-nvrtcResult nvrtcCreateProgram(nvrtcProgram* program, const char* source, const char*, int, const char* const*, const char* const*) {
+nvrtcResult nvrtcCreateProgram(nvrtcProgram* program, const char* source, const char*, int, const char* const*,
+                               const char* const*) {
   return *program = new _nvrtcProgram{source}, NVRTC_SUCCESS;
 }
 nvrtcResult nvrtcDestroyProgram(nvrtcProgram* program) { return delete *program, NVRTC_SUCCESS; }
 nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int count, const char* const* options) {
-  expect(std::any_of(options, options + count, [](const char* x) { return std::strcmp(x, "--gpu-architecture=sm_86") == 0; }),
+  expect(std::any_of(options, options + count,
+                     [](const char* x) { return std::strcmp(x, "--gpu-architecture=sm_86") == 0; }),
          "code must be for the device");
   if (!fails(__func__)) return log("compile"), NVRTC_SUCCESS;
   return program->output = "the compiler's log", NVRTC_ERROR_COMPILATION;
 }
-nvrtcResult nvrtcGetCUBINSize(nvrtcProgram program, size_t* size) { return *size = program->output.size() + 1, NVRTC_SUCCESS; }
+nvrtcResult nvrtcGetCUBINSize(nvrtcProgram program, size_t* size) {
+  return *size = program->output.size() + 1, NVRTC_SUCCESS;
+}
 nvrtcResult nvrtcGetCUBIN(nvrtcProgram program, char* out) {
   return std::memcpy(out, program->output.c_str(), program->output.size() + 1), NVRTC_SUCCESS;
 }
 nvrtcResult nvrtcGetProgramLogSize(nvrtcProgram program, size_t* size) { return nvrtcGetCUBINSize(program, size); }
 nvrtcResult nvrtcGetProgramLog(nvrtcProgram program, char* out) { return nvrtcGetCUBIN(program, out); }
 
-cublasStatus_t cublasLtCreate(cublasLtHandle_t*) { return expect(has_context, "a context must be current"), CUBLAS_STATUS_SUCCESS; }
-cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t* operation, cublasComputeType_t compute, cudaDataType_t scale) {
+cublasStatus_t cublasLtCreate(cublasLtHandle_t*) {
+  return expect(has_context, "a context must be current"), CUBLAS_STATUS_SUCCESS;
+}
+cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t* operation, cublasComputeType_t compute,
+                                        cudaDataType_t scale) {
   expect(compute == CUBLAS_COMPUTE_32F && scale == CUDA_R_32F, "the precision must be full");
   return *operation = reinterpret_cast<cublasLtMatmulDesc_t>(new Operation), CUBLAS_STATUS_SUCCESS;
 }
-cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t operation, cublasLtMatmulDescAttributes_t which, const void* value, size_t size) {
+cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t operation, cublasLtMatmulDescAttributes_t which,
+                                              const void* value, size_t size) {
   expect(size == sizeof(int32_t), "a transpose flag is an int32_t");
-  std::memcpy(&reinterpret_cast<Operation*>(operation)->transposed[which == CUBLASLT_MATMUL_DESC_TRANSB ? 1 : 0], value, size);
+  std::memcpy(&reinterpret_cast<Operation*>(operation)->transposed[which == CUBLASLT_MATMUL_DESC_TRANSB ? 1 : 0], value,
+              size);
   return CUBLAS_STATUS_SUCCESS;
 }
-cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t* layout, cudaDataType, uint64_t rows, uint64_t columns, int64_t leading) {
+cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t* layout, cudaDataType, uint64_t rows, uint64_t columns,
+                                          int64_t leading) {
   expect(leading >= static_cast<int64_t>(rows), "the leading dimension must cover a column");
   return *layout = reinterpret_cast<cublasLtMatrixLayout_t>(new Matrix{rows, columns, leading}), CUBLAS_STATUS_SUCCESS;
 }
-cublasStatus_t cublasLtMatrixLayoutSetAttribute(cublasLtMatrixLayout_t layout, cublasLtMatrixLayoutAttribute_t which, const void* value, size_t size) {
+cublasStatus_t cublasLtMatrixLayoutSetAttribute(cublasLtMatrixLayout_t layout, cublasLtMatrixLayoutAttribute_t which,
+                                                const void* value, size_t size) {
   auto* matrix = reinterpret_cast<Matrix*>(layout);
   const bool count = which == CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT;
   expect(size == (count ? sizeof(int32_t) : sizeof(int64_t)), "a layout attribute has the wrong size");
-  return std::memcpy(count ? static_cast<void*>(&matrix->batch) : &matrix->batch_stride, value, size), CUBLAS_STATUS_SUCCESS;
+  return std::memcpy(count ? static_cast<void*>(&matrix->batch) : &matrix->batch_stride, value, size),
+         CUBLAS_STATUS_SUCCESS;
 }
 cublasStatus_t cublasLtMatmulPreferenceCreate(cublasLtMatmulPreference_t*) { return CUBLAS_STATUS_SUCCESS; }
 cublasStatus_t cublasLtMatmulPreferenceDestroy(cublasLtMatmulPreference_t) { return CUBLAS_STATUS_SUCCESS; }
-cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t, cublasLtMatmulPreferenceAttributes_t which, const void*, size_t size) {
-  return expect(size == (which == CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES ? 8 : 4), "a preference has the wrong size"), CUBLAS_STATUS_SUCCESS;
+cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t,
+                                                    cublasLtMatmulPreferenceAttributes_t which, const void*,
+                                                    size_t size) {
+  return expect(size == (which == CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES ? 8 : 4), "a preference has the wrong size"),
+         CUBLAS_STATUS_SUCCESS;
 }
-cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t, cublasLtMatmulDesc_t, cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,
-                                              cublasLtMatrixLayout_t, cublasLtMatrixLayout_t, cublasLtMatmulPreference_t, int,
-                                              cublasLtMatmulHeuristicResult_t*, int* found) {
+cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t, cublasLtMatmulDesc_t, cublasLtMatrixLayout_t,
+                                              cublasLtMatrixLayout_t, cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,
+                                              cublasLtMatmulPreference_t, int, cublasLtMatmulHeuristicResult_t*,
+                                              int* found) {
   return *found = 1, CUBLAS_STATUS_SUCCESS;
 }
 
 /// Multiplies column-major matrices, as the real one does.
-cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t operation, const void* alpha, const void* a, cublasLtMatrixLayout_t a_layout,
-                              const void* b, cublasLtMatrixLayout_t b_layout, const void* beta, const void*, cublasLtMatrixLayout_t, void* d,
-                              cublasLtMatrixLayout_t d_layout, const cublasLtMatmulAlgo_t*, void* workspace, size_t workspace_bytes, cudaStream_t) {
+cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t operation, const void* alpha, const void* a,
+                              cublasLtMatrixLayout_t a_layout, const void* b, cublasLtMatrixLayout_t b_layout,
+                              const void* beta, const void*, cublasLtMatrixLayout_t, void* d,
+                              cublasLtMatrixLayout_t d_layout, const cublasLtMatmulAlgo_t*, void* workspace,
+                              size_t workspace_bytes, cudaStream_t) {
   if (fails(__func__)) return CUBLAS_STATUS_EXECUTION_FAILED;
-  expect(*static_cast<const float*>(alpha) == 1 && *static_cast<const float*>(beta) == 0, "the factors must be 1 and 0");
+  expect(*static_cast<const float*>(alpha) == 1 && *static_cast<const float*>(beta) == 0,
+         "the factors must be 1 and 0");
   expect_on_device(reinterpret_cast<uintptr_t>(workspace), workspace_bytes);
   const auto& [x_transposed, y_transposed] = reinterpret_cast<Operation*>(operation)->transposed;
   const Matrix& x = *reinterpret_cast<Matrix*>(a_layout);
   const Matrix& y = *reinterpret_cast<Matrix*>(b_layout);
   const Matrix& z = *reinterpret_cast<Matrix*>(d_layout);
   const auto at = [](const void* data, const Matrix& m, int32_t transposed, int32_t batch, uint64_t i, uint64_t j) {
-    return static_cast<const float*>(data)[batch * m.batch_stride + (transposed != 0 ? i * m.leading + j : j * m.leading + i)];
+    return static_cast<const float*>(
+        data)[batch * m.batch_stride + (transposed != 0 ? i * m.leading + j : j * m.leading + i)];
   };
   const uint64_t depth = x_transposed != 0 ? x.rows : x.columns;
-  expect(depth == (y_transposed != 0 ? y.columns : y.rows) && x.batch == z.batch && y.batch == z.batch, "the shapes must match");
+  expect(depth == (y_transposed != 0 ? y.columns : y.rows) && x.batch == z.batch && y.batch == z.batch,
+         "the shapes must match");
   // Two columns of each result are enough to check.
   for (int32_t batch = 0; batch < z.batch; ++batch) {
     for (const uint64_t j : {uint64_t{1}, z.columns - 1}) {
       for (uint64_t i = 0; i < z.rows; ++i) {
         float& sum = static_cast<float*>(d)[batch * z.batch_stride + j * z.leading + i] = 0;
-        for (uint64_t k = 0; k < depth; ++k) sum += at(a, x, x_transposed, batch, i, k) * at(b, y, y_transposed, batch, k, j);
+        for (uint64_t k = 0; k < depth; ++k)
+          sum += at(a, x, x_transposed, batch, i, k) * at(b, y, y_transposed, batch, k, j);
       }
     }
   }
   return log("multiply"), CUBLAS_STATUS_SUCCESS;
 }
-// NOLINTEND(readability-identifier-naming, readability-inconsistent-declaration-parameter-name, performance-no-int-to-ptr)
+// NOLINTEND(readability-identifier-naming, readability-inconsistent-declaration-parameter-name,
+// performance-no-int-to-ptr)

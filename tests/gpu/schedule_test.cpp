@@ -1,5 +1,7 @@
 // What the GPU pass and the schedule do to launches and memory. None of this needs a driver.
 
+#include "schedule/schedule.h"
+
 #include <gmock/gmock.h>
 
 #include "backends/gpu/commands.h"
@@ -9,7 +11,6 @@
 #include "passes/rewrite.h"
 #include "runtime/gpu_pass.h"
 #include "runtime/gpu_program.h"
-#include "schedule/schedule.h"
 
 namespace hotforge::tests {
 namespace {
@@ -45,7 +46,8 @@ struct Effect {
 };
 
 Effect effect_of_pass(ir::Graph graph) {
-  passes::PassManager(passes::Level::O3, {Isa::Portable, runtime::constant_evaluator(Isa::Portable), DeviceKind::Cuda}).run(graph);
+  passes::PassManager(passes::Level::O3, {Isa::Portable, runtime::constant_evaluator(Isa::Portable), DeviceKind::Cuda})
+      .run(graph);
   const Cost before = cost_of(graph, false);
   const passes::PassStats stats = runtime::make_gpu_pass(DeviceKind::Cuda)->run(graph);
   return {before, cost_of(graph, true), stats};
@@ -59,7 +61,9 @@ Expr layer(Builder& b, Value x, Value weights, Value bias) {
 Expr softmax(Expr x) {
   Builder& b = *x.builder;
   const int64_t last = x.type().rank() - 1;
-  const auto across = [&](Op op, Expr y) { return x.wrap(b.broadcast(b.fold(op, y, {last}), x.type().dims, sequence(0, last))); };
+  const auto across = [&](Op op, Expr y) {
+    return x.wrap(b.broadcast(b.fold(op, y, {last}), x.type().dims, sequence(0, last)));
+  };
   const Expr weights = (x - across(Op::Max, x)).apply(Op::Exp);
   return weights / across(Op::Add, weights);
 }
@@ -96,8 +100,10 @@ TEST(GpuPass, AttentionIsTwoProductsAndOneSoftmax) {
 
 TEST(GpuPass, AConvolutionBlockIsAPadAndAProduct) {
   Builder b({floats({8, 32, 32, 16}), floats({3, 3, 16, 32}), floats({32}), floats({32})});
-  const Expr sums{&b, b.add(Op::Convolution, {0, 1},
-                            {{0, 1, 2, 3}, {2, 0, 1, 3}, {0, 1, 2, 3}, {1, 1}, {1, 1, 1, 1}, {1, 1}, {1, 1}, {0, 0}, {1}, {1}}, floats({}))};
+  const Expr sums{
+      &b, b.add(Op::Convolution, {0, 1},
+                {{0, 1, 2, 3}, {2, 0, 1, 3}, {0, 1, 2, 3}, {1, 1}, {1, 1, 1, 1}, {1, 1}, {1, 1}, {0, 0}, {1}, {1}},
+                floats({}))};
   const auto by_channel = [&](Value x) { return sums.wrap(b.broadcast(x, sums.type().dims, {3})); };
   const auto [before, after, stats] = effect_of_pass(b.finish({maximum(sums * by_channel(2) + by_channel(3), 0)}));
   EXPECT_EQ(before.launches, 4);
@@ -121,8 +127,10 @@ TEST(GpuSchedule, IndependentStepsShareALaunch) {
 TEST(GpuSchedule, ASmallLoopIsOneLaunchAndALargeOneNeedsNoTest) {
   for (const int64_t size : {100, 1'000'000}) {
     Builder b({floats({size})});
-    const runtime::Executable executable = compiled(b.finish(passes::counted_loop(
-        b, 1000, {0}, 1, [](Builder& inner, Value, const ir::Values& x) { return ir::Values{Expr{&inner, x[0]}.apply(Op::Sin)}; })));
+    const runtime::Executable executable =
+        compiled(b.finish(passes::counted_loop(b, 1000, {0}, 1, [](Builder& inner, Value, const ir::Values& x) {
+          return ir::Values{Expr{&inner, x[0]}.apply(Op::Sin)};
+        })));
     const gpu::Command& last = executable.gpu()->commands().back();
     EXPECT_EQ(last.kind, size == 100 ? gpu::Command::Kind::Launch : gpu::Command::Kind::While);
     EXPECT_EQ(last.steps.back()->trips, 1000);
@@ -141,7 +149,8 @@ TEST(GpuSchedule, NeighbouringThreadsOfATransposeTouchNeighbouringElements) {
 TEST(GpuSchedule, LargeMapsUseVectorsUnlessTheyAreMisaligned) {
   for (const int64_t start : {4, 1}) {
     Builder b({floats({start + (1 << 20)})});
-    const std::string source = compiled(b.finish({Expr{&b, b.slice_axis(0, 0, start, start + (1 << 20))} + 1})).gpu()->source();
+    const std::string source =
+        compiled(b.finish({Expr{&b, b.slice_axis(0, 0, start, start + (1 << 20))} + 1})).gpu()->source();
     EXPECT_EQ(source.find("= *(GLOBAL float4*)") != source.npos, start == 4);
     EXPECT_THAT(source, HasSubstr("  *(GLOBAL float4*)"));
   }

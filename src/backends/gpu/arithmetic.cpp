@@ -17,7 +17,8 @@ std::string on_floats(Op op, DType type, std::string_view a, std::string_view b,
     case Op::Mul: return fmt::format("{} * {}", a, b);
     case Op::Div: return fmt::format("{} / {}", a, b);
     case Op::Rem: return fmt::format("fmod({}, {})", a, b);
-    case Op::Neg: return fmt::format("as_f{0}(as_u{0}({1}) ^ (u{0})1 << {2})", ir::info(type).bits, a, ir::info(type).bits - 1);
+    case Op::Neg:
+      return fmt::format("as_f{0}(as_u{0}({1}) ^ (u{0})1 << {2})", ir::info(type).bits, a, ir::info(type).bits - 1);
     case Op::Abs: return fmt::format("fabs({})", a);
     case Op::Sqrt: return fmt::format("sqrt({})", a);
     case Op::Floor: return fmt::format("floor({})", a);
@@ -105,7 +106,8 @@ class MathWriter : public kernel::Emitter {
 /// NaN wins, and -0 is below +0.
 FunctionPointer extreme_function(Op op, DType type) {
   Writer out;
-  if (type == DType::F32) out.line("#ifdef HAS_EXTREMES_F32\nreturn {}_f32(x, y);\n#endif", op == Op::Max ? "max" : "min");
+  if (type == DType::F32)
+    out.line("#ifdef HAS_EXTREMES_F32\nreturn {}_f32(x, y);\n#endif", op == Op::Max ? "max" : "min");
   out.line("return x == y ? as_f{0}(as_u{0}(x) {1} as_u{0}(y)) : (x {2} y) | (x != x) ? x : y;", ir::info(type).bits,
            op == Op::Max ? '&' : '|', op == Op::Max ? '>' : '<');
   return out.finish(ir::info(op).name, fmt::format("DEVICE {0} $({0} x, {0} y) {{\n", type_name(type)));
@@ -115,7 +117,9 @@ FunctionPointer math_function(Op op, DType type) {
   MathWriter out;
   // The functions count on subnormals being flushed, which a GPU may not do.
   const std::string least = literal(type, uint64_t{1} << ir::info(type).mantissa_bits);
-  const auto flushed = [&](char x) { return out.define(type, fmt::format("fabs({0}) < {1} ? {0} * 0 : {0}", x, least)); };
+  const auto flushed = [&](char x) {
+    return out.define(type, fmt::format("fabs({0}) < {1} ? {0} * 0 : {0}", x, least));
+  };
   const bool binary = ir::info(op).arity == 2;
   const auto x = flushed('x');
   const kernel::math::Expansion expansion = kernel::math::expand(out, op, type, x, binary ? flushed('y') : x);
@@ -150,7 +154,8 @@ std::string literal(DType type, uint64_t bits) {
     return fmt::format("({}){:#x}ul", type_name(type), static_cast<uint64_t>(value));
   }
   const double value = ir::decode(type, bits);
-  const bool plain = bits == 0 || (type == DType::F32 ? std::isnormal(static_cast<float>(value)) : std::isnormal(value));
+  const bool plain =
+      bits == 0 || (type == DType::F32 ? std::isnormal(static_cast<float>(value)) : std::isnormal(value));
   if (!plain) return fmt::format("as_f{0}((u{0}){1:#x}ul)", width, bits);
   return type == DType::F32 ? fmt::format("{:.8e}f", value) : fmt::format("{:.16e}", value);
 }

@@ -214,7 +214,8 @@ std::vector<FunctionPointer> kernels_of(const Commands& commands, FunctionRef<bo
   std::vector<FunctionPointer> kernels;
   std::unordered_set<std::string_view> seen;
   for_each_command(commands, [&](const Command& command) {
-    if (command.launch.kernel && wanted(command) && seen.insert(command.launch.kernel->name).second) kernels.push_back(command.launch.kernel);
+    if (command.launch.kernel && wanted(command) && seen.insert(command.launch.kernel->name).second)
+      kernels.push_back(command.launch.kernel);
   });
   return kernels;
 }

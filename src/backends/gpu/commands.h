@@ -61,8 +61,8 @@ void for_each_command(const Commands& commands, const Visit& visit) {
 }
 
 /// Each kernel once, in the order of first use.
-std::vector<FunctionPointer> kernels_of(const Commands& commands,
-                                        FunctionRef<bool(const Command&)> wanted = [](const Command&) { return true; });
+std::vector<FunctionPointer> kernels_of(
+    const Commands& commands, FunctionRef<bool(const Command&)> wanted = [](const Command&) { return true; });
 
 /// A complete source file.
 std::string source_of(std::span<const FunctionPointer> kernels, DeviceKind device);

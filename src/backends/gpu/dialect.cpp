@@ -5,8 +5,7 @@
 namespace hotforge::gpu {
 namespace {
 
-constexpr Dialect kCuda{
-    .prelude = R"(#define DEVICE static __device__ __forceinline__
+constexpr Dialect kCuda{.prelude = R"(#define DEVICE static __device__ __forceinline__
 #define GLOBAL
 #define SHARED
 #define BARRIER __syncthreads()
@@ -24,18 +23,18 @@ DEVICE f32 min_f32(f32 a, f32 b) { asm("min.ftz.NaN.f32 %0, %0, %1;" : "+f"(a) :
 #define HAS_EXTREMES_F32
 #endif
 )",
-    .f64_prelude = R"(typedef double f64;
+                        .f64_prelude = R"(typedef double f64;
 #define as_f64 __longlong_as_double
 #define as_u64 (u64)__double_as_longlong
 )",
-    .entry = R"(extern "C" __global__ void __launch_bounds__({threads}, 1) {name}({parameters}) {{
+                        .entry = R"(extern "C" __global__ void __launch_bounds__({threads}, 1) {name}({parameters}) {{
   const i32 tid = threadIdx.x, bid = blockIdx.x;
 )",
-    .parameter = "u8* a{0}",
-    .shared_declaration = "__shared__",
-    .extension = "cu",
-    .max_parameters = 512,
-    .warp = 32};
+                        .parameter = "u8* a{0}",
+                        .shared_declaration = "__shared__",
+                        .extension = "cu",
+                        .max_parameters = 512,
+                        .warp = 32};
 
 constexpr Dialect kOpenCl{
     .prelude = R"(#pragma OPENCL FP_CONTRACT OFF
@@ -65,8 +64,7 @@ typedef double f64;
     .max_parameters = 128,
     .warp = 1};
 
-constexpr Dialect kMetal{
-    .prelude = R"(// Compile without fast math.
+constexpr Dialect kMetal{.prelude = R"(// Compile without fast math.
 #include <metal_stdlib>
 using namespace metal;
 #pragma STDC FP_CONTRACT OFF
@@ -82,15 +80,15 @@ typedef float f32;
 #define as_f32 as_type<float>
 #define as_u32 as_type<uint>
 )",
-    .entry = R"([[max_total_threads_per_threadgroup({threads})]] kernel void {name}({parameters},
+                         .entry = R"([[max_total_threads_per_threadgroup({threads})]] kernel void {name}({parameters},
     uint thread_position [[thread_position_in_threadgroup]], uint group_position [[threadgroup_position_in_grid]]) {{
   const i32 tid = thread_position, bid = group_position;
 )",
-    .parameter = "device u8* a{0} [[buffer({0})]]",
-    .shared_declaration = "threadgroup",
-    .extension = "metal",
-    .max_parameters = 31,
-    .warp = 1};
+                         .parameter = "device u8* a{0} [[buffer({0})]]",
+                         .shared_declaration = "threadgroup",
+                         .extension = "metal",
+                         .max_parameters = 31,
+                         .warp = 1};
 
 }  // namespace
 

@@ -127,7 +127,9 @@ class KernelWriter {
   /// In unsigned arithmetic, which is exact whenever the sum itself fits.
   std::string sum(const Instruction& in, bool narrow) const {
     const std::string_view type = narrow ? "u32" : "u64";
-    const auto number = [&](int64_t x) { return fmt::format("{}{}", narrow ? static_cast<uint32_t>(x) : static_cast<uint64_t>(x), narrow ? "u" : "ul"); };
+    const auto number = [&](int64_t x) {
+      return fmt::format("{}{}", narrow ? static_cast<uint32_t>(x) : static_cast<uint64_t>(x), narrow ? "u" : "ul");
+    };
     std::vector<std::string> terms;
     for (const auto [reg, scale] : in.address.terms)
       terms.push_back(fmt::format("({})r{}{}", type, reg, scale == 1 ? "" : " * " + number(scale)));
@@ -205,8 +207,9 @@ class KernelWriter {
   void update(const Instruction& in) {
     out_.line("if (r{}) {{", in.args[2]);
     if (in.op != Op::Select) out_.line("const {} old = *({});", type_name(in.type), pointer(in));
-    out_.line("*({}) = {};", pointer(in),
-              in.op == Op::Select ? value(in.args[1]) : expression(out_, in.op, in.type, in.type, "old", value(in.args[1])));
+    out_.line(
+        "*({}) = {};", pointer(in),
+        in.op == Op::Select ? value(in.args[1]) : expression(out_, in.op, in.type, in.type, "old", value(in.args[1])));
     out_.write("}");
   }
 
@@ -254,13 +257,15 @@ class KernelWriter {
       return write_body(loop);
     }
     std::vector<Reg> folds;
-    std::ranges::copy_if(loop.body, std::back_inserter(folds), [&](Reg reg) { return kernel_[reg].kind == Kind::Fold; });
+    std::ranges::copy_if(loop.body, std::back_inserter(folds),
+                         [&](Reg reg) { return kernel_[reg].kind == Kind::Fold; });
     for (const Reg reg : folds) {
       const Instruction& in = kernel_[reg];
       out_.line("{} r{} = {};", type_name(in.type), reg,
                 literal(in.type, ir::identity_bits(kernel::merging_op(in.op), in.type)));
     }
-    for (const Reg reg : loop.carries) out_.line("{} r{} = r{};", type_name(kernel_[reg].type), reg, kernel_[reg].args[0]);
+    for (const Reg reg : loop.carries)
+      out_.line("{} r{} = r{};", type_name(kernel_[reg].type), reg, kernel_[reg].args[0]);
     if (loop.vector) out_.write("if (active)");
     out_.line("for ({0} r{1} = r{2}{3}; r{1} < ({0})r{4}; r{1} += {5}) {{", declared_type(loop.counter), loop.counter,
               loop.begin, loop.vector ? " + lane" : "", loop.end, loop.vector ? lanes_ : 1);

@@ -123,8 +123,9 @@ class LaunchWriter::Entry {
     }
     std::vector<std::string> list(parameters_.size());
     for (size_t i = 0; i < list.size(); ++i) list[i] = fmt::format(fmt::runtime(dialect.parameter), i);
-    const std::string text = fmt::format(fmt::runtime(dialect.entry), fmt::arg("name", "$"), fmt::arg("threads", launch_.threads),
-                                   fmt::arg("parameters", fmt::format("{}", fmt::join(list, ", "))));
+    const std::string text =
+        fmt::format(fmt::runtime(dialect.entry), fmt::arg("name", "$"), fmt::arg("threads", launch_.threads),
+                    fmt::arg("parameters", fmt::format("{}", fmt::join(list, ", "))));
     if (launch_.shared_bytes == 0) return text + "  SHARED u8* const smem = 0;\n";
     return text + fmt::format("  {} uint4 words[{}];\n  SHARED u8* const smem = (SHARED u8*)words;\n",
                               dialect.shared_declaration, ceil_div(launch_.shared_bytes, 16));

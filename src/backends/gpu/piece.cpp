@@ -29,7 +29,9 @@ bool is_scratch(const Plan& plan, const Access& access) {
 std::vector<Home> homes_of(const Plan& plan, const Step& step) {
   std::vector<Home> homes;
   for (const Access& access : step.accesses)
-    homes.push_back(is_scratch(plan, access) ? Home::Tile : access.offset % kWidestWord == 0 ? Home::Aligned : Home::Global);
+    homes.push_back(is_scratch(plan, access)           ? Home::Tile
+                    : access.offset % kWidestWord == 0 ? Home::Aligned
+                                                       : Home::Global);
   return homes;
 }
 
@@ -66,8 +68,8 @@ Piece row_group(const Plan& plan, const Step& group, const Dialect& dialect) {
   for (const Step& member : group.blocks[0]) widest = std::max(widest, member.extent);
   const std::string_view index = index_type(static_cast<double>(widest));
   Writer out;
-  out.line("for ({0} first = begin; first < end; first += {1}) {{\nconst {0} last = min(({0})(first + {1}), end);", index,
-           group.grain);
+  out.line("for ({0} first = begin; first < end; first += {1}) {{\nconst {0} last = min(({0})(first + {1}), end);",
+           index, group.grain);
   for (const Step& member : group.blocks[0]) {
     std::string buffers;
     for (const Access& access : member.accesses) {
@@ -104,12 +106,13 @@ Piece make_piece(const Plan& plan, const Step& step, int64_t threads, const Dial
     return {std::visit(emit, kernel::on_device(step.routine.get())->work), addresses_of(step)};
   }
   const kernel::Steps& members = step.blocks[0];
-  return members[0].routine ? product_with_epilogue(plan, members[0], members[1], dialect) : row_group(plan, step, dialect);
+  return members[0].routine ? product_with_epilogue(plan, members[0], members[1], dialect)
+                            : row_group(plan, step, dialect);
 }
 
 int64_t threads_wanted(const Step& step) {
   if (step.kind == Step::Kind::While || step.kind == Step::Kind::Case) return kFewThreads;
-  const int64_t busy = step.kernel                    ? step.extent * team_size(*step.kernel)
+  const int64_t busy = step.kernel                     ? step.extent * team_size(*step.kernel)
                        : step.kind == Step::Kind::Copy ? step.accesses[0].bytes / word_bytes(step)
                                                        : kernel::kBlockThreads;
   return busy <= kFewThreads ? kFewThreads : kernel::kBlockThreads;

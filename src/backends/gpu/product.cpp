@@ -1,5 +1,5 @@
-// A block computes one tile of the result. It stages a slab of each operand in shared memory, and fetches the next slabs
-// into registers while it multiplies. Convolutions come here too, as strided views.
+// A block computes one tile of the result. It stages a slab of each operand in shared memory, and fetches the next
+// slabs into registers while it multiplies. Convolutions come here too, as strided views.
 
 #include "backends/gpu/arithmetic.h"
 #include "backends/gpu/routines.h"
@@ -41,7 +41,9 @@ std::pair<Side, Side> choose_tile(const TiledProduct& product) {
 
 /// Threads that fetch a slab follow the axis along which the operand is denser.
 void write_fetch_plan(Writer& out, char name, const TiledProduct::Operand& x, int64_t width, std::string_view first) {
-  const auto last_stride = [](const ir::Axes& axes) { return axes.sizes.empty() ? INT64_MAX : std::abs(axes.strides.back()); };
+  const auto last_stride = [](const ir::Axes& axes) {
+    return axes.sizes.empty() ? INT64_MAX : std::abs(axes.strides.back());
+  };
   const bool along_depth = last_stride(x.depth) < last_stride(x.free);
   out.line(R"(I {0}_start[{1}];
               i32 {0}_depth[{1}], {0}_slot[{1}];
@@ -55,9 +57,11 @@ void write_fetch_plan(Writer& out, char name, const TiledProduct::Operand& x, in
                 {0}_start[i] = {7} + {8} + {9};
               }})",
            name, width * kSlabDepth / kBlockThreads,
-           along_depth ? fmt::format("tid / {} + i * {}", kSlabDepth, kBlockThreads / kSlabDepth) : fmt::format("tid % {}", width),
+           along_depth ? fmt::format("tid / {} + i * {}", kSlabDepth, kBlockThreads / kSlabDepth)
+                       : fmt::format("tid % {}", width),
            first, x.free.elements() - 1,
-           along_depth ? fmt::format("tid % {}", kSlabDepth) : fmt::format("tid / {} + i * {}", width, kBlockThreads / width),
+           along_depth ? fmt::format("tid % {}", kSlabDepth)
+                       : fmt::format("tid / {} + i * {}", width, kBlockThreads / width),
            width + kRun, x.offset, offset_text(x.batch, "batch"), offset_text(x.free, "at"));
 }
 
@@ -84,7 +88,8 @@ void write_results(Writer& out, const Epilogue& epilogue) {
       if (epilogue.stores_product) out.line("((GLOBAL T*)b2)[at + {0}] = sums[i][{0}];", k);
       sums += fmt::format(", sums[i][{}]", k);
     }
-    if (epilogue.function) out.line("{}({}(U)(at + {}) / {}{});", out.use(epilogue.function), buffers, j, epilogue.count, sums);
+    if (epilogue.function)
+      out.line("{}({}(U)(at + {}) / {}{});", out.use(epilogue.function), buffers, j, epilogue.count, sums);
     out.write("}");
   }
   out.write("}");
@@ -104,9 +109,16 @@ Body emit_routine(const TiledProduct& product, const Epilogue& epilogue) {
 
   Writer out;
   out.line("typedef {} T; typedef {} I; typedef u{} U;", type_name(dtype), index, index.substr(1));
-  out.constants({{"kRows", lhs.free.elements()}, {"kColumns", rhs.free.elements()}, {"kDepth", lhs.depth.elements()},
-                 {"kRowTiles", row_tiles}, {"kColumnTiles", column_tiles}, {"kHeight", down.size()},
-                 {"kWidth", across.size()}, {"kEach", down.each}, {"kSlab", kSlabDepth}, {"kRun", kRun}});
+  out.constants({{"kRows", lhs.free.elements()},
+                 {"kColumns", rhs.free.elements()},
+                 {"kDepth", lhs.depth.elements()},
+                 {"kRowTiles", row_tiles},
+                 {"kColumnTiles", column_tiles},
+                 {"kHeight", down.size()},
+                 {"kWidth", across.size()},
+                 {"kEach", down.each},
+                 {"kSlab", kSlabDepth},
+                 {"kRun", kRun}});
   out.line(R"(GLOBAL const T* const x = (GLOBAL T*)b0;
               GLOBAL const T* const y = (GLOBAL T*)b1;
               SHARED T* const x_slab = (SHARED T*)smem;

@@ -166,7 +166,8 @@ std::string offset_text(const ir::Axes& axes, std::string_view index) {
 
 double reach(const ir::Axes& axes) {
   auto total = static_cast<double>(axes.elements());
-  for (size_t i = 0; i < axes.sizes.size(); ++i) total += static_cast<double>(axes.sizes[i] * std::abs(axes.strides[i]));
+  for (size_t i = 0; i < axes.sizes.size(); ++i)
+    total += static_cast<double>(axes.sizes[i] * std::abs(axes.strides[i]));
   return total;
 }
 
@@ -189,8 +190,13 @@ Body emit_routine(const kernel::TiledTranspose& transpose) {
   Writer out;
   const std::string_view index =
       write_types(out, word_type(transpose.element_bytes), static_cast<double>(transpose.offset) + reach(from));
-  out.constants({{"kSide", kSide}, {"kRows", from.sizes[unit]}, {"kColumns", from.sizes[last]}, {"kRowTiles", row_tiles},
-                 {"kColumnTiles", column_tiles}, {"kRowStride", to.strides[unit]}, {"kStep", kBlockThreads / kSide}});
+  out.constants({{"kSide", kSide},
+                 {"kRows", from.sizes[unit]},
+                 {"kColumns", from.sizes[last]},
+                 {"kRowTiles", row_tiles},
+                 {"kColumnTiles", column_tiles},
+                 {"kRowStride", to.strides[unit]},
+                 {"kStep", kBlockThreads / kSide}});
   // Neighbouring threads differ only in `near`, whose stride is 1 in both arrays.
   out.line(R"(SHARED T* const square = (SHARED T*)smem;
               const i32 near = tid % kSide;
@@ -223,21 +229,24 @@ Body emit_routine(const kernel::RunningFold& scan) {
   Writer out;
   const std::string_view index =
       write_types(out, memory_type_name(scan.dtype), static_cast<double>(scan.outer * scan.length * scan.inner));
-  out.constants({{"kLength", scan.length}, {"kInner", scan.inner}, {"kFirst", scan.reverse ? scan.length - 1 : 0},
+  out.constants({{"kLength", scan.length},
+                 {"kInner", scan.inner},
+                 {"kFirst", scan.reverse ? scan.length - 1 : 0},
                  {"kStep", scan.reverse ? -1 : 1}});
   out.write("GLOBAL const T* const from = (GLOBAL T*)b0;\nGLOBAL T* const to = (GLOBAL T*)b1;");
   const std::string combined = expression(out, scan.combiner, scan.dtype, scan.dtype, "before", "after");
   const bool by_block = scan.inner == 1 && scan.length > 64;
   by_block ? write_block_scan(out, combined, literal(scan.dtype, ir::identity_bits(scan.combiner, scan.dtype)))
            : write_serial_scan(out, combined);
-  return {out.finish("scan", body_head(global_buffers(2), index)), scan.outer * scan.inner, by_block ? 1 : kBlockThreads,
-          by_block ? kBlockThreads * ir::byte_size(scan.dtype) : 0,
+  return {out.finish("scan", body_head(global_buffers(2), index)), scan.outer * scan.inner,
+          by_block ? 1 : kBlockThreads, by_block ? kBlockThreads * ir::byte_size(scan.dtype) : 0,
           by_block ? 2 * ceil_div(scan.length, 4 * kBlockThreads) : scan.length};
 }
 
 Body emit_routine(const kernel::SortPass& pass) {
   Writer out;
-  const std::string_view index = write_types(out, type_name(pass.dtype), 2 * static_cast<double>(pass.rows * pass.length));
+  const std::string_view index =
+      write_types(out, type_name(pass.dtype), 2 * static_cast<double>(pass.rows * pass.length));
   out.constants({{"kRows", pass.rows}, {"kLength", pass.length}, {"kKept", pass.kept}});
   const size_t outputs = pass.is_last() ? 1 : 2;
   if (pass.run > 1) {
@@ -253,16 +262,22 @@ Body emit_routine(const kernel::SortPass& pass) {
 /// A block takes a few columns. It finishes one row at a time, and subtracts that from all the rows still to come.
 Body emit_routine(const kernel::Substitution& solve) {
   int64_t width = std::min<int64_t>(power_of_two_from(solve.columns), 32);
-  while (width > 4 && solve.size > kBlockThreads / width && solve.batch * solve.columns < width * kernel::kManyBlocks) width /= 2;
+  while (width > 4 && solve.size > kBlockThreads / width && solve.batch * solve.columns < width * kernel::kManyBlocks)
+    width /= 2;
   const int64_t strips = ceil_div(solve.columns, width);
   const bool complex = ir::is_complex(solve.dtype);
   Writer out;
   const std::string_view index =
       write_types(out, type_name(ir::real_type(solve.dtype)),
                   2 * static_cast<double>(solve.batch * solve.size * std::max(solve.size, solve.columns)));
-  out.constants({{"kSize", solve.size}, {"kColumns", solve.columns}, {"kWidth", width}, {"kStrips", strips},
-                 {"kHeight", kBlockThreads / width}, {"kParts", complex ? 2 : 1},
-                 {"kFirst", solve.lower ? 0 : solve.size - 1}, {"kStep", solve.lower ? 1 : -1}});
+  out.constants({{"kSize", solve.size},
+                 {"kColumns", solve.columns},
+                 {"kWidth", width},
+                 {"kStrips", strips},
+                 {"kHeight", kBlockThreads / width},
+                 {"kParts", complex ? 2 : 1},
+                 {"kFirst", solve.lower ? 0 : solve.size - 1},
+                 {"kStep", solve.lower ? 1 : -1}});
   out.write(R"(for (I strip = begin; strip < end; ++strip) {
                  const I batch = strip / kStrips, column = strip % kStrips * kWidth + tid % kWidth;
                  const I rows = column < kColumns ? kSize : 0, start = (batch * kSize * kColumns + column) * kParts;
