@@ -1,7 +1,8 @@
-"""Run by test_gpu.py with HOTFORGE_DEVICE set. Each compile is slow on PoCL, so a case checks several things at once."""
+"""Run by test_gpu.py with HOTFORGE_DEVICE set. Compiles are slow on PoCL, so a case checks several things at once."""
 
 import os
 
+import hotforge
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,8 +12,6 @@ import scipy.special
 from jax import lax
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
-
-import hotforge
 
 jax.config.update("jax_enable_x64", True)
 

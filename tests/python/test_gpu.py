@@ -1,4 +1,4 @@
-"""Programs on a GPU against NumPy. HOTFORGE_TEST_DEVICE chooses the device; the default is OpenCL, which PoCL can run."""
+"""Programs on a GPU against NumPy. HOTFORGE_TEST_DEVICE chooses the device; by default OpenCL, which PoCL can run."""
 
 import os
 import subprocess

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Compile CUDA source with NVRTC, and then with ptxas for sm_80 and sm_90. Fails on an error or a spill. Needs no GPU."""
+"""Compile CUDA source with NVRTC, then with ptxas for sm_80 and sm_90. Fails on an error or a spill. Needs no GPU."""
 
 import argparse
 import ctypes
