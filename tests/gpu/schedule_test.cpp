@@ -89,12 +89,20 @@ TEST(GpuPass, AttentionIsTwoProductsAndOneSoftmax) {
   Builder b({heads, heads, heads});
   const Expr scores{&b, b.add(Op::Dot, {0, 1}, {{0}, {0}, {2}, {2}}, floats({}))};
   const Value mixed = b.add(Op::Dot, {softmax(scores * 0.125), 2}, {{0}, {0}, {2}, {1}}, floats({}));
-  const auto [before, after, stats] = effect_of_pass(b.finish({b.transpose(mixed, {0, 2, 1})}));
+  const auto [before, after, stats] = effect_of_pass(b.finish({mixed}));
   constexpr int64_t kScores = int64_t{8} * 256 * 256 * 4;
-  EXPECT_GE(before.launches, 9);
+  EXPECT_EQ(before.launches, 8);
   EXPECT_GE(before.bytes, 12 * kScores);
   EXPECT_EQ(after.launches, 3);
   EXPECT_LT(after.bytes, 6 * kScores);
+}
+
+TEST(GpuPass, AProductWritesItsResultInTheOrderThatIsWanted) {
+  Builder b({floats({16, 64, 32}), floats({32, 128})});
+  const Value sums = b.add(Op::Dot, {0, 1}, {{}, {}, {2}, {0}}, floats({}));
+  const auto [before, after, stats] = effect_of_pass(b.finish({b.transpose(sums, {1, 0, 2})}));
+  EXPECT_EQ(before.launches, 2);
+  EXPECT_EQ(after.launches, 1);
   EXPECT_EQ(stats.nodes_modified, 1);
 }
 

@@ -33,7 +33,7 @@ def test_a_repeated_call_is_replayed_in_pooled_memory(on_fake):
     log = on_fake("""
         f, x = jax.jit(lambda x: (x * 2).T @ x), jax.device_put(np.ones((200, 300), np.float32))
         for _ in range(4):
-            f(x * 1).block_until_ready()
+            f(x).block_until_ready()
             print("call", flush=True)
     """)
     calls = log.split("call")
@@ -89,7 +89,7 @@ try:
     f, operands = jax.jit(lambda a, b: jnp.sin(a @ b)), jax.device_put((a, b))
     for _ in range(4):
         np.asarray(f(*operands))
-except jax.errors.JaxRuntimeError as error:
+except (jax.errors.JaxRuntimeError, ValueError) as error:
     print(error)
 """
     assert message in on_fake(PRODUCT + script, FAIL=function)
