@@ -17,6 +17,9 @@ def _as_one_program(fn: Callable[..., Any], args: Any, kwargs: Any) -> Callable[
 
     leaves, tree = jax.tree.flatten((args, kwargs))
     arrays = {i: jax.device_put(x) for i, x in enumerate(leaves) if isinstance(x, jax.Array | np.ndarray | np.generic)}
+    if not all(x.is_fully_addressable for x in arrays.values()):
+        # Each process would make its own number of calls.
+        raise ValueError("explain works within one process; give it as many devices with HOTFORGE_NUM_DEVICES")
 
     def program(traced: dict[int, Any]) -> Any:
         args, kwargs = jax.tree.unflatten(tree, [traced.get(i, x) for i, x in enumerate(leaves)])

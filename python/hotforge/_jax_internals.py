@@ -6,12 +6,13 @@ import os
 import re
 import socket
 import threading
+import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
 import numpy as np
-from jax._src import array, callback, compilation_cache, core, distributed, dlpack, xla_bridge
+from jax._src import array, callback, compilation_cache, config, core, distributed, dlpack, mesh, xla_bridge
 from jax._src.interpreters import mlir
 from jax._src.lax import control_flow
 from jax._src.lib import _jax, xla_client
@@ -27,6 +28,7 @@ _LAPACK_PRIMITIVES = frozenset({"geqrf", "householder_product", "ormqr", "svd", 
 # The values are hotforge's combiners.
 _CUMULATIVE = {"cumsum": "add", "cumprod": "multiply", "cummax": "maximum", "cummin": "minimum"}
 _PROGRAMS_PER_CONTEXT = 10
+_SECONDS_FOR_SURVIVORS = 60
 
 
 def install(*, stand_in_for_cpu: bool) -> None:
@@ -42,6 +44,7 @@ def install(*, stand_in_for_cpu: bool) -> None:
     _receive_ffi_targets()
     _take_cpu_branches()
     _reuse_ir_contexts()
+    _leave_failed_jobs()
     if stand_in_for_cpu:
         _stand_in_for_cpu()
 
@@ -180,11 +183,23 @@ class _AsTpu:
         return getattr(self._context, name)
 
 
+def _call_without_mesh(function: Callable[..., Any], *args: Any) -> Any:
+    """A callback may run on the caller's thread, whose mesh does not suit the one device that has its arguments."""
+    states = (config.abstract_mesh_context_manager, config.device_context)
+    saved = (states[0].swap_local(mesh.empty_abstract_mesh), states[1].swap_local(mesh.empty_concrete_mesh))
+    try:
+        return function(*args)
+    finally:
+        for state, value in zip(states, saved, strict=True):
+            state.set_local(value)
+
+
 def _allow_callbacks() -> None:
-    def emit(original: Callable[..., Any], ctx: Any, *args: Any, **kwargs: Any) -> Any:
+    def emit(original: Callable[..., Any], ctx: Any, function: Any, *args: Any, **kwargs: Any) -> Any:
         if list(ctx.module_context.platforms) == [PLATFORM]:
             ctx = ctx.replace(module_context=_AsTpu(ctx.module_context))
-        return original(ctx, *args, **kwargs)
+            function = functools.partial(_call_without_mesh, function)
+        return original(ctx, function, *args, **kwargs)
 
     _wraps(callback, "emit_python_callback")(emit)
     if "emit_python_callback" in vars(jax.interpreters.mlir):
@@ -285,6 +300,31 @@ def _reuse_ir_contexts() -> None:
         if recent.uses % _PROGRAMS_PER_CONTEXT == 0:
             recent.context = original()
         return recent.context
+
+
+def _leave_failed_jobs() -> None:
+    """At exit JAX waits for all processes. With one of them dead, it would wait for 100 s and then abort."""
+    state = distributed.global_state
+
+    @_wraps(state, "shutdown")
+    def _(original: Callable[[], None]) -> None:
+        failed = ctypes.c_bool()
+        _library.call("has_left_job", ctypes.byref(failed))
+        if not failed or state.client is None:
+            return original()
+        state.client.key_value_set(f"hotforge/exiting/{state.process_id}", "")
+        if state.service is not None:
+            # JAX aborts every process that outlives the coordinator.
+            deadline = time.monotonic() + _SECONDS_FOR_SURVIVORS
+            while len(state.client.key_value_dir_get("hotforge/exiting")) < state.num_processes - 1:
+                if time.monotonic() > deadline:
+                    break
+                time.sleep(0.1)
+            time.sleep(2)
+        for name in ("preemption_sync_manager", "client", "service"):
+            # Their destructors would wait too.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(getattr(state, name)))
+            setattr(state, name, None)
 
 
 def _stand_in_for_cpu() -> None:

@@ -16,6 +16,8 @@ constexpr int64_t kDefaultTimeoutSeconds = 300;
 constexpr int64_t kLongestTimeoutSeconds = 1'000'000;
 constexpr std::chrono::seconds kConnectTimeout{60};
 
+std::atomic<bool> any_disconnected{false};
+
 std::string_view variable(const char* name) {
   const char* value = std::getenv(name);
   return value != nullptr ? value : "";
@@ -120,7 +122,10 @@ Transport& Cluster::transport() const {
 }
 
 void Cluster::disconnect() {
+  any_disconnected = true;
   if (!disconnected_.exchange(true)) transport_->disconnect();
 }
+
+bool Cluster::has_disconnected() { return any_disconnected; }
 
 }  // namespace hotforge::devices

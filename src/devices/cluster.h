@@ -27,6 +27,8 @@ class Cluster {
   Transport& transport() const;
   /// After a failure the processes no longer agree on what comes next, so this one leaves.
   void disconnect();
+  /// Whether any cluster of this process has.
+  static bool has_disconnected();
 
  private:
   int process_;

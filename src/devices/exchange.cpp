@@ -16,7 +16,7 @@ using Transfers = std::vector<std::unique_ptr<Transfer>>;
 constexpr int64_t kBlockBytes = 16 << 10;
 constexpr int64_t kBytesPerThread = 128 << 10;
 /// What one message of an all-reduce holds. It is combined while it is still in the cache, and the next one arrives.
-constexpr int64_t kChunkBytes = 512 << 10;
+constexpr int64_t kChunkBytes = 256 << 10;
 /// Up to this size, one round in which everybody sends everything beats two rounds of less.
 constexpr int64_t kDirectBytes = 64 << 10;
 

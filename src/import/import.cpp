@@ -24,6 +24,7 @@ class Translator {
  public:
   Translator(const Module& module, std::optional<ir::DeviceCount> devices) : bindings_(module.value_count) {
     collect(module.top);
+    declared_partitions_ = sharded_.devices.partitions;
     sharded_.devices = devices.value_or(sharded_.devices);
     const auto [replicas, partitions] = sharded_.devices;
     require(replicas > 0 && partitions > 0 && replicas <= ir::kMaxDevices / partitions,
@@ -153,6 +154,8 @@ class Translator {
     if (op.name == "get_tuple_element") return tuple_element(op, operands);
     if (op.name == "while" || op.name == "case" || op.name == "if") return control_flow(builder, op, operands);
     if ((op.name == "manual_computation" || op.name == "named_computation") && op.regions.size() == 1) {
+      if (op.name == "manual_computation" && !shardings_ && declared_partitions_ > 1)
+        unsupported("the program is written for {} devices, and is being read for one", declared_partitions_);
       const auto body = [&](const Values& arguments) { return run_block(builder, op.regions[0], arguments); };
       return shardings_ && op.name == "manual_computation" ? shardings_->manual_computation(builder, op, operands, body)
                                                            : body(operands);
@@ -270,6 +273,7 @@ class Translator {
   int64_t op_count_ = 0;
   int depth_ = 0;
   int scalar_regions_ = 0;
+  int64_t declared_partitions_ = 1;
 };
 
 }  // namespace

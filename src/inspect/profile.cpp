@@ -97,6 +97,7 @@ class Profiler : public runtime::Observer {
               .depth = parent < 0 ? 0 : rows[parent].depth + 1,
               .parent = parent,
               .boundaries = boundaries_of(step),
+              .gather = gather_of(step),
               .work = work_of(step)};
       for (const ir::Value value : nodes_of(step)) {
         const ir::Node& node = (*step.origin.graph)[value];

@@ -15,6 +15,7 @@ struct Row {
   std::vector<std::string> ops;
   std::vector<Location> sources;
   std::vector<std::string> boundaries;
+  std::string gather;
   Work work;
   std::vector<std::pair<int, int64_t>> producers;  ///< Rows, or -1 - n for input n; and the bytes read.
 

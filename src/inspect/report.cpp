@@ -101,6 +101,19 @@ void add_details(std::string& out, const std::string& indent, std::string_view t
     out += fmt::format("{}{:<7}{}\n", indent, &line == &lines[0] ? title : "", line);
 }
 
+void add_gathers(std::string& out, const ProgramProfile& program, SourceFiles& files) {
+  std::string lines;
+  for (size_t i = 0; i < program.rows.size(); ++i) {
+    const Row& row = program.rows[i];
+    if (row.gather.empty()) continue;
+    const Location source = row.sources.empty() ? Location{} : row.sources[0];
+    lines += fmt::format("{:>3}  {}  {}  {}", i, row.gather, runtime::short_location(source),
+                         source.known() ? files.line(source) : "");
+    lines.erase(lines.find_last_not_of(' ') + 1) += '\n';
+  }
+  if (!lines.empty()) out += "\nSharded arrays are gathered here:\n" + lines;
+}
+
 std::string escaped(std::string_view text) {
   std::string out;
   for (const char c : text) out += c == '\n' ? "\\n" : c == '"' || c == '\\' ? std::string{'\\', c} : std::string(1, c);
@@ -176,6 +189,7 @@ std::string to_text(const std::vector<ProgramProfile>& programs) {
       add_details(out, indent + "       ", "from", sources);
       add_details(out, indent + "       ", "stops", row.boundaries);
     }
+    add_gathers(out, program, files);
   }
   return out;
 }

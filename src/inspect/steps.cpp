@@ -97,4 +97,11 @@ std::vector<std::string> boundaries_of(const Step& step) {
   return lines;
 }
 
+std::string gather_of(const Step& step) {
+  if (step.op != Op::AllGather || step.kind != Step::Kind::Routine) return "";
+  const ir::Graph& graph = *step.origin.graph;
+  const ir::Node& node = graph[step.origin.roots[0].first];
+  return node.number(1) != 0 ? fmt::format("{} shards of {}", node.type.dims[0], graph.type(node.operands[0])) : "";
+}
+
 }  // namespace hotforge::inspect

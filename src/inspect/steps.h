@@ -18,4 +18,7 @@ Work work_of(const kernel::Step& step);
 /// For each array that the step writes, why it was not fused into its users.
 std::vector<std::string> boundaries_of(const kernel::Step& step);
 
+/// If the step is a gather that partitioning had to add, what it gathers. Otherwise empty.
+std::string gather_of(const kernel::Step& step);
+
 }  // namespace hotforge::inspect

@@ -105,6 +105,9 @@ void call(PJRT_Client_PlatformVersion_Args& args) {
 
 void call(PJRT_Client_ProcessIndex_Args& args) { args.process_index = use(args.client).cluster.process(); }
 
+/// The transport notices a lost process long before the coordinator's heartbeats do.
+void call(PJRT_Client_UpdateGlobalProcessInfo_Args&) {}
+
 void call(PJRT_Client_Devices_Args& args) {
   args.devices = use(args.client).devices.data();
   args.num_devices = args.client->devices.size();

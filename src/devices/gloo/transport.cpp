@@ -5,8 +5,10 @@
 #include <gloo/rendezvous/context.h>
 #include <gloo/transport/tcp/device.h>
 #include <gloo/transport/unbound_buffer.h>
+#include <pthread.h>
 
 #include <condition_variable>
+#include <future>
 #include <mutex>
 #include <thread>
 #include <vector>
@@ -20,6 +22,14 @@ constexpr std::chrono::milliseconds kTick{100};
 /// Gloo's own timeout closes every connection without a reason, so the caller keeps the time.
 constexpr std::chrono::milliseconds kForever = std::chrono::hours(24 * 365);
 constexpr uint64_t kUnusedTag = 0;
+
+/// Gloo's thread spins while a sender holds a pair's lock. If it woke on the sender's core and took it over, that would
+/// last a whole time slice. So it inherits, from a thread of our own, a policy under which waking displaces nobody.
+std::shared_ptr<gloo::transport::Device> open_device(const gloo::transport::tcp::attr& where) {
+  const sched_param priority{};
+  pthread_setschedparam(pthread_self(), SCHED_BATCH, &priority);
+  return gloo::transport::tcp::CreateDevice(where);
+}
 
 class GlooStore : public gloo::rendezvous::Store {
  public:
@@ -54,7 +64,7 @@ class GlooTransport : public Transport {
     gloo::transport::tcp::attr where;
     where.iface = connection.interface;
     if (where.iface.empty()) where.hostname = connection.address;
-    auto device = gloo::transport::tcp::CreateDevice(where);
+    auto device = std::async(std::launch::async, open_device, where).get();
     context_ = std::make_shared<gloo::rendezvous::Context>(connection.process, connection.processes);
     context_->setTimeout(timeout);
     GlooStore store(connection.store);

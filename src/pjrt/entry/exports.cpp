@@ -67,6 +67,10 @@ const char* hotforge_python_clear_cache(bool disk) {
   });
 }
 
+const char* hotforge_python_has_left_job(bool* out) {
+  return guarded([&] { *out = hotforge::devices::Cluster::has_disconnected(); });
+}
+
 const char* hotforge_python_register_target(const char* name, const ffi::Handlers* handlers) {
   return guarded([&] { ffi::register_target(name, *handlers); });
 }
