@@ -128,6 +128,10 @@ Arrays Scope::expand_operator(const Node& node, Arrays inputs) {
     unrounded_[node.outputs[i]] = outputs[i].value;
     outputs[i] = outputs[i].to(given);
   }
+  // An op that does nothing, such as a cast to the same type, does not round either.
+  if (!unrounded_.empty() && !node.inputs.empty() && unrounded_.contains(node.inputs[0]) && !node.outputs.empty() &&
+      !outputs.empty() && !widens && outputs[0].value == lookup(node.inputs[0]).value)
+    unrounded_[node.outputs[0]] = unrounded_.at(node.inputs[0]);
   return outputs;
 }
 
