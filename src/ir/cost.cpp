@@ -21,6 +21,7 @@ double count_operations(const Graph& graph, const Node& node) {
       const Dims& contracted = node.list(node.op == Op::Dot ? int{dot::kLhsContract} : int{pack::kContract});
       return 2 * own * static_cast<double>(product(pick(graph.type(node.operands[0]).dims, contracted)));
     }
+    case Op::Winograd: return 2 * 4 * own * side();
     case Op::Fft: return 4 * elements(0) * std::log2(product(node.list(fft::kLength)));
     case Op::Cholesky: return own * side() / 3;
     case Op::TriangularSolve: return own * side();

@@ -119,6 +119,7 @@ enum Trait : uint8_t {
   ROW(Dot,              "dot_general",             2,  kAny,      1,  0, "lhs_batching_dimensions rhs_batching_dimensions lhs_contracting_dimensions rhs_contracting_dimensions") \
   ROW(Pack,             "pack",                    1,  kFloats,   1,  kOwn, "batching_dimensions contracting_dimensions #panel") \
   ROW(PackedDot,        "packed_dot",              2,  kFloats,   1,  kOwn, "lhs_batching_dimensions lhs_contracting_dimensions") \
+  ROW(Winograd,         "winograd",                2,  kFloats,   1,  kOwn, "edge_padding_low") \
   ROW(Convolution,      "convolution",             2,  kAny,      1,  kComposite, "input_order kernel_order output_order window_strides padding lhs_dilation rhs_dilation window_reversal #feature_group_count #batch_group_count") \
   ROW(Fft,              "fft",                     1,  kInexact,  1,  0, "#fft_type fft_length") \
   ROW(Cholesky,         "cholesky",                1,  kInexact,  1,  0, "?lower") \
@@ -146,6 +147,7 @@ enum Trait : uint8_t {
 ///    of that length and keeps one element for each. Scan is the running form.
 ///  - ArgSort gives the first k positions of a stable ascending sort of u32 or u64 keys along the last axis.
 ///  - Pack lays a product's right operand out as [batch..., panels, depth, panel]; PackedDot multiplies by that.
+///  - Winograd is a 3x3 convolution of a channels-last image, with a kernel that was transformed and packed for it.
 ///  - Lu gives the factors, the zero-based row swaps and the row permutation.
 ///  - Annotate carries a sharding to the partitioner, which removes it. DeviceId numbers the program's devices from 0.
 ///  - `groups` lists every device once, with -1 after each group. AllReduce combines in the order of the group, and

@@ -106,6 +106,7 @@ class Checker {
       case Op::Dot: return {dot()};
       case Op::Pack: return {pack()};
       case Op::PackedDot: return {packed_dot()};
+      case Op::Winograd: return {winograd()};
       case Op::Convolution: return {convolution()};
       case Op::Fft: return {fft()};
       case Op::Cholesky: check_square(in(0)); return {in(0)};
@@ -465,6 +466,17 @@ class Checker {
     check_type(in(1), {lhs.dtype, join(batch, {ceil_div(product(columns), panel),
                                                product(pick(lhs.dims, node_.list(pack::kContract))), panel})});
     return {lhs.dtype, join(rows, columns)};
+  }
+
+  Type winograd() const {
+    constexpr int64_t kWidestVector = 16;
+    const Dims& dims = node_.type.dims;
+    check_length(node_.list(), 2, "padding");
+    require(in(0).rank() == 4 && in(1).rank() == 4 && length(dims) == 4 && dims[0] == in(0).dims[0] &&
+                in(0).dtype == DType::F32 && in(0).dims[3] >= kWidestVector && in(1).dims[3] > 0,
+            "{} and {} cannot give {}", in(0), in(1), node_.type);
+    check_type(in(1), {DType::F32, {16, ceil_div(dims[3], in(1).dims[3]), in(0).dims[3], in(1).dims[3]}});
+    return {DType::F32, dims};
   }
 
   Type convolution() const {

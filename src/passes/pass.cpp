@@ -46,6 +46,7 @@ constexpr auto kRows = std::to_array<Row>({
     {"contract", is_one_of<Op::Mul>, plain<contract_multiplies>},
     {"fold-scales", is_one_of<Op::Convolution>, plain<fold_scales>},
     {"channels-last", is_one_of<Op::Convolution>, plain<put_channels_last>},
+    {"winograd", is_one_of<Op::Convolution>, use_winograd},
     {"precompute", is_one_of<Op::Constant>, precompute},
 });
 
@@ -88,6 +89,7 @@ PassManager::PassManager(Level level, const PassOptions& options) {
   if (options.weights) {
     from(Level::O3, "fold-scales");
     from(Level::O3, "channels-last");
+    if (options.device == DeviceKind::Cpu) from(Level::O3, "winograd");
   }
   // Reducers and comparators are recognised before narrow types hide their meaning.
   from(Level::O0, "expand");

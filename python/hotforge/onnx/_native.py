@@ -48,9 +48,12 @@ class _Tensor(ctypes.Structure):
     )
 
 
+_LIBRARY = _library._load()
+
+
 @functools.cache
 def _function(name: str, result: Any, *parameters: Any) -> Any:
-    return ctypes.CFUNCTYPE(result, *parameters)((f"hotforge_python_onnx_{name}", _library._load()))
+    return ctypes.CFUNCTYPE(result, *parameters)((f"hotforge_python_onnx_{name}", _LIBRARY))
 
 
 def _check(kind: int) -> None:
