@@ -23,6 +23,11 @@ add_executable(layers api/layers.cpp)
 target_compile_options(layers PRIVATE -O0)
 target_link_libraries(layers PRIVATE hotforge_plugin)
 
+# The tests build the examples against an installation. This only tells clang-tidy how to read them.
+file(GLOB examples ${PROJECT_SOURCE_DIR}/examples/*.cpp)
+add_library(examples OBJECT EXCLUDE_FROM_ALL ${examples})
+target_link_libraries(examples PRIVATE hotforge_plugin)
+
 add_executable(compare_readers tools/compare_readers.cpp)
 target_link_libraries(compare_readers PRIVATE hotforge_import)
 

@@ -3,6 +3,8 @@
 #include "hotforge/hotforge.h"
 #include "ir/builder.h"
 
+namespace hotforge::passes { class WeightCache; }
+
 /// What stands behind the public handles.
 namespace hotforge::api {
 
@@ -22,7 +24,9 @@ struct GraphData {
   std::vector<std::string> input_names;
   std::vector<std::string> output_names;
   std::shared_ptr<const OnnxModel> model;  ///< If set, `program` is empty.
-  std::map<size_t, Tensor> fixed_inputs;   ///< The values that a model was specialised for.
+  // For a graph that was specialised from a model: its prepared weights, and the values that decided shapes.
+  std::shared_ptr<passes::WeightCache> weights;
+  std::map<size_t, Tensor> fixed_inputs;
 };
 
 /// What a caller of a compiled graph must pass, and gets back.

@@ -110,6 +110,7 @@ KernelModule lower(const Graph& graph, const CompileOptions& options) {
   Graph changed = graph;
   options.passes.run(changed);
   runtime::Options planning = api::to_runtime(options);
+  planning.weights = api::static_data(changed).weights;
   planning.tier = runtime::Tier::Interpreter;
   auto lowered = std::make_shared<const runtime::Executable>(api::undonated(changed), planning);
   return Access::make<KernelModule>(std::make_shared<const api::ModuleData>(graph, options, std::move(lowered)));

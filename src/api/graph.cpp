@@ -87,7 +87,11 @@ std::string Node::location() const {
 Graph Graph::parse(std::string_view bytes, std::string_view file_name) {
   if (api::looks_like_onnx(bytes))
     return api::make_graph(onnx::Session::from_bytes(bytes, runtime::Options::from_environment()));
-  return api::make_graph({import::read_program(bytes, file_name)});
+  try {
+    return api::make_graph({import::read_program(bytes, file_name)});
+  } catch (const Error& error) {
+    throw error.at({}, file_name);
+  }
 }
 
 Graph Graph::load(const std::string& path) {

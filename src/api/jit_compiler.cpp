@@ -109,9 +109,11 @@ Executable JitCompiler::compile(const Graph& graph) const {
     compiled->signature.output_names = data.output_names;
     compiled->session = data.model->session->with_options(state_->options);
   } else {
+    runtime::Options options = state_->options;
+    options.weights = data.weights;
     compiled->signature = api::Signature(changed);
     compiled->executable =
-        state_->cache.compile(api::undonated(changed), ir::digest(data.program.graph), state_->options);
+        state_->cache.compile(api::undonated(changed), ir::digest(data.program.graph), options);
   }
   return Access::make<Executable>(std::move(compiled));
 }

@@ -11,7 +11,7 @@ std::vector<std::string> names_of(const std::vector<onnx::Port>& ports) {
 }
 
 Graph specialised(const onnx::Session& session, const std::vector<onnx::Input>& inputs) {
-  GraphData data{.output_names = names_of(session.outputs())};
+  GraphData data{.output_names = names_of(session.outputs()), .weights = session.options().weights};
   // Each input that is tried without its data either decides no shape, or must be the same in every call.
   std::vector<onnx::Input> tried = inputs;
   const auto works = [&] {

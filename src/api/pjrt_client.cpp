@@ -146,8 +146,8 @@ PJRT_NamedValue named_value(const PjrtClient::Options::value_type& option) {
 }
 
 /// A CompileOptionsProto for one replica of one partition, on this device.
-std::string compile_options(int device_id) {
-  constexpr int kBuildOptions = 3;
+std::string compile_options(int device_id, std::string_view platform) {
+  enum : uint8_t { kBuildOptions = 3, kOverrides = 7 };
   enum : uint8_t { kDeviceOrdinal = 1, kReplicas = 4, kPartitions = 5, kDeviceAssignment = 9 };
   std::string bytes;
   protozero::pbf_writer options(bytes);
@@ -162,6 +162,13 @@ std::string compile_options(int device_id) {
     protozero::pbf_writer(assignment, 3).add_int64(1, device_id);
   }
   build.commit();
+  if (platform == "cpu") {
+    // Or XLA's maximum and minimum lose NaN.
+    constexpr int kBoolean = 2;
+    protozero::pbf_writer entry(options, kOverrides);
+    entry.add_string(1, "xla_cpu_enable_fast_min_max");
+    protozero::pbf_writer(entry, 2).add_bool(kBoolean, false);
+  }
   return bytes;
 }
 
@@ -177,6 +184,11 @@ class PluginClient {
   ~PluginClient() { plugin.release(&PJRT_Api::PJRT_Client_Destroy, {.client = handle}); }
   PluginClient(const PluginClient&) = delete;
   PluginClient& operator=(const PluginClient&) = delete;
+
+  std::string platform() const {
+    const auto name = PJRT_CALL(plugin, Client_PlatformName, .client = handle);
+    return {name.platform_name, name.platform_name_size};
+  }
 
   std::span<PJRT_Device* const> devices() const {
     const auto found = PJRT_CALL(plugin, Client_AddressableDevices, .client = handle);
@@ -207,7 +219,7 @@ class PluginProgram {
     std::string text = ir::print({.graph = std::move(body)}, {.locations = true, .portable = true});
     const Padded program(
         PJRT_Program{.code = text.data(), .code_size = text.size(), .format = "mlir", .format_size = 4});
-    const std::string options = compile_options(device_id);
+    const std::string options = compile_options(device_id, client_->platform());
     handle_ = PJRT_CALL(plugin_, Client_Compile, .client = client_->handle, .program = &program,
                         .compile_options = options.data(), .compile_options_size = options.size())
                   .executable;
@@ -276,8 +288,7 @@ PjrtClient::PjrtClient(const std::string& plugin_path, const Options& options)
     : client_(std::make_shared<const api::PluginClient>(plugin_path, options)) {}
 
 std::string PjrtClient::platform() const {
-  const auto name = PJRT_CALL(client_->plugin, Client_PlatformName, .client = client_->handle);
-  return {name.platform_name, name.platform_name_size};
+  return client_->platform();
 }
 
 std::pair<int, int> PjrtClient::api_version() const {

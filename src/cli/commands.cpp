@@ -29,7 +29,7 @@ bool is_model(const Graph& graph) { return api::Access::data(graph).model != nul
 
 /// For the commands that do not run the program.
 Graph static_program(const Request& request) {
-  const Graph graph = load_program(request);
+  Graph graph = load_program(request);
   if (!is_model(graph) && request.inputs.empty() && request.dimensions.empty()) return graph;
   return graph.specialize(load_inputs(request, graph, Missing::Generate));
 }

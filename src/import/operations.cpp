@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "import/chlo.h"
 #include "import/collectives.h"
 #include "import/custom_calls.h"
 #include "ir/expr.h"
@@ -287,9 +288,13 @@ Values translate_by_table(Site& site, Op op) {
 Values translate_operation(Site& site) {
   if (site.op.dialect == "chlo") {
     if (std::optional<Values> values = translate_chlo(site, site.op.name)) return *values;
-  } else if (const Handler handler = handler_for(site.op.name)) {
+    if (const std::optional<Value> value = decompose_chlo(site)) return {*value};
+    unsupported("this op is not supported; jax.export writes the same program without CHLO");
+  }
+  if (const Handler handler = handler_for(site.op.name)) {
     return handler(site);
-  } else if (const std::optional<Op> op = ir::op_named(site.op.name); op && !ir::has_trait(*op, ir::kOwn)) {
+  }
+  if (const std::optional<Op> op = ir::op_named(site.op.name); op && !ir::has_trait(*op, ir::kOwn)) {
     return translate_by_table(site, *op);
   }
   unsupported("this op is not supported");

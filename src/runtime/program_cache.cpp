@@ -29,6 +29,7 @@ std::shared_ptr<const Executable> ProgramCache::compile(ir::Program program, Dig
   Hasher hasher;
   hasher.add_digest(digest);
   hasher.add(options.tier, options.level, options.isa, options.threads, options.device, options.fusion.strategy);
+  hasher.add(options.weights != nullptr);
   hasher.add_text(options.cache_dir);
   hasher.add_text(options.dump_dir);
   const Digest key = hasher.finish();

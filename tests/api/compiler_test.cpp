@@ -150,6 +150,8 @@ TEST(PjrtClient, AgreesWithTheJit) {
     expect_thread_safe(compiled, inputs);
     EXPECT_THAT(error_of([&] { compiled.execute({}); }), HasSubstr("inputs, and got 0"));
   }
+  const Tensor nans({1000}, std::vector<float>(1000, NAN));
+  EXPECT_THAT(values_of(client.compile(sample_graphs().at("relu")).execute({nans})[0]), testing::Each(testing::IsNan()));
   GraphBuilder b;
   const Graph unknown = b.build(b.custom_op("unheard_of", {}, {TensorType{}}));
   EXPECT_THAT(error_of([&] { client.compile(unknown).execute({}); }),

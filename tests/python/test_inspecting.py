@@ -72,7 +72,7 @@ def test_perf_map_covers_native_code(run_script):
     output = run_script(
         """
         import os
-        jax.jit(jnp.tanh)(np.ones(100, "f"))
+        jax.jit(jnp.sin)(np.ones(100, "f"))
         path = f"/tmp/perf-{os.getpid()}.map"
         print(open(path).read() + open("/proc/self/maps").read())
         os.remove(path)
@@ -80,9 +80,9 @@ def test_perf_map_covers_native_code(run_script):
         HOTFORGE_PERF_MAP=1,
         HOTFORGE_TIER="native",
     )
-    start, size = (int(x, 16) for x in re.match(r"(\w+) (\w+) hotforge tanh\.\w+ \(script.py:4\)", output).groups())
+    start, size = (int(x, 16) for x in re.match(r"(\w+) (\w+) hotforge sine\.\w+ \(script.py:4\)", output).groups())
     executable = [(int(a, 16), int(b, 16)) for a, b in re.findall(r"(\w+)-(\w+) r.x", output)]
-    assert size > 0 and any(a <= start and start + size <= b for a, b in executable)
+    assert size > 200 and any(a <= start and start + size <= b for a, b in executable)
 
 
 def test_nan_check_names_the_line_and_the_dump_replays_it(run_script, tmp_path):

@@ -1,5 +1,5 @@
 // For each NAME given, checks that NAME.mlir and NAME.bytecode read to one graph, and that printing it and reading it
-// back gives the same text. Writes that text to NAME.printed.
+// back gives the same graph and text. Writes that text to NAME.printed.
 
 #include <fstream>
 #include <iostream>
@@ -21,8 +21,8 @@ void compare(const std::string& name) {
   hotforge::require(digest(text) == digest(read_file(name + ".bytecode")), "the text and the bytecode differ");
   const std::string printed = print(text);
   std::ofstream(name + ".printed") << printed;
-  hotforge::require(print(read_program(printed, name + ".printed")) == printed,
-                    "printing and reading changes the graph");
+  const hotforge::ir::Program again = read_program(printed, name + ".printed");
+  hotforge::require(digest(again) == digest(text) && print(again) == printed, "printing and reading changes the graph");
 }
 
 }  // namespace
