@@ -1,0 +1,88 @@
+"""The node cases of the onnx package, judged as its own runner judges them."""
+
+import collections
+import re
+import unittest
+import warnings
+
+import hotforge.onnx.backend
+import numpy as np
+import onnx
+import onnx.backend.test
+import pytest
+from hotforge.onnx import InferenceSession
+from onnx.backend.test.loader import load_model_tests
+from onnx_helpers import assert_same, peer
+
+
+def is_plain(case):
+    ports = [*case.model.graph.input, *case.model.graph.output]
+    numeric = all(
+        p.type.HasField("tensor_type") and p.type.tensor_type.elem_type != onnx.TensorProto.STRING for p in ports
+    )
+    random = "bernoulli" in case.name or ("training_dropout" in case.name and "zero_ratio" not in case.name)
+    return numeric and not random
+
+
+def arrays(values):
+    return [onnx.numpy_helper.to_array(v) if isinstance(v, onnx.TensorProto) else np.asarray(v) for v in values]
+
+
+def feed_of(case, inputs):
+    return {port.name: value for port, value in zip(case.model.graph.input, arrays(inputs), strict=True)}
+
+
+def judge(make_session, refusal, case):
+    for inputs, outputs in case.data_sets:
+        try:
+            got = make_session(case.model.SerializeToString()).run(None, feed_of(case, inputs))
+        except refusal:
+            return "refused"
+        try:
+            onnx.backend.test.BackendTest.assert_similar_outputs(arrays(outputs), got, case.rtol, case.atol)
+        except AssertionError:
+            return "wrong"
+    return "passed"
+
+
+@pytest.fixture(scope="module")
+def cases():
+    with warnings.catch_warnings(action="ignore"):
+        return [case for case in load_model_tests(kind="node") if is_plain(case)]
+
+
+def is_in_doubt(case):
+    """Where onnxruntime misses the expected values too, and hotforge gives what it gives, the specification decides.
+
+    An expanded LogSoftmax is Log(ReduceSum(Exp(x))), whose sum of 1 and a tiny term is 1 in the type given. AveragePool
+    divides by the number of elements and pads, and the places past the pads are neither.
+    """
+    if not re.match(r"test_(logsoftmax_small_.*_expanded|averagepool_.*pad_is_1_ceil_mode_is_True)", case.name):
+        return False
+    data, feed = case.model.SerializeToString(), feed_of(case, case.data_sets[0][0])
+    assert_same(InferenceSession(data).run(None, feed), peer(data).run(None, feed), 1e-6, case.name)
+    return True
+
+
+def test_node_cases(cases):
+    ours = {case.name: judge(InferenceSession, NotImplementedError, case) for case in cases}
+    theirs = {case.name: judge(peer, Exception, case) for case in cases}
+    print(f"hotforge: {collections.Counter(ours.values())}\nonnxruntime: {collections.Counter(theirs.values())}")
+    wrong = [case for case in cases if ours[case.name] == "wrong"]
+    assert [case.name for case in wrong if theirs[case.name] != "wrong" or not is_in_doubt(case)] == []
+    assert list(ours.values()).count("passed") >= list(theirs.values()).count("passed") > 1000
+
+
+def test_the_backend_serves_the_runner(cases):
+    runner = onnx.backend.test.BackendTest(hotforge.onnx.backend)
+    runner.include(r"^test_(gemm_.*|top_k.*|loop11|cast_FLOAT_to_INT4|expand_shape_model\d|single_relu_model)_cpu$")
+    result = unittest.TestResult()
+    runner.test_suite.run(result)
+    assert result.errors == result.failures == []
+    assert result.testsRun - len(result.skipped) > 20
+
+
+def test_the_backend_runs_one_node():
+    node = onnx.helper.make_node("Clip", ["x", "", "high"], ["y"])
+    (y,) = hotforge.onnx.backend.run_node(node, [np.arange(4), np.array(2)])
+    assert y.tolist() == [0, 1, 2, 2]
