@@ -27,6 +27,7 @@ def timed_run(session: Any, feed: dict[str, Any]) -> float:
 
 def measure(runtime: str, path: str, folder: Path, threads: int, seconds: float) -> dict[str, float]:
     if runtime == "hotforge":
+        import hotforge
         import hotforge.onnx as api
     else:
         import onnxruntime as api
@@ -40,13 +41,10 @@ def measure(runtime: str, path: str, folder: Path, threads: int, seconds: float)
     first = time.perf_counter() - start
     np.save(folder / f"{runtime}.npy", output)
 
-    for _ in range(2):
-        session.run(None, feed)
-    if runtime == "hotforge":
-        from hotforge import cache_stats
-
-        while cache_stats().pending:
-            time.sleep(0.01)
+    # hotforge compiles in the background, and its smallest kernels only after many runs.
+    warm = sum(timed_run(session, feed) for _ in range(2))
+    while warm < 2 * seconds or (runtime == "hotforge" and hotforge.cache_stats().pending):
+        warm += timed_run(session, feed)
     times: list[float] = []
     while sum(times) < seconds or len(times) < 5:
         times.append(timed_run(session, feed))
@@ -101,7 +99,7 @@ def main() -> None:
     parser.add_argument("models", nargs="*", help="all ten by default")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--rounds", type=int, default=3, help="processes for each model and runtime")
-    parser.add_argument("--seconds", type=float, default=0.5, help="of timed runs in each process")
+    parser.add_argument("--seconds", type=float, default=0.5, help="of timed runs, after twice that to warm up")
     parser.add_argument("--tokens", type=int, nargs=2, default=[1, 128], metavar=("BATCH", "LENGTH"), help="of MiniLM")
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the generated models")
     parser.add_argument("--measure", nargs=3, help=argparse.SUPPRESS)

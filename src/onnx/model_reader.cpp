@@ -16,21 +16,21 @@ std::string domain_named(std::string_view name) { return std::string(name == "ai
 void read_opset(std::string_view bytes, int64_t& opset) {
   std::string domain;
   int64_t version = 0;
-  for (Fields fields(bytes); const uint32_t field = fields.next();) {
-    if (field == 1) domain = domain_named(fields.bytes());
-    if (field == 2) version = fields.integer();
+  for (Fields field(bytes); field.next();) {
+    if (field.is(1)) domain = domain_named(field.bytes());
+    if (field.is(2)) version = field.integer();
   }
   if (domain.empty()) opset = version;
 }
 
 std::vector<Dimension> read_shape(std::string_view bytes) {
   std::vector<Dimension> shape;
-  for (Fields fields(bytes); const uint32_t field = fields.next();) {
-    if (field != 1) continue;
+  for (Fields field(bytes); field.next();) {
+    if (!field.is(1)) continue;
     Dimension& dimension = shape.emplace_back();
-    for (Fields parts(fields.bytes()); const uint32_t part = parts.next();) {
-      if (part == 1) dimension.size = parts.integer();
-      if (part == 2) dimension.name = parts.bytes();
+    for (Fields part(field.bytes()); part.next();) {
+      if (part.is(1)) dimension.size = part.integer();
+      if (part.is(2)) dimension.name = part.bytes();
     }
   }
   return shape;
@@ -44,12 +44,12 @@ class ModelReader {
   void read(std::string_view bytes) {
     bool has_graph = false;
     bool has_opsets = false;
-    for (Fields fields(bytes); const uint32_t field = fields.next();) {
-      if (field == 7) model_.graph = read_graph(fields.bytes());
-      if (field == 8) read_opset(fields.bytes(), model_.opset);
-      if (field == 25) model_.functions.push_back(read_function(fields.bytes()));
-      has_graph |= field == 7;
-      has_opsets |= field == 8;
+    for (Fields field(bytes); field.next();) {
+      if (field.is(7)) model_.graph = read_graph(field.bytes());
+      if (field.is(8)) read_opset(field.bytes(), model_.opset);
+      if (field.is(25)) model_.functions.push_back(read_function(field.bytes()));
+      has_graph |= field.is(7);
+      has_opsets |= field.is(8);
     }
     require(has_graph && has_opsets, "{} is truncated, or is not an ONNX model: it has no {}", model_.name,
             has_graph ? "opset" : "graph");
@@ -57,9 +57,9 @@ class ModelReader {
 
  private:
   void read_tensor_type(std::string_view bytes, Port& port) {
-    for (Fields fields(bytes); const uint32_t field = fields.next();) {
-      if (field == 2) port.shape = read_shape(fields.bytes());
-      const int64_t number = field == 1 ? fields.integer() : 0;
+    for (Fields field(bytes); field.next();) {
+      if (field.is(2)) port.shape = read_shape(field.bytes());
+      const int64_t number = field.is(1) ? field.integer() : 0;
       if (number != 0 && !(port.dtype = dtype_numbered(number))) refuse(port, describe_type(number));
     }
   }
@@ -71,17 +71,17 @@ class ModelReader {
   Port read_port(std::string_view bytes) {
     Port port;
     std::string_view type;
-    for (Fields fields(bytes); const uint32_t field = fields.next();) {
-      if (field == 1) port.name = fields.bytes();
-      if (field == 2) type = fields.bytes();
+    for (Fields field(bytes); field.next();) {
+      if (field.is(1)) port.name = field.bytes();
+      if (field.is(2)) type = field.bytes();
     }
-    for (Fields fields(type); const uint32_t field = fields.next();) {
-      if (field == 1) read_tensor_type(fields.bytes(), port);
-      if (field == 4) refuse(port, "sequence");
-      if (field == 5) refuse(port, "map");
-      if (field == 7) refuse(port, "opaque");
-      if (field == 8) refuse(port, "sparse tensor");
-      if (field == 9) refuse(port, "optional");
+    for (Fields field(type); field.next();) {
+      if (field.is(1)) read_tensor_type(field.bytes(), port);
+      if (field.is(4)) refuse(port, "sequence");
+      if (field.is(5)) refuse(port, "map");
+      if (field.is(7)) refuse(port, "opaque");
+      if (field.is(8)) refuse(port, "sparse tensor");
+      if (field.is(9)) refuse(port, "optional");
     }
     return port;
   }
@@ -90,16 +90,16 @@ class ModelReader {
     Attribute attribute;
     std::string floats;
     int64_t kind = 0;
-    for (Fields fields(bytes); const uint32_t field = fields.next();) {
-      if (field == 1) attribute.name = fields.bytes();
-      if (field == 2 || field == 7) floats += fields.fixed();
-      if (field == 3 || field == 8) fields.integers(attribute.integers);
-      if (field == 4 || field == 9) attribute.texts.emplace_back(fields.bytes());
-      if (field == 5) attribute.tensor = tensors_.read(fields.bytes()).second;
-      if (field == 6) attribute.graph = std::make_shared<Graph>(read_graph(fields.bytes()));
-      if (field == 20) kind = fields.integer();
-      if (field == 21) attribute.reference = fields.bytes();
-      if (field == 22) attribute.tensor = tensors_.read_sparse(fields.bytes()).second;
+    for (Fields field(bytes); field.next();) {
+      if (field.is(1)) attribute.name = field.bytes();
+      if (field.is(2) || field.is(7)) floats += field.fixed();
+      if (field.is(3) || field.is(8)) field.integers(attribute.integers);
+      if (field.is(4) || field.is(9)) attribute.texts.emplace_back(field.bytes());
+      if (field.is(5)) attribute.tensor = tensors_.read(field.bytes()).second;
+      if (field.is(6)) attribute.graph = std::make_shared<Graph>(read_graph(field.bytes()));
+      if (field.is(20)) kind = field.integer();
+      if (field.is(21)) attribute.reference = field.bytes();
+      if (field.is(22)) attribute.tensor = tensors_.read_sparse(field.bytes()).second;
     }
     for (size_t at = 0; at + sizeof(float) <= floats.size(); at += sizeof(float)) {
       float real = 0;
@@ -116,14 +116,14 @@ class ModelReader {
   Node read_node(std::string_view bytes) {
     ++place_.line;
     Node node{.location = place_};
-    for (Fields fields(bytes); const uint32_t field = fields.next();) {
-      if (field == 1) node.inputs.emplace_back(fields.bytes());
-      if (field == 2) node.outputs.emplace_back(fields.bytes());
-      if (field == 3) node.name = fields.bytes();
-      if (field == 4) node.op = fields.bytes();
-      if (field == 5) node.attributes.push_back(read_attribute(fields.bytes()));
-      if (field == 7) node.domain = domain_named(fields.bytes());
-      if (field == 8) node.overload = fields.bytes();
+    for (Fields field(bytes); field.next();) {
+      if (field.is(1)) node.inputs.emplace_back(field.bytes());
+      if (field.is(2)) node.outputs.emplace_back(field.bytes());
+      if (field.is(3)) node.name = field.bytes();
+      if (field.is(4)) node.op = field.bytes();
+      if (field.is(5)) node.attributes.push_back(read_attribute(field.bytes()));
+      if (field.is(7)) node.domain = domain_named(field.bytes());
+      if (field.is(8)) node.overload = field.bytes();
     }
     return node;
   }
@@ -131,12 +131,12 @@ class ModelReader {
   Graph read_graph(std::string_view bytes) {
     require(++depth_ <= kMaxNesting, "{} nests graphs more than {} deep", model_.name, kMaxNesting);
     Graph graph;
-    for (Fields fields(bytes); const uint32_t field = fields.next();) {
-      if (field == 1) graph.nodes.push_back(read_node(fields.bytes()));
-      if (field == 5) graph.initializers.push_back(tensors_.read(fields.bytes()));
-      if (field == 11) graph.inputs.push_back(read_port(fields.bytes()));
-      if (field == 12) graph.outputs.push_back(read_port(fields.bytes()));
-      if (field == 15) graph.initializers.push_back(tensors_.read_sparse(fields.bytes()));
+    for (Fields field(bytes); field.next();) {
+      if (field.is(1)) graph.nodes.push_back(read_node(field.bytes()));
+      if (field.is(5)) graph.initializers.push_back(tensors_.read(field.bytes()));
+      if (field.is(11)) graph.inputs.push_back(read_port(field.bytes()));
+      if (field.is(12)) graph.outputs.push_back(read_port(field.bytes()));
+      if (field.is(15)) graph.initializers.push_back(tensors_.read_sparse(field.bytes()));
     }
     --depth_;
     return graph;
@@ -144,15 +144,15 @@ class ModelReader {
 
   Function read_function(std::string_view bytes) {
     Function function;
-    for (Fields fields(bytes); const uint32_t field = fields.next();) {
-      if (field == 1) function.name = fields.bytes();
-      if (field == 4) function.body.inputs.push_back({std::string(fields.bytes())});
-      if (field == 5) function.body.outputs.push_back({std::string(fields.bytes())});
-      if (field == 7) function.body.nodes.push_back(read_node(fields.bytes()));
-      if (field == 9) read_opset(fields.bytes(), function.opset);
-      if (field == 10) function.domain = domain_named(fields.bytes());
-      if (field == 11) function.defaults.push_back(read_attribute(fields.bytes()));
-      if (field == 13) function.overload = fields.bytes();
+    for (Fields field(bytes); field.next();) {
+      if (field.is(1)) function.name = field.bytes();
+      if (field.is(4)) function.body.inputs.push_back({std::string(field.bytes())});
+      if (field.is(5)) function.body.outputs.push_back({std::string(field.bytes())});
+      if (field.is(7)) function.body.nodes.push_back(read_node(field.bytes()));
+      if (field.is(9)) read_opset(field.bytes(), function.opset);
+      if (field.is(10)) function.domain = domain_named(field.bytes());
+      if (field.is(11)) function.defaults.push_back(read_attribute(field.bytes()));
+      if (field.is(13)) function.overload = field.bytes();
     }
     return function;
   }

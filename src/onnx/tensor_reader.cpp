@@ -90,18 +90,18 @@ std::pair<std::string, Tensor> TensorReader::read(std::string_view bytes) {
   Dims integers;
   Entries entries;
   bool is_external = false;
-  for (Fields fields(bytes); const uint32_t field = fields.next();) {
-    if (field == 1) fields.integers(tensor.type.dims);
-    if (field == 2) type_number = fields.integer();
-    if (field == 4 || field == 10) listed += fields.fixed();
-    if (field == 5 || field == 7 || field == 11) fields.integers(integers);
-    if (field == 8) name = fields.bytes();
-    if (field == 9) raw = fields.bytes();
-    if (field == 14) is_external = fields.integer() == 1;
-    if (field != 13) continue;
+  for (Fields field(bytes); field.next();) {
+    if (field.is(1)) field.integers(tensor.type.dims);
+    if (field.is(2)) type_number = field.integer();
+    if (field.is(4) || field.is(10)) listed += field.fixed();
+    if (field.is(5) || field.is(7) || field.is(11)) field.integers(integers);
+    if (field.is(8)) name = field.bytes();
+    if (field.is(9)) raw = field.bytes();
+    if (field.is(14)) is_external = field.integer() == 1;
+    if (!field.is(13)) continue;
     std::array<std::string_view, 2> entry;
-    for (Fields pair(fields.bytes()); const uint32_t part = pair.next();) {
-      if (part <= 2) entry[part - 1] = pair.bytes();
+    for (Fields part(field.bytes()); part.next();) {
+      if (part.is(1) || part.is(2)) entry[part.is(1) ? 0 : 1] = part.bytes();
     }
     entries[entry[0]] = entry[1];
   }
@@ -127,10 +127,10 @@ std::pair<std::string, Tensor> TensorReader::read_sparse(std::string_view bytes)
   Tensor values;
   Tensor indices;
   ir::Type type;
-  for (Fields fields(bytes); const uint32_t field = fields.next();) {
-    if (field == 1) std::tie(name, values) = read(fields.bytes());
-    if (field == 2) indices = read(fields.bytes()).second;
-    if (field == 3) fields.integers(type.dims);
+  for (Fields field(bytes); field.next();) {
+    if (field.is(1)) std::tie(name, values) = read(field.bytes());
+    if (field.is(2)) indices = read(field.bytes()).second;
+    if (field.is(3)) field.integers(type.dims);
   }
   if (!unsupported_.empty()) return {name, {}};
   type.dtype = values.type.dtype;

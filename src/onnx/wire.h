@@ -12,12 +12,14 @@ class Fields {
  public:
   explicit Fields(std::string_view bytes) : reader_(bytes.data(), bytes.size()) {}
 
-  /// Moves on, skipping a field that was not read. Returns the next one's number, or 0.
-  uint32_t next() {
+  /// Moves on, skipping a field that was not read. Returns false at the end.
+  bool next() {
     if (unread_) reader_.skip();
     unread_ = reader_.next();
-    return unread_ ? reader_.tag() : 0;
+    return unread_;
   }
+
+  bool is(uint32_t number) const { return reader_.tag() == number; }
 
   int64_t integer() { return take(Wire::varint).get_int64(); }
 

@@ -188,7 +188,7 @@ Arrays loop(Context& c) {
 }
 
 /// `inputs` are the states, and then the `sequences` that are scanned.
-Arrays scan_once(Context& c, Arrays inputs, int64_t sequences) {
+Arrays scan_once(Context& c, const Arrays& inputs, int64_t sequences) {
   const int64_t states = length(inputs) - sequences;
   const int64_t row_count = length(c.graph("body").outputs) - states;
   require(states >= 0 && row_count >= 0, "it has {} inputs, of which {} are scanned", inputs.size(), sequences);
