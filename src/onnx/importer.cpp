@@ -114,8 +114,9 @@ Arrays Scope::call_function(const Node& node, const Arrays& inputs) const {
 }
 
 Arrays Scope::expand_operator(const Node& node, Arrays inputs) {
-  const bool widens = node.built_in->precision == Precision::Wide && !inputs.empty() && inputs[0];
-  const DType given = widens ? inputs[0].dtype() : DType::F32;
+  const auto first_number = std::ranges::find_if(inputs, [](Array x) { return x && x.dtype() != DType::Bool; });
+  const bool widens = node.built_in->precision == Precision::Wide && first_number != inputs.end();
+  const DType given = widens ? first_number->dtype() : DType::F32;
   for (size_t i = 0; i < inputs.size() && widens; ++i) {
     const auto exact = unrounded_.find(node.inputs[i]);
     if (inputs[i]) inputs[i] = exact != unrounded_.end() ? inputs[i].wrap(exact->second) : inputs[i].widened();

@@ -24,9 +24,10 @@ bool is_evaluable(Op op) {
 }
 
 bool is_constant_within(const Graph& graph, Value value, int& budget) {
-  return --budget >= 0 && is_evaluable(graph[value].op) &&
-         std::ranges::all_of(graph[value].operands,
-                             [&](Value operand) { return is_constant_within(graph, operand, budget); });
+  if (--budget < 0) return false;
+  return is_evaluable(graph[value].op) && std::ranges::all_of(graph[value].operands, [&](Value operand) {
+           return is_constant_within(graph, operand, budget);
+         });
 }
 
 struct Recipe {

@@ -232,7 +232,7 @@ constexpr Operator kOperators[] = {
     {"Tan", "", unary<Op::Tan>, kWide},
     {"Tanh", "", unary<Op::Tanh>, kWide},
     {"ThresholdedRelu", "alpha", [](Context& c) { return select(c[0] > c.real("alpha", 1), c[0], 0); }, kWide},
-    {"Where", "", [](Context& c) { return select(c[0], c[1], c[2]); }},
+    {"Where", "", [](Context& c) { return select(c[0], c[1], c[2]); }, kWide},
     {"Xor", "", of_two<Op::Xor>},
 };
 
