@@ -142,6 +142,13 @@ def test_other_ops(rng):
     check_node("Det", [np.stack([floats(rng, 20, 20), np.ones((20, 20), np.float32)])], tolerance=1e-4)
 
 
+def test_weak_bins_of_a_spectrogram_are_accurate(rng):
+    signal, window = 1 + floats(rng, 1, 400, 1) * 1e-6, np.hanning(21)[:20].astype(np.float32)
+    session = load("g (float[1,400,1] x) => (y) { y = STFT(x, step, window) }", step=5, window=window)
+    exact = np.fft.rfft(np.lib.stride_tricks.sliding_window_view(signal.ravel().astype(np.float64), 20)[::5] * window)
+    np.testing.assert_allclose(session.run(None, {"x": signal})[0][0] @ [1, 1j], exact, rtol=1e-5)
+
+
 def random_network(rng):
     """Convolutions, with every kind of op between them that the inference passes look through."""
     lines, weights, shapes = [], {}, {"x": (8, 12)}

@@ -45,8 +45,10 @@ Array short_time_fourier(Context& c) {
   const Array signal = c[0].rank() == 2 ? c[0].unsqueeze(2) : c[0].with_rank(3);
   const int64_t size = c.optional(3) ? c.known_integer(c[3]) : c.optional(2) ? c[2].size() : signal.dim(1);
   const Array windows = signal.windows({1, size, 1}, {1, c.known_integer(c[1]), 1}, {1, 1, 1});
-  const Array frames = windows.merge(3, 3).move(2, 3);
-  return fourier(c.optional(2) ? frames * c[2].reshape({size, 1}) : frames, size, false, c.flag("onesided", true));
+  // In f32 a weak bin can cancel to exactly 0, and vocoders take its phase as atan(imaginary / real).
+  Array frames = windows.merge(3, 3).move(2, 3).to(DType::F64);
+  if (c.optional(2)) frames = frames * c[2].reshape({size, 1}).to(DType::F64);
+  return fourier(frames, size, false, c.flag("onesided", true)).to(signal.dtype());
 }
 
 /// a - b cos(angle) + c cos(2 angle).
