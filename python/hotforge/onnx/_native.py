@@ -62,12 +62,13 @@ def _check(kind: int) -> None:
 
 
 @functools.cache
-def dtype_numbered(number: int) -> np.dtype[Any]:
+def _dtype_numbered(number: int) -> np.dtype[Any]:
     if number < _FIRST_ML_DTYPE:
         return np.dtype(_TYPE_NAMES[number])
     import ml_dtypes
 
-    return np.dtype(getattr(ml_dtypes, _TYPE_NAMES[number]))
+    dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, _TYPE_NAMES[number]))
+    return dtype
 
 
 @functools.cache
@@ -124,12 +125,12 @@ class Model:
                 )
             encoded = name.encode(errors="surrogateescape")
             dims = (c_int64 * array.ndim)(*array.shape)
-            inputs[i] = (encoded, len(encoded), number, array.ndim, dims, array.ctypes.data)
+            inputs[i] = _Tensor(encoded, len(encoded), number, array.ndim, dims, array.ctypes.data)
         outputs = (_Tensor * len(self.outputs))()
         _check(self._run(self._handle, inputs, len(inputs), outputs))
         results = []
         for tensor in outputs:
-            dtype = dtype_numbered(tensor.type)
+            dtype = _dtype_numbered(tensor.type)
             results.append(np.asarray(_Output(tensor, dtype.itemsize)).view(dtype))
         return results
 
