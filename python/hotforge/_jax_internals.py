@@ -218,7 +218,8 @@ def _allow_persistent_cache() -> None:
 @functools.cache
 def _dlpack_device() -> Any:
     """jaxlib makes capsules only of its own CPU's arrays. This device is lent our memory for that, and runs nothing."""
-    return xla_client.make_cpu_client().local_devices()[0]
+    client: Any = xla_client.make_cpu_client()  # Not part of a distributed job, whose other processes it would await.
+    return client.local_devices()[0]
 
 
 def _is_ours(x: Any) -> bool:

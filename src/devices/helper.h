@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <thread>
 
 #include "support/cpu.h"
 
@@ -11,8 +12,13 @@ namespace hotforge::devices {
 template <class Done>
 void spin_briefly(const Done& done) {
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::microseconds(100);
-  for (int spins = 1; !done() && (spins % 64 != 0 || std::chrono::steady_clock::now() < deadline); ++spins)
+  for (int spins = 1; !done(); ++spins) {
     spin_pause();
+    if (spins % 64 != 0) continue;
+    if (std::chrono::steady_clock::now() >= deadline) return;
+    // The thread that is waited for may need this very core.
+    std::this_thread::yield();
+  }
 }
 
 /// A thread that runs devices for one call after another. Unlike a worker of the pool, it may block.

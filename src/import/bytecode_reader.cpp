@@ -85,15 +85,13 @@ class Reader {
     for (uint64_t left = in.count(); left > 0; --left) {
       const auto [name, has_version] = in.flagged_varint();
       dialects.push_back(tables_.string(name));
-      if (dialects.back() == "stablehlo" || dialects.back() == "mhlo" || dialects.back() == "func") {
-        unsupported("bytecode in the {} dialect, which is not stable; send a portable artifact or text",
-                    dialects.back());
-      }
       if (has_version) section(in);
     }
     in.varint();
     while (!in.empty()) {
       const std::string_view dialect = checked_entry(dialects, in.varint(), "dialect");
+      if (dialect == "stablehlo" || dialect == "mhlo" || dialect == "func")
+        unsupported("bytecode in the {} dialect, which is not stable; send a portable artifact or text", dialect);
       for (uint64_t left = in.count(); left > 0; --left) {
         const std::string_view name = tables_.string(in.flagged_varint().value);
         names_.push_back(dialect == "vhlo"

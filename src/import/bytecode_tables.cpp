@@ -82,10 +82,8 @@ void BytecodeTables::read_entries(ByteStream offsets, ByteStream data, const std
   for (std::vector<Entry>* entries : {&attributes_, &types_}) {
     for (size_t next = 0; next < entries->size();) {
       const std::string_view name = checked_entry(dialects, offsets.varint(), "dialect");
-      const Dialect dialect = name == "builtin" ? Dialect::Builtin
-                              : name == "vhlo"  ? Dialect::Vhlo
-                              : name == "sdy"   ? Dialect::Shardy
-                                                : Dialect::Other;
+      static constexpr auto kNames = std::to_array<std::string_view>({"builtin", "vhlo", "sdy", "stablehlo"});
+      const Dialect dialect = contains(kNames, name) ? static_cast<Dialect>(index_of(kNames, name)) : Dialect::Other;
       for (uint64_t left = offsets.count(); left > 0; --left) {
         const auto [size, is_binary] = offsets.flagged_varint();
         checked_entry(*entries, next++, "entry") = {is_binary ? dialect : Dialect::Other, data.take(size)};
@@ -113,7 +111,10 @@ const MlirType* BytecodeTables::type(uint64_t index) {
   if (entry.type == nullptr) {
     const NestingGuard guard(depth_);
     const ByteStream in(entry.bytes);
-    MlirType decoded = entry.dialect == Dialect::Vhlo      ? vhlo_type(in)
+    // Shardy's ops keep their types unversioned, and StableHLO's only one there is its token, of code 0.
+    const bool is_token = entry.dialect == Dialect::Stablehlo && ByteStream(in).varint() == 0;
+    MlirType decoded = is_token                            ? MlirType{MlirType::Kind::Token}
+                       : entry.dialect == Dialect::Vhlo    ? vhlo_type(in)
                        : entry.dialect == Dialect::Builtin ? builtin_type(in)
                                                            : unsupported_type("a type of another dialect");
     entry.type = &module_.types.emplace_back(std::move(decoded));

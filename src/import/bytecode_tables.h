@@ -25,7 +25,7 @@ class BytecodeTables {
   Attribute array(ByteStream& in);
 
  private:
-  enum class Dialect : uint8_t { Builtin, Vhlo, Shardy, Other };
+  enum class Dialect : uint8_t { Builtin, Vhlo, Shardy, Stablehlo, Other };
   struct Entry {
     Dialect dialect = Dialect::Other;
     std::string_view bytes;

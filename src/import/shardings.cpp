@@ -1,7 +1,5 @@
 #include "import/shardings.h"
 
-#include <utility>
-
 #include "ir/collectives.h"
 #include "ir/expr.h"
 
@@ -35,14 +33,12 @@ void drop_what_does_not_divide(ir::Sharding& sharding, const Dims& dims) {
 }  // namespace
 
 void ShardingTranslator::add_mesh(const Operation& op) {
-  meshes_[op.get("sym_name").bytes] = &op.get("mesh");
-  if (program_.mesh_axes.empty()) use_axes_of(op.get("mesh"));
-}
-
-void ShardingTranslator::use_axes_of(const Attribute& mesh) {
-  program_.mesh_axes.clear();
-  for (const std::string_view name : field(mesh, "axes").names)
-    program_.mesh_axes.push_back(axis_digits(mesh, name, nullptr));
+  const Attribute& mesh = op.get("mesh");
+  meshes_[op.get("sym_name").bytes] = &mesh;
+  std::vector<Digits> axes;
+  for (const std::string_view name : field(mesh, "axes").names) axes.push_back(axis_digits(mesh, name, nullptr));
+  std::erase(axes, Digits{});
+  if (!axes.empty()) program_.meshes.push_back(std::move(axes));
 }
 
 const Attribute& ShardingTranslator::mesh_of(const Attribute& sharding) const {
@@ -112,9 +108,6 @@ std::optional<Annotation> ShardingTranslator::on_boundary(const Attribute* attri
   if (type.elements() == 0 && field(*sharding, "dims").elements.empty())
     return Annotation{.sharding = ir::Sharding::replicated(type.rank())};
   Annotation annotation = read(*sharding, type.rank());
-  // JAX describes the shardings that it left open in the mesh of its first argument.
-  if (!field(mesh_of(*sharding), "axes").names.empty() && !std::exchange(has_boundary_mesh_, true))
-    use_axes_of(mesh_of(*sharding));
   for (int64_t axis = 0; axis < type.rank(); ++axis) {
     const int64_t count = ir::pieces(annotation.sharding.axes[axis]);
     require(type.dims[axis] % count == 0, "axis {} of {} cannot be cut into {} equal shards", axis, type, count);

@@ -23,7 +23,6 @@ class ShardingTranslator {
 
  private:
   const Attribute& mesh_of(const Attribute& sharding) const;
-  void use_axes_of(const Attribute& mesh);
   ir::Digits axis_digits(const Attribute& mesh, std::string_view name, const Attribute* part) const;
   ir::Annotation read(const Attribute& sharding, int64_t rank) const;
   ir::Value annotate(ir::Builder& b, const ir::Values& operands, ir::Annotation annotation, const Dims& dims);
@@ -34,7 +33,6 @@ class ShardingTranslator {
 
   ir::ShardedProgram& program_;
   std::unordered_map<std::string_view, const Attribute*> meshes_;
-  bool has_boundary_mesh_ = false;
   /// Of the enclosing manual computations.
   ir::Digits manual_;
 };

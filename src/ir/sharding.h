@@ -69,7 +69,8 @@ struct ShardedProgram {
   std::vector<Annotation> annotations;
   std::vector<std::optional<Annotation>> parameters;
   std::vector<std::optional<Annotation>> results;
-  std::vector<Digits> mesh_axes;
+  /// The axes of each mesh that spans the partitions.
+  std::vector<std::vector<Digits>> meshes;
 };
 
 }  // namespace hotforge::ir

@@ -144,8 +144,8 @@ class Localiser {
     if (!contains(kLinear, node.op) || held(node.operands[0]) == nullptr) return {};
     const Digits& first = held(node.operands[0])->unreduced;
     const bool alike = std::ranges::all_of(node.operands, [&](Value operand) {
-      const bool asked_for = graph_[operand].op == Op::Annotate || graph_[operand].op == Op::Parameter;
-      return held(operand) != nullptr && held(operand)->unreduced == first && (asked_for || uses_[operand] == 1);
+      return held(operand) != nullptr && held(operand)->unreduced == first &&
+             (uses_[operand] == 1 || assignment_.of(graph_, operand).unreduced == first);
     });
     return alike ? first : Digits{};
   }

@@ -29,6 +29,16 @@ struct Link {
   bool plain = true;
 };
 
+bool is_made_of(Digits digits, const std::vector<Digits>& axes) {
+  while (!digits.empty()) {
+    const auto next =
+        std::ranges::find_if(axes, [&](const Digits& axis) { return ir::common_prefix(axis, digits) == length(axis); });
+    if (next == axes.end()) return false;
+    digits.erase(digits.begin(), digits.begin() + length(*next));
+  }
+  return true;
+}
+
 class Propagator {
  public:
   explicit Propagator(const ir::ShardedProgram& program) : program_(program) {}
@@ -78,19 +88,14 @@ class Propagator {
     return free ? open_slot(type) : add_slot(type, Sharding::replicated(type.rank()), {});
   }
 
-  /// A caller can describe only shardings made of whole mesh axes.
+  /// JAX can describe only shardings made of whole axes, and takes any of the program's meshes to do so.
   Distribution distribution(int64_t slot, const std::optional<Annotation>& given) const {
     Sharding sharding = assignment_.shardings[slot];
     for (size_t axis = 0; axis < sharding.axes.size(); ++axis) {
       Digits& digits = sharding.axes[axis];
-      int64_t kept = given ? length(given->sharding.axes[axis]) : 0;
-      const auto comes_next = [&](const Digits& whole) {
-        return !whole.empty() && ir::common_prefix(whole, sublist(digits, kept, length(digits))) == length(whole);
-      };
-      const std::vector<Digits>& axes = program_.mesh_axes;
-      for (auto next = axes.end(); (next = std::ranges::find_if(axes, comes_next)) != axes.end();)
-        kept += length(*next);
-      digits.resize(kept);
+      const size_t least = given ? given->sharding.axes[axis].size() : 0;
+      const auto fits = [&](const std::vector<Digits>& mesh) { return is_made_of(digits, mesh); };
+      while (digits.size() > least && !std::ranges::all_of(program_.meshes, fits)) digits.pop_back();
     }
     return {std::move(sharding), given ? given->devices : Dims{}};
   }
@@ -100,6 +105,13 @@ class Propagator {
   }
 
   void same(int64_t a, int64_t b) { link({Link::Kind::Same, {a, b}}); }
+
+  /// Into or out of a region. What the program keeps unreduced, such as gradients that a loop adds up, stays so.
+  void hand_over(int64_t from, int64_t to) {
+    same(from, to);
+    Digits& unreduced = assignment_.shardings[to].unreduced;
+    if (from != kNoSlot && unreduced.empty()) unreduced = assignment_.shardings[from].unreduced;
+  }
 
   /// Returns the slots of the results.
   Dims add_graph(const Graph& graph, const Dims& parameters) {
@@ -162,10 +174,10 @@ class Propagator {
     Dims parameters = loops ? results : Dims{};
     for (Value i = static_cast<Value>(parameters.size()); i < node.region().parameter_count; ++i)
       parameters.push_back(open_slot(node.region().type(i)));
-    for (size_t i = 0; i < parameters.size(); ++i) same(operands[loops ? i : i + 1], parameters[i]);
+    for (size_t i = 0; i < parameters.size(); ++i) hand_over(operands[loops ? i : i + 1], parameters[i]);
     for (size_t index = 0; index < node.attributes->regions.size(); ++index) {
       const Dims values = add_graph(*node.attributes->regions[index], parameters);
-      for (size_t i = 0; (!loops || index == 1) && i < results.size(); ++i) same(values[i], results[i]);
+      for (size_t i = 0; (!loops || index == 1) && i < results.size(); ++i) hand_over(values[i], results[i]);
     }
   }
 

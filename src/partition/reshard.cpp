@@ -92,8 +92,20 @@ class Resharder {
   void gather(int64_t axis) {
     const Digits digits = surplus(axis);
     if (digits.empty()) return;
-    x_ = ir::all_gather(b_, x_, axis, groups_along(digits, devices_), true);
     now_.axes[axis].resize(now_.axes[axis].size() - digits.size());
+    if (!without(digits, target_.unreduced).empty()) {
+      x_ = ir::all_gather(b_, x_, axis, groups_along(digits, devices_), true);
+      return;
+    }
+    // Shards among zeros add up to the whole.
+    ir::Type type = b_.type(x_);
+    ir::Values operands(2 + type.rank(), b_.splat({DType::I64, {}}, 0));
+    operands[2 + axis] = Expr{&b_, own_piece(b_, digits)} * type.dims[axis];
+    type.dims[axis] *= ir::pieces(digits);
+    operands[0] = b_.splat(type, 0);
+    operands[1] = x_;
+    x_ = b_.add(Op::DynamicUpdate, operands);
+    append(now_.unreduced, digits);
   }
 
   Builder& b_;

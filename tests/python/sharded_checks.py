@@ -114,6 +114,7 @@ def programs(seed=0, count=3):
         expected = jax.tree.map(np.asarray, jax.jit(function)(*arguments))
         for trial in range(count):
             mesh, other = (meshes[i] for i in rng.integers(len(meshes), size=2))
+            other = mesh if name == "callback" else other  # JAX allows these programs only one mesh.
             given = [random_sharding(rng, mesh, shape) for shape in shapes]
             between = [random_sharding(rng, other, shape) for shape in shapes]
             wanted = jax.tree.map(lambda x, mesh=mesh: random_sharding(rng, mesh, x.shape), expected)
@@ -189,6 +190,11 @@ def meshes():
         u, v = put(x, NamedSharding(explicit, P("a", "b"))), put(w, NamedSharding(explicit, P("b")))
         partial = jax.jit(lambda u, v: jnp.dot(u, v, out_sharding=P("a", unreduced={"b"})))(u, v)
         assert_shards(jax.jit(lambda p: jax.reshard(p + p, P(None, "b")))(partial), 2 * x @ w)
+
+        # Gradients that are added up before they are reduced.
+        start = jax.jit(lambda p: jax.reshard(p, P("a", unreduced={"b"})))(put(x[:, :12], u.sharding))
+        total = jax.jit(lambda s, p: lax.fori_loop(0, 3, lambda _, t: t + p, s))(start, partial)
+        assert_shards(jax.reshard(total, P()), x[:, :12] + 3 * x @ w)
 
     local = jax.local_device_count()
     got = jax.pmap(lambda v: lax.psum(v, "i"), "i")(np.arange(local) + local * jax.process_index())

@@ -144,6 +144,8 @@ def test_arrays_callbacks_and_stored_programs_keep_their_devices(run_script):
         x = jax.device_put(host, rows)
         jax.jit(report)(x), jax.jit(on_each(report))(x)
         assert seen[0] == host.tolist() and sorted(seen[1:]) == host.reshape(4, 2).tolist()
+        ordered = lambda v: jax.experimental.io_callback(lambda u: u + 1, jax.typeof(v), v, ordered=True)
+        np.testing.assert_array_equal(jax.jit(on_each(ordered))(x), host + 1)
         with jax.set_mesh(mesh):
             doubled = on_each(lambda v: jax.pure_callback(lambda u: u * 2, jax.typeof(v), v))(x)
         np.testing.assert_array_equal(doubled, 2 * host)
@@ -225,7 +227,7 @@ def test_parallel_chains_reproduce_sequential_ones(run_script):
             offsets = numpyro.sample("offsets", dist.Normal(jnp.zeros(8), 1))
             numpyro.sample("effects", dist.Normal(mean + spread * offsets, errors), obs=effects)
         for method in ("parallel", "sequential"):
-            mcmc = MCMC(NUTS(schools), num_warmup=200, num_samples=200, num_chains=4, chain_method=method, progress_bar=False)
+            mcmc = MCMC(NUTS(schools), num_warmup=200, num_samples=200, num_chains=4, chain_method=method)
             mcmc.run(jax.random.key(0))
             print(json.dumps({name: draws.tolist() for name, draws in mcmc.get_samples(group_by_chain=True).items()}))
     """
