@@ -78,7 +78,7 @@ class HOTFORGE_API CodeGenerator {
   std::vector<CompiledKernel> generate_interpreter(const Graph& graph) const;
   std::vector<CompiledKernel> generate_interpreter_from_ir(const KernelModule& module) const;
 
-  /// Makes the kernels that one of those calls returned callable. Nothing is compiled again.
+  /// Makes the kernels that one of those calls returned callable. A GPU's driver compiles their source now.
   static Executable link(const std::vector<CompiledKernel>& kernels);
 
  private:

@@ -9,9 +9,6 @@ struct ExecutableData;
 struct CompilerState;
 }  // namespace api
 
-/// Metal has source code and no runtime, so only a CodeGenerator takes it.
-enum class Device : uint8_t { Cpu, OpenCl, Cuda, Metal };
-
 enum class Tier : uint8_t {
   Auto,         ///< Start in the interpreter, and compile what is hot in the background.
   Interpreter,  ///< Never compile.

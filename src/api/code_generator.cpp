@@ -1,6 +1,6 @@
 #include "api/compiled.h"
 #include "inspect/steps.h"
-#include "runtime/observer.h"
+#include "inspect/units.h"
 #include "runtime/task.h"
 
 namespace hotforge {
@@ -9,8 +9,8 @@ namespace {
 using api::Access;
 using kernel::Step;
 
-KernelKind kind_of(const Step& step) {
-  switch (step.kind) {
+KernelKind kind_of(Step::Kind kind) {
+  switch (kind) {
     case Step::Kind::Kernel: return KernelKind::Generated;
     case Step::Kind::Routine: return KernelKind::Library;
     case Step::Kind::Copy:
@@ -26,47 +26,55 @@ KernelKind kind_of(const Step& step) {
 class Describer {
  public:
   Describer(const Graph& source, std::shared_ptr<const runtime::Executable> executable)
-      : program_(std::make_shared<const api::ExecutableData>(api::Signature(source), std::move(executable))),
+      : program_(std::make_shared<api::ExecutableData>(api::Signature(source), std::move(executable))),
         executable_(*program_->executable) {
     runtime::for_each_task(executable_.tasks(), [&](const runtime::Task& task) { tasks_[task.step] = &task; });
   }
 
   std::vector<CompiledKernel> run() {
     std::vector<CompiledKernel> kernels;
-    for (const Step& step : executable_.plan().steps) kernels.push_back(describe(step));
-    // A program that only passes its inputs on still needs something to link.
-    if (kernels.empty()) kernels.push_back(describe({.kind = Step::Kind::Copy}));
+    for (const inspect::Unit& unit : inspect::units_of(executable_)) kernels.push_back(describe(unit));
+    // A program with nothing to compute still needs something to link.
+    if (kernels.empty()) kernels.push_back(describe({"nothing", Step::Kind::Copy}));
+    for (const CompiledKernel& kernel : kernels) program_->kernel_ids.push_back(kernel.id);
     return kernels;
   }
 
  private:
-  CompiledKernel describe(const Step& step) {
+  CompiledKernel describe(const inspect::Unit& unit) {
     CompiledKernel kernel;
     Access::program(kernel) = program_;
     kernel.id = next_id_++;
-    kernel.name = kernel::step_name(step);
-    kernel.kind = kind_of(step);
-    const auto scope = api::scope_of({program_, step.origin.graph});
-    for (const ir::Value value : inspect::nodes_of(step)) kernel.nodes.push_back(Access::node(scope, value));
-    add_arguments(kernel, step, false);
-    if (const auto task = tasks_.find(&step); task != tasks_.end()) add_cpu_code(kernel, *task->second);
-    for (const kernel::Steps& block : step.blocks) {
-      for (const Step& inner : block) kernel.inner.push_back(describe(inner));
+    kernel.name = unit.name;
+    kernel.kind = kind_of(unit.kind);
+    for (const Step* step : unit.steps) add_step(kernel, *step, unit.steps.size() > 1);
+    if (unit.command != nullptr && unit.command->launch.kernel) {
+      const gpu::Launch& launch = unit.command->launch;
+      kernel.code = gpu::source_of({&launch.kernel, 1}, executable_.options().device);
+      kernel.launch = {{launch.blocks, 1, 1}, {launch.threads, 1, 1}, launch.shared_bytes};
+    } else if (unit.command == nullptr && !unit.steps.empty()) {
+      add_cpu_code(kernel, *tasks_.at(unit.steps[0]));
     }
-    if (step.kind != Step::Kind::Group) return kernel;
-    for (const Step& member : step.blocks[0]) add_arguments(kernel, member, true);
-    for (const CompiledKernel& member : kernel.inner) {
-      append(kernel.nodes, member.nodes);
-      kernel.code += member.code;
+    for (const inspect::Unit& inner : unit.inner) {
+      kernel.inner.push_back(describe(inner));
+      if (unit.kind != Step::Kind::Group) continue;
+      add_step(kernel, *inner.steps[0], true);
+      kernel.code += kernel.inner.back().code;
     }
     return kernel;
   }
 
-  void add_arguments(CompiledKernel& kernel, const Step& step, bool of_group) const {
+  /// What merged steps pass to each other is not an input, nor an output if it exists only a tile at a time.
+  void add_step(CompiledKernel& kernel, const Step& step, bool merged) const {
+    const auto scope = api::scope_of({program_, step.origin.graph});
+    for (const ir::Value value : inspect::nodes_of(step)) kernel.nodes.push_back(Access::node(scope, value));
     for (const kernel::Access& access : step.accesses) {
-      if (of_group && executable_.plan().storages[access.storage].kind == kernel::Storage::Kind::Scratch) continue;
+      if (merged && executable_.plan().storages[access.storage].kind == kernel::Storage::Kind::Scratch) continue;
       const auto lacks = [&](const std::vector<KernelArgument>& list) {
-        return !of_group || std::ranges::find(list, access.storage, &KernelArgument::buffer) == list.end();
+        return !merged || std::ranges::none_of(list, [&](const KernelArgument& other) {
+          return other.buffer == access.storage && other.offset <= access.offset &&
+                 access.offset + access.bytes <= other.offset + other.bytes;
+        });
       };
       const KernelArgument argument{access.storage, access.offset, access.bytes};
       if (access.reads && lacks(kernel.inputs) && lacks(kernel.outputs)) kernel.inputs.push_back(argument);
@@ -87,7 +95,7 @@ class Describer {
     }
   }
 
-  std::shared_ptr<const api::ExecutableData> program_;
+  std::shared_ptr<api::ExecutableData> program_;
   const runtime::Executable& executable_;
   std::unordered_map<const Step*, const runtime::Task*> tasks_;
   std::unordered_map<const runtime::Code*, std::string> assembly_;
@@ -143,13 +151,12 @@ std::vector<CompiledKernel> CodeGenerator::generate_interpreter_from_ir(const Ke
 Executable CodeGenerator::link(const std::vector<CompiledKernel>& kernels) {
   require(!kernels.empty() && Access::program(kernels[0]), "these are not kernels that a CodeGenerator returned");
   const auto& program = Access::program(kernels[0]);
-  const kernel::Steps& steps = program->executable->plan().steps;
-  bool whole = kernels.size() == std::max<size_t>(steps.size(), 1);
-  for (int i = 0, id = 0; whole && i < length(steps); ++i) {
-    whole = Access::program(kernels[i]) == program && kernels[i].id == id++;
-    for (const kernel::Steps& block : steps[i].blocks) kernel::for_each_step(block, [&](const Step&) { ++id; });
-  }
+  const bool whole = std::ranges::equal(kernels, program->kernel_ids, [&](const CompiledKernel& kernel, int id) {
+    return Access::program(kernel) == program && kernel.id == id;
+  });
   require(whole, "link needs all the kernels of one program, in their order");
+  require(program->executable->options().device != DeviceKind::Metal, "Metal has no runtime yet");
+  if (program->executable->gpu() != nullptr) program->executable->make_native();
   return Access::make<Executable>(program);
 }
 

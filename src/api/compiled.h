@@ -9,6 +9,7 @@ struct ExecutableData {
   std::shared_ptr<const runtime::Executable> executable;
   /// Instead, for an ONNX model, whose signature has only names.
   std::shared_ptr<const onnx::Session> session;
+  std::vector<int> kernel_ids;  ///< Of the list that a CodeGenerator returned.
 };
 
 struct ModuleData {

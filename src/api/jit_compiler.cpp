@@ -60,7 +60,7 @@ runtime::Options to_runtime(const CompileOptions& given) {
 using api::Access;
 
 std::vector<Tensor> Executable::execute(const std::vector<Tensor>& inputs) const {
-  const auto& [signature, executable, session] = Access::data(*this);
+  const auto& [signature, executable, session, kernel_ids] = Access::data(*this);
   if (session) {
     require(inputs.size() == signature.input_names.size(), "the model takes {} inputs, and got {}",
             signature.input_names.size(), inputs.size());
@@ -81,7 +81,7 @@ std::vector<Tensor> Executable::execute(const std::vector<Tensor>& inputs) const
 }
 
 NamedTensors Executable::execute_named(const NamedTensors& inputs) const {
-  const auto& [signature, executable, session] = Access::data(*this);
+  const auto& [signature, executable, session, kernel_ids] = Access::data(*this);
   std::vector<Tensor> outputs = session ? api::run_session(*session, inputs) : execute(signature.in_order(inputs));
   NamedTensors named;
   for (size_t i = 0; i < outputs.size(); ++i) named[signature.output_names[i]] = std::move(outputs[i]);
@@ -112,8 +112,7 @@ Executable JitCompiler::compile(const Graph& graph) const {
     runtime::Options options = state_->options;
     options.weights = data.weights;
     compiled->signature = api::Signature(changed);
-    compiled->executable =
-        state_->cache.compile(api::undonated(changed), ir::digest(data.program.graph), options);
+    compiled->executable = state_->cache.compile(api::undonated(changed), ir::digest(data.program.graph), options);
   }
   return Access::make<Executable>(std::move(compiled));
 }

@@ -8,6 +8,7 @@
 #include "inspect/profile.h"
 #include "pjrt/abi.h"
 #include "runtime/disk_cache.h"
+#include "runtime/gpu_program.h"
 #include "runtime/trace.h"
 
 namespace hotforge::cli {
@@ -121,7 +122,9 @@ void run(const Request& request) {
 void opt(const Request& request) {
   Graph graph = static_program(request);
   const runtime::Options options = api::to_runtime(options_of(request));
-  PassManager manager = request.passes.empty() ? PassManager(static_cast<int>(options.level)) : PassManager();
+  PassManager manager = request.passes.empty()
+                            ? PassManager(static_cast<int>(options.level), static_cast<Device>(options.device))
+                            : PassManager();
   for (const std::string& name : request.passes) manager.add(name);
   const int64_t before = ir::total_nodes(api::body_of(graph));
   const std::vector<PassReport> reports = manager.run(graph);
@@ -147,6 +150,7 @@ void emit(const Request& request) {
   const KernelModule module = lower(static_program(request), options);
   const runtime::Executable& lowered = *api::Access::data(module).lowered;
   if (request.target == "kernel-ir") return fmt::print("{}", module.to_string());
+  if (gpu >= 0) return fmt::print("{}", lowered.gpu()->source());
   const auto format = request.target == "asm" ? native::Format::Assembly : native::Format::LlvmIr;
   fmt::print("{}", native::listing(lowered.plan(), lowered.options().isa, format));
 }
@@ -206,8 +210,7 @@ void info(const Request& request) {
   print_field("device", device_name(options.device));
   for (const DeviceKind device : {DeviceKind::OpenCl, DeviceKind::Cuda}) {
     try {
-      runtime::device_memory(device);
-      print_field(device_name(device), "available");
+      print_field(device_name(device), drivers::Driver::open(device).description());
     } catch (const Error& error) {
       print_field(device_name(device), fmt::format("not available: {}", error.what()));
     }

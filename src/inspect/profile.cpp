@@ -4,6 +4,7 @@
 #include <mutex>
 #include <thread>
 
+#include "inspect/units.h"
 #include "runtime/background.h"
 #include "runtime/program_cache.h"
 
@@ -82,37 +83,52 @@ class Profiler : public runtime::Observer {
     entry.profile.name = executable.name();
     entry.profile.device = device_name(executable.options().device);
     for (int i = 0; i < executable.graph().parameter_count; ++i) entry.writers[i] = -1 - i;
-    describe(entry, executable.plan().steps, -1);
+    describe(entry, units_of(executable), -1);
     return entry;
   }
 
-  static void describe(Entry& entry, const kernel::Steps& steps, int parent) {
+  static void describe(Entry& entry, const std::vector<Unit>& units, int parent) {
     std::vector<Row>& rows = entry.profile.rows;
-    for (const Step& step : steps) {
-      if (step.kind == Step::Kind::Swap) continue;
+    for (const Unit& unit : units) {
       const auto number = static_cast<int>(rows.size());
-      entry.rows[&step] = number;
-      Row row{.name = kernel::step_name(step),
-              .kind = step.kind,
-              .depth = parent < 0 ? 0 : rows[parent].depth + 1,
-              .parent = parent,
-              .boundaries = boundaries_of(step),
-              .gather = gather_of(step),
-              .work = work_of(step)};
-      for (const ir::Value value : nodes_of(step)) {
-        const ir::Node& node = (*step.origin.graph)[value];
-        if (step.blocks.empty()) row.ops.emplace_back(ir::info(node.op).name);
-        if (node.location.known()) row.sources.push_back(node.location);
+      Row row{.name = unit.name, .kind = unit.kind, .depth = parent < 0 ? 0 : rows[parent].depth + 1, .parent = parent};
+      if (const gpu::Command* command = unit.command; command != nullptr && command->launch.kernel) {
+        row.launch = fmt::format("{} blocks of {} threads, {} bytes shared", command->launch.blocks,
+                                 command->launch.threads, command->launch.shared_bytes);
+      } else if (command != nullptr && command->kind == gpu::Command::Kind::Host) {
+        row.launch = "none: it runs on the host, and its arrays are copied there and back";
       }
-      if (step.blocks.empty()) connect(entry, step, row, number);
+      for (const Step* step : unit.steps) {
+        entry.rows[step] = number;
+        add_step(*step, row);
+        if (step->blocks.empty()) connect(entry, *step, row, number);
+      }
+      // Nothing counts the trips of a loop inside a kernel.
+      if (std::ranges::any_of(unit.steps, [](const Step* step) {
+            return step->kind == Step::Kind::While || step->kind == Step::Kind::Case;
+          }))
+        row.work = {};
       rows.push_back(std::move(row));
-      for (const kernel::Steps& block : step.blocks) describe(entry, block, number);
+      describe(entry, unit.inner, number);
+    }
+  }
+
+  static void add_step(const Step& step, Row& row) {
+    append(row.boundaries, boundaries_of(step));
+    row.gather += gather_of(step);
+    const Work work = work_of(step);
+    row.work = {row.work.flops + work.flops, row.work.bytes + work.bytes};
+    for (const ir::Value value : nodes_of(step)) {
+      const ir::Node& node = (*step.origin.graph)[value];
+      if (step.blocks.empty() || row.kind == Step::Kind::Kernel) row.ops.emplace_back(ir::info(node.op).name);
+      if (node.location.known()) row.sources.push_back(node.location);
     }
   }
 
   static void connect(Entry& entry, const Step& step, Row& row, int number) {
     for (const kernel::Access& access : step.accesses) {
-      if (const auto writer = entry.writers.find(access.storage); access.reads && writer != entry.writers.end())
+      if (const auto writer = entry.writers.find(access.storage);
+          access.reads && writer != entry.writers.end() && writer->second != number)
         row.producers.emplace_back(writer->second, access.bytes);
     }
     for (const kernel::Access& access : step.accesses) {

@@ -6,7 +6,7 @@
 
 namespace hotforge::inspect {
 
-/// A step of a plan, described without reference to it.
+/// A step of a plan or a command for a GPU, described without reference to it.
 struct Row {
   std::string name;
   kernel::Step::Kind kind;
@@ -16,6 +16,7 @@ struct Row {
   std::vector<Location> sources;
   std::vector<std::string> boundaries;
   std::string gather;
+  std::string launch;
   Work work;
   std::vector<std::pair<int, int64_t>> producers;  ///< Rows, or -1 - n for input n; and the bytes read.
 

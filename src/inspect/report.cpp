@@ -83,9 +83,14 @@ std::string share(const ProgramProfile& program, const Row& row) {
   return row.runs > 0 ? fmt::format("{:.1f}%", 100 * row.seconds / program.seconds) : "";
 }
 
+bool holds_steps(const Row& row) {
+  return row.kind == Kind::While || row.kind == Kind::Case || row.kind == Kind::Group;
+}
+
 /// A step that was never reported is either part of a native loop's function, or was not reached.
 std::string_view tier(const ProgramProfile& program, const Row& row) {
   if (row.runs > 0) return row.tier;
+  if (holds_steps(row) && program.device != "cpu") return "runtime";
   for (int at = row.parent; at >= 0; at = program.rows[at].parent) {
     if (program.rows[at].runs > 0) return program.rows[at].tier == "native" ? "in loop" : "not run";
   }
@@ -118,10 +123,6 @@ std::string escaped(std::string_view text) {
   std::string out;
   for (const char c : text) out += c == '\n' ? "\\n" : c == '"' || c == '\\' ? std::string{'\\', c} : std::string(1, c);
   return out;
-}
-
-bool holds_steps(const Row& row) {
-  return row.kind == Kind::While || row.kind == Kind::Case || row.kind == Kind::Group;
 }
 
 void add_graph(std::string& out, const ProgramProfile& program, size_t number) {
@@ -186,6 +187,7 @@ std::string to_text(const std::vector<ProgramProfile>& programs) {
         sources.push_back(runtime::short_location(source) + (text.empty() ? "" : "  " + text));
       }
       if (!row.ops.empty()) add_details(out, indent + "       ", "ops", {op_summary(row)});
+      if (!row.launch.empty()) add_details(out, indent + "       ", "launch", {row.launch});
       add_details(out, indent + "       ", "from", sources);
       add_details(out, indent + "       ", "stops", row.boundaries);
     }

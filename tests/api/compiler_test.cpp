@@ -136,6 +136,47 @@ TEST(CodeGenerator, DescribesTheKernelsThatRun) {
   EXPECT_THAT(error_of([&] { CodeGenerator::link(native); }), HasSubstr("all the kernels"));
 }
 
+TEST(CodeGenerator, WritesGpuKernelsWithoutADriver) {
+  const Graph graph = sample_graphs().at("matmul");
+  for (const auto& [device, word] :
+       {std::pair{Device::Cuda, "__global__"}, {Device::OpenCl, "__kernel"}, {Device::Metal, "metal"}}) {
+    const CompiledKernel kernel = CodeGenerator(device).generate_from_ir(lower(graph)).at(0);
+    EXPECT_THAT(kernel.code, AllOf(HasSubstr(word), HasSubstr(kernel.name)));
+    EXPECT_EQ(kernel.nodes.at(0).location(), graph.outputs()[0].location());
+    EXPECT_TRUE(kernel.launch.block[0] % 32 == 0 && kernel.launch.shared_bytes > 0);
+    EXPECT_THAT((std::array{kernel.inputs.size(), kernel.outputs.size()}), ElementsAre(2, 1));
+  }
+}
+
+TEST(OpenCl, RunsGeneratedKernelsAndSaysWhatStaysOnTheHost) {
+  const Graph loop = sample_graphs().at("control_flow");
+  expect_close(CodeGenerator::link(CodeGenerator(Device::OpenCl).generate(loop)).execute(random_inputs(loop)),
+               run(loop, random_inputs(loop)), 1e-5);
+  register_custom_op("same", [](std::span<const Tensor> in, std::span<Tensor> out) { out[0] = in[0]; });
+  GraphBuilder b;
+  const Node x = b.input("x", {DType::F32, {2}});
+  const Executable executable =
+      JitCompiler({.device = Device::OpenCl}).compile(b.build(b.custom_op("same", {x * 2}, {x.type()})));
+  const Tensors inputs = {Tensor({2}, {1.f, 2.f})};
+  EXPECT_THAT(values_of(executable.execute(inputs)[0]), ElementsAre(2, 4));
+  EXPECT_THAT(executable.explain(inputs).text, AllOf(HasSubstr(" opencl "), testing::ContainsRegex("same +host")));
+}
+
+TEST(GpuOptimizationPass, CountsTheLaunchesThatItSaves) {
+  GraphBuilder b;
+  const Graph original = b.build({b.tanh(b.exp(b.sin(b.input("x", {DType::F32, {1 << 16}}))))});
+  Graph graph = original;
+  EXPECT_FALSE(GpuOptimizationPass(Device::Cpu).should_run(graph));
+  EXPECT_EQ(GpuOptimizationPass().run(graph).nodes_fused, 2);
+  const CodeGenerator generator(Device::Cuda);
+  EXPECT_EQ(generator.generate_from_ir(lower(original, {.level = 1})).size(), 3);
+  EXPECT_EQ(generator.generate(graph).size(), 1);
+  for (const auto& [name, sample] : sample_graphs()) {
+    GpuOptimizationPass().run(graph = sample);
+    expect_close(run(graph, random_inputs(graph)), run(sample, random_inputs(graph)), 2e-5);
+  }
+}
+
 /// tests/python/test_cpp_api.py runs this on XLA's plugin too.
 TEST(PjrtClient, AgreesWithTheJit) {
   const char* other = std::getenv("PJRT_PLUGIN");
@@ -151,7 +192,8 @@ TEST(PjrtClient, AgreesWithTheJit) {
     EXPECT_THAT(error_of([&] { compiled.execute({}); }), HasSubstr("inputs, and got 0"));
   }
   const Tensor nans({1000}, std::vector<float>(1000, NAN));
-  EXPECT_THAT(values_of(client.compile(sample_graphs().at("relu")).execute({nans})[0]), testing::Each(testing::IsNan()));
+  EXPECT_THAT(values_of(client.compile(sample_graphs().at("relu")).execute({nans})[0]),
+              testing::Each(testing::IsNan()));
   GraphBuilder b;
   const Graph unknown = b.build(b.custom_op("unheard_of", {}, {TensorType{}}));
   EXPECT_THAT(error_of([&] { client.compile(unknown).execute({}); }),

@@ -197,6 +197,17 @@ def test_emitted_code_assembles(cli):
         assert "while." in code
 
 
+def test_gpus(cli):
+    cli("run", "f.mlir", "x.npy", "y.npy", "--device", "opencl", "-o", "out.npz")
+    assert_results()
+    assert "__global__" in cli("emit", "f.mlir", "--target", "cuda").stdout
+    assert "metal" in cli("emit", "f.mlir", "--target", "metal").stdout
+    source = cli("emit", "f.mlir", "--target", "opencl").stdout
+    subprocess.run(["clang-22", "-x", "cl", "-cl-std=CL1.2", "-fsyntax-only", "-"], input=source, text=True, check=True)
+    assert "\ngpu " in cli("opt", "f.mlir", "--device", "cuda").stderr
+    assert "no runtime" in cli("run", "f.mlir", "x.npy", "y.npy", "--device", "metal", status=1).stderr
+
+
 def test_bench_explain_and_trace(cli):
     assert "steady call" in cli("bench", "f.mlir", "--seconds", "0").stdout
     assert "model.py:7" in cli("explain", "f.mlir", "--graphviz", "f.dot").stdout
