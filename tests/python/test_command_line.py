@@ -9,10 +9,9 @@ import jax
 import jax.numpy as jnp
 import ml_dtypes
 import numpy as np
+import onnx
 import pytest
 from scipy import special
-
-import onnx
 
 PRETTY = """\
 // Scales and sums.
@@ -73,7 +72,10 @@ def test_programs_as_people_save_them(cli, tmp_path):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_lowered_text_with_chlo(cli, tmp_path, rng, x64, dtype):
-    pairs = [(getattr(jax.lax, name), getattr(np, name)) for name in "acos asin atan sinh cosh asinh acosh atanh square".split()]
+    pairs = [
+        (getattr(jax.lax, name), getattr(np, name))
+        for name in ["acos", "asin", "atan", "sinh", "cosh", "asinh", "acosh", "atanh", "square"]
+    ]
     pairs += [(jax.lax.lgamma, lambda x: special.gammaln(np.where(np.isinf(x), np.inf, x)))]
     pairs += [(jax.lax.digamma, lambda x: np.where(x == 0, np.nan, special.digamma(x)))]
     edges = [0, -0.0, 1, -1, 2, -3, 0.5, 89, 710, 1e-15, 1e15, -1e15, np.inf, -np.inf, np.nan]
@@ -81,7 +83,12 @@ def test_lowered_text_with_chlo(cli, tmp_path, rng, x64, dtype):
     np.save("x.npy", x)
 
     def functions(x):
-        return [f(x) for f, _ in pairs], jnp.nextafter(x, -x[::-1]), jnp.conj(x * (1 + 2j))[20:], jax.lax.top_k(x[20:], 2)[0]
+        return (
+            [f(x) for f, _ in pairs],
+            jnp.nextafter(x, -x[::-1]),
+            jnp.conj(x * (1 + 2j))[20:],
+            jax.lax.top_k(x[20:], 2)[0],
+        )
 
     (tmp_path / "g.mlir").write_text(jax.jit(functions).lower(x).as_text(debug_info=True))
     cli("run", "g.mlir", "x.npy", "-o", "out.npz")

@@ -9,10 +9,9 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from scipy import special
-
-import onnx
 
 ROOT = Path(__file__).parents[2]
 BUILD = ROOT / "build"
