@@ -17,6 +17,8 @@ using kernel::kNoReg;
 using kernel::Loop;
 using kernel::Reg;
 
+/// In instructions.
+constexpr int64_t kLargestUnrolled = 320;
 constexpr std::string_view kComponents = "xyzw";
 
 /// The type of one access to `count` neighbouring elements.
@@ -46,14 +48,14 @@ class KernelWriter {
     const std::string_view index = index_type(static_cast<double>(kernel_.extent));
     const int64_t teams = threads_ / lanes_;
     if (lanes_ == 1) {
-      out_.line("for ({} point = begin + tid; point < end; point += {}) {{", index, threads_);
+      out_.open_thread_loop(index, threads_);
     } else {
       // Idle teams go through the loop too, because it has barriers.
       const bool across = std::ranges::any_of(kernel_.loops, &Loop::lanes_apart);
       lane_distance_ = across ? teams : 1;
       out_.line("const i32 team = tid {} {}, lane = tid {} {};", across ? '%' : '/', across ? teams : lanes_,
                 across ? '/' : '%', across ? teams : lanes_);
-      out_.line("for ({} first = begin; first < end; first += {}) {{", index, teams);
+      out_.line("#pragma unroll 1\nfor ({} first = begin; first < end; first += {}) {{", index, teams);
       out_.write("const bool active = first + team < end;");
       out_.line("const {} point = active ? first + team : first;", index);
     }
@@ -251,6 +253,24 @@ class KernelWriter {
     for (const Reg reg : loop.body) write(reg);
   }
 
+  void open_serial_loop(const Loop& loop) {
+    if (kernel_.size > kLargestUnrolled / 4) out_.write("#pragma unroll 1");
+    out_.line("for ({0} r{1} = r{2}; r{1} < ({0})r{3}; ++r{1}) {{", declared_type(loop.counter), loop.counter,
+              loop.begin, loop.end);
+  }
+
+  /// The number of rounds is a constant, so that the loads of several can be in flight at once.
+  void open_team_loop(const Loop& loop) {
+    const int64_t rounds = ceil_div(loop.most_trips, lanes_);
+    out_.line(R"(if (active)
+                 #pragma unroll {5}
+                 for ({0} pass = 0; pass < {4}; ++pass) {{
+                   const {0} r{1} = r{2} + pass * {6} + lane;
+                   if (r{1} >= ({0})r{3}) continue;)",
+              declared_type(loop.counter), loop.counter, loop.begin, loop.end, rounds,
+              std::clamp<int64_t>(kLargestUnrolled / kernel_.size, 1, std::min<int64_t>(rounds, 16)), lanes_);
+  }
+
   void write_loop(const Loop& loop) {
     if (is_range(loop)) {
       define(loop.counter, "point");
@@ -266,9 +286,7 @@ class KernelWriter {
     }
     for (const Reg reg : loop.carries)
       out_.line("{} r{} = r{};", type_name(kernel_[reg].type), reg, kernel_[reg].args[0]);
-    if (loop.vector) out_.write("if (active)");
-    out_.line("for ({0} r{1} = r{2}{3}; r{1} < ({0})r{4}; r{1} += {5}) {{", declared_type(loop.counter), loop.counter,
-              loop.begin, loop.vector ? " + lane" : "", loop.end, loop.vector ? lanes_ : 1);
+    loop.vector ? open_team_loop(loop) : open_serial_loop(loop);
     write_body(loop);
     for (const Reg reg : loop.carries)
       out_.line("const {} next{} = r{};", type_name(kernel_[reg].type), reg, kernel_[reg].args[1]);
@@ -280,26 +298,34 @@ class KernelWriter {
   /// Leaves the total in lane 0. The tree is that of Loop::lanes, whether it goes through memory or shuffles.
   void merge_lanes(Reg reg) {
     const Instruction& in = kernel_[reg];
-    const std::string merged = expression(out_, kernel::merging_op(in.op), in.type, in.type, value(reg), "other");
+    const auto merged = [&](std::string_view own) {
+      return expression(out_, kernel::merging_op(in.op), in.type, in.type, own, "other");
+    };
     const int64_t in_warp = lane_distance_ == 1 ? std::min(lanes_, dialect_.warp) : 1;
     if (lanes_ > in_warp) {
       shared_bytes_ = std::max(shared_bytes_, threads_ * ir::byte_size(in.type));
-      out_.line(R"(for (i32 upper = {1}; upper >= {2}; upper /= 2) {{
+      out_.line(R"({{
                      SHARED {0}* const totals = (SHARED {0}*)smem;
                      totals[tid] = r{3};
                      BARRIER;
-                     const {6} other = totals[lane < upper ? tid + upper * {4} : tid];
-                     r{3} = {5};
+                     for (i32 upper = {1}; upper >= {2}; upper /= 2) {{
+                       if (lane < upper) {{
+                         const {5} own = totals[tid], other = totals[tid + upper * {4}];
+                         totals[tid] = {6};
+                       }}
+                       BARRIER;
+                     }}
+                     r{3} = totals[tid];
                      BARRIER;
                    }})",
-                memory_type_name(in.type), lanes_ / 2, in_warp, reg, lane_distance_, merged, type_name(in.type));
+                memory_type_name(in.type), lanes_ / 2, in_warp, reg, lane_distance_, type_name(in.type), merged("own"));
     }
     if (in_warp == 1) return;
     out_.line(R"(for (i32 upper = {1}; upper >= 1; upper /= 2) {{
                    const {0} other = SHUFFLE_DOWN(r{2}, upper);
                    r{2} = {3};
                  }})",
-              type_name(in.type), in_warp / 2, reg, merged);
+              type_name(in.type), in_warp / 2, reg, merged(value(reg)));
   }
 
   const Kernel& kernel_;

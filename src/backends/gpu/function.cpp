@@ -20,6 +20,14 @@ void Writer::constants(std::initializer_list<std::pair<std::string_view, int64_t
   for (const auto& [name, value] : values) line("const {} {} = {};", value <= INT32_MAX ? "i32" : "i64", name, value);
 }
 
+void Writer::open_thread_loop(std::string_view index_type, int64_t threads) {
+  line(R"(#pragma unroll 1
+          for ({0} first = begin; first < end; first += {1}) {{
+            const {0} point = first + tid;
+            if (point >= end) continue;)",
+       index_type, threads);
+}
+
 const std::string& Writer::use(FunctionPointer callee) {
   const auto known = std::ranges::find(callees_, callee->name, &Function::name);
   return (known != callees_.end() ? *known : callees_.emplace_back(std::move(callee)))->name;

@@ -32,6 +32,10 @@ class Writer {
   /// Defines named integers for the text that follows.
   void constants(std::initializer_list<std::pair<std::string_view, int64_t>> values);
 
+  /// Opens a loop in which each thread gets its own values of `point`. All threads make the same number of trips, so a
+  /// compiler sees when there is only one.
+  void open_thread_loop(std::string_view index_type, int64_t threads);
+
   /// The name to call it by.
   const std::string& use(FunctionPointer callee);
 

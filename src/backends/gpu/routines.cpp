@@ -22,17 +22,17 @@ std::string_view write_types(Writer& out, std::string_view element, double bound
 
 /// A thread runs along each line.
 void write_serial_scan(Writer& out, const std::string& combined) {
-  out.line(R"(for (I line = begin + tid; line < end; line += {0}) {{
-                I at = (line / kInner * kLength + kFirst) * kInner + line % kInner;
+  out.open_thread_loop("I", kBlockThreads);
+  out.line(R"(I at = (point / kInner * kLength + kFirst) * kInner + point % kInner;
                 T before = from[at];
                 to[at] = before;
                 for (I i = 1; i < kLength; ++i) {{
                   at += kStep * kInner;
                   const T after = from[at];
-                  to[at] = before = {1};
+                  to[at] = before = {0};
                 }}
               }})",
-           kBlockThreads, combined);
+           combined);
 }
 
 /// A block runs along each row. A thread scans 4 neighbours, and the block scans their totals in shared memory.
@@ -134,9 +134,9 @@ int64_t write_tile_sort(Writer& out, const kernel::SortPass& pass, int64_t tile)
 int64_t write_merge(Writer& out, const kernel::SortPass& pass) {
   const int64_t live = std::min(pass.run, pass.kept);
   const int64_t runs = ceil_div(pass.length, pass.run);
-  out.constants({{"kRun", pass.run}, {"kRuns", runs}, {"kLive", live}, {"kThreads", kBlockThreads}});
-  out.write(R"(GLOBAL const T* const keys = (GLOBAL T*)b0;
-               for (I point = begin + tid; point < end; point += kThreads) {
+  out.constants({{"kRun", pass.run}, {"kRuns", runs}, {"kLive", live}});
+  out.open_thread_loop("I", kBlockThreads);
+  out.write(R"(  GLOBAL const T* const keys = (GLOBAL T*)b0;
                  const I row = point / kLive / kRuns, run = point / kLive % kRuns, own = point % kLive;
                  if (run * kRun + own >= kLength) continue;
                  const T key = keys[row * kLength + run * kRun + own];
@@ -174,7 +174,8 @@ double reach(const ir::Axes& axes) {
 Body emit_copy(int64_t bytes, int64_t word_bytes, int64_t threads) {
   Writer out;
   const std::string_view index = write_types(out, word_type(word_bytes), static_cast<double>(bytes));
-  out.line("for (I i = begin + tid; i < end; i += {}) ((GLOBAL T*)b0)[i] = ((GLOBAL T*)b1)[i];", threads);
+  out.open_thread_loop(index, threads);
+  out.write("((GLOBAL T*)b0)[point] = ((GLOBAL T*)b1)[point];\n}");
   return {out.finish("copy", body_head(global_buffers(2), index)), bytes / word_bytes, threads};
 }
 
