@@ -112,6 +112,9 @@ def _whole_op_rule(name: str) -> Callable[..., Any] | None:
     """Ops that hotforge holds whole. That saves JAX lowering hundreds of ops, and hotforge reading them."""
     if name in ("threefry2x32", "erf", "erfc", "erf_inv"):
         return functools.partial(_elementwise, name)
+    if name in ("fma", "fmuladd"):
+        # JAX's own op for these is newer than the StableHLO version that the plugin reads.
+        return functools.partial(_elementwise, "fma")
     if name == "logistic":
         return lambda ctx, x, **_: [hlo.logistic(x)]
     if name in _CUMULATIVE:

@@ -310,3 +310,10 @@ def test_the_system_lapack_serves_when_jaxlib_has_registered_nothing(run_script)
         assert "/liblapack.so" in open("/proc/self/maps").read()
         """
     )
+
+
+@pytest.mark.skipif(not hasattr(lax, "fma"), reason="this JAX has no fused multiply-add")
+def test_fused_multiply_add_rounds_once():
+    x = np.full(3, 1 + 2.0**-20, np.float32)
+    for fused in (lax.fma, lax.fmuladd):
+        assert_array_equal(fused(x, x, -(x[0] * x[0])), np.full(3, 2.0**-40, np.float32))
