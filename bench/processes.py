@@ -50,14 +50,12 @@ def measure(coordinator: str, processes: int, process: int, pin: bool) -> None:
     mesh = jax.make_mesh((processes,), ("i",))
     all_reduce = jax.jit(jax.shard_map(lambda x: jax.lax.psum(x, "i"), mesh=mesh, in_specs=P("i"), out_specs=P()))
     for kilobytes in KILOBYTES:
-        ramp = np.arange(kilobytes * 256, dtype=np.float32) % 1000
+        ramp = np.tile(np.arange(256, dtype=np.float32), kilobytes)
         x = jax.make_array_from_process_local_data(NamedSharding(mesh, P("i")), ramp + process)
-        np.testing.assert_array_equal(all_reduce(x), processes * ramp + sum(range(processes)))
-        time = median_ms(lambda x=x: all_reduce(x), max(8, min(150, 100_000 // kilobytes)))
-        results[f"all-reduce, {kilobytes} KB" if kilobytes < 1024 else f"all-reduce, {kilobytes // 1024} MB"] = (
-            time,
-            0.0,
-        )
+        assert np.array_equal(all_reduce(x), processes * ramp + sum(range(processes)))
+        size = f"{kilobytes} KB" if kilobytes < 1024 else f"{kilobytes // 1024} MB"
+        calls = max(8, min(150, 100_000 // kilobytes))
+        results[f"all-reduce, {size}"] = (median_ms(lambda x=x: all_reduce(x), calls), 0.0)
     for batch in BATCHES:
         state = list(data_parallel.prepare(batch))
         losses: list[Any] = []
@@ -67,10 +65,8 @@ def measure(coordinator: str, processes: int, process: int, pin: bool) -> None:
             losses.append(loss)
             return jax.block_until_ready((loss, state[0]))[0]
 
-        results[f"training step, batch {batch}"] = (
-            median_ms(train, max(12, 60_000 // (batch + 1000))),
-            float(losses[9]),
-        )
+        time = median_ms(train, max(12, 60_000 // (batch + 1000)))
+        results[f"training step, batch {batch}"] = (time, float(losses[9]))
     if process == 0:
         print(json.dumps(results))
 
