@@ -1,6 +1,7 @@
 """Times hotforge against onnxruntime on ten models, at the same thread count, and checks that their answers agree.
 
-Each figure comes from a new process with an empty disk cache. The two runtimes take turns. Times are in ms.
+Each figure comes from a new process with an empty disk cache. The two runtimes take turns, and each keeps its best
+round, because interference only adds time. Times are in ms.
 """
 
 import argparse
@@ -73,7 +74,7 @@ def write_case(name: str, folder: Path, tokens: list[int]) -> str:
 
 
 def compare(name: str, folder: Path, args: argparse.Namespace) -> dict[str, tuple[float, float]]:
-    """For each figure, the median of onnxruntime's times and of hotforge's."""
+    """For each figure, onnxruntime's best round and hotforge's."""
     path = write_case(name, folder, args.tokens)
     runs: dict[str, list[dict[str, float]]] = {runtime: [] for runtime in RUNTIMES}
     for _ in range(args.rounds):
@@ -89,8 +90,7 @@ def compare(name: str, folder: Path, args: argparse.Namespace) -> dict[str, tupl
         extra = statistics.median(run["new length"] for run in ours)
         print(f"{name}: the first run at a new length takes {1e3 * extra:.1f} ms more than the second", file=sys.stderr)
     return {
-        figure: (statistics.median(run[figure] for run in theirs), statistics.median(run[figure] for run in ours))
-        for figure in ("steady", "first")
+        figure: (min(run[figure] for run in theirs), min(run[figure] for run in ours)) for figure in ("steady", "first")
     }
 
 
@@ -98,8 +98,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", help="all ten by default")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--rounds", type=int, default=3, help="processes for each model and runtime")
-    parser.add_argument("--seconds", type=float, default=0.5, help="of timed runs, after twice that to warm up")
+    parser.add_argument("--rounds", type=int, default=5, help="processes for each model and runtime")
+    parser.add_argument("--seconds", type=float, default=0.3, help="of timed runs, after twice that to warm up")
     parser.add_argument("--tokens", type=int, nargs=2, default=[1, 128], metavar=("BATCH", "LENGTH"), help="of MiniLM")
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the generated models")
     parser.add_argument("--measure", nargs=3, help=argparse.SUPPRESS)
