@@ -287,9 +287,7 @@ std::vector<Tensor> CompiledXla::execute(const std::vector<Tensor>& inputs) cons
 PjrtClient::PjrtClient(const std::string& plugin_path, const Options& options)
     : client_(std::make_shared<const api::PluginClient>(plugin_path, options)) {}
 
-std::string PjrtClient::platform() const {
-  return client_->platform();
-}
+std::string PjrtClient::platform() const { return client_->platform(); }
 
 std::pair<int, int> PjrtClient::api_version() const {
   const PJRT_Api_Version& version = client_->plugin.api->pjrt_api_version;

@@ -42,6 +42,7 @@ class Checker {
     const bool copies = node.op == Op::Convert || (node.op >= Op::Reshape && node.op <= Op::Windows);
     literal_[value] = node.op == Op::Constant || (copies && literal_[node.operands[0]]);
     if (literal_[value] || node.op == Op::Result || node.op == Op::While || node.op == Op::Case) return;
+    if (ir::is_collective(node.op)) return;  // Its operands on other devices may hold one.
     const bool elementwise = ir::has_trait(node.op, ir::kElementwise);
     std::optional<Expr> made;
     for (const Value result : b_.results(mapped_[value])) {

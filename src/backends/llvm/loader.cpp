@@ -51,7 +51,8 @@ class SingleSegment : public orc::LinkGraphLinkingLayer::Plugin {
                         llvm::jitlink::PassConfiguration& passes) override {
     passes.PostPrunePasses.emplace_back([this](llvm::jitlink::LinkGraph& graph) {
       for (const auto* symbol : graph.defined_symbols()) {
-        if (symbol->hasName() && *symbol->getName() == kEntrySymbol) entry_bytes = static_cast<int64_t>(symbol->getSize());
+        if (symbol->hasName() && *symbol->getName() == kEntrySymbol)
+          entry_bytes = static_cast<int64_t>(symbol->getSize());
       }
       for (auto& section : graph.sections())
         section.setMemProt(llvm::BitmaskEnumDetail::operator|(orc::MemProt::Read, orc::MemProt::Exec));
