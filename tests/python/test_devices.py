@@ -186,6 +186,7 @@ def test_devices_share_the_thread_budget(run_script):
 def test_a_call_that_cannot_finish_fails_and_the_next_one_works(run_script, threads):
     source = """
         import os, signal, threading
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         def fail(v):
             if v[0] == 2:
                 raise KeyError("from the callback")
