@@ -11,7 +11,8 @@ namespace {
 
 // clang-format off
 #define HOTFORGE_OPENCL(F) \
-  F(GetPlatformIDs) F(GetDeviceIDs) F(GetDeviceInfo) F(CreateContext) F(CreateCommandQueueWithProperties) \
+  F(GetPlatformIDs) F(GetPlatformInfo) F(GetDeviceIDs) F(GetDeviceInfo) F(CreateContext) \
+  F(CreateCommandQueueWithProperties) \
   F(CreateProgramWithSource) F(BuildProgram) F(GetProgramBuildInfo) F(ReleaseProgram) F(CreateKernel) F(ReleaseKernel) \
   F(SetKernelArgSVMPointer) F(EnqueueNDRangeKernel) F(EnqueueSVMMemcpy) F(SVMAlloc) F(SVMFree) F(Finish)
 // clang-format on
@@ -89,6 +90,8 @@ class OpenCl : public Driver, public Queue {
     std::string options = "-w -cl-denorms-are-zero";
     if ((property<cl_device_fp_config>(device_, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0)
       options += " -cl-fp32-correctly-rounded-divide-sqrt";
+    // Once its front end has optimised around barriers, PoCL can send a whole group down one thread's side of a branch.
+    if (is_pocl() && source.find("BARRIER;") != source.npos) options += " -cl-opt-disable";
     status = cl_.BuildProgram(program, 1, &device_, options.c_str(), nullptr, nullptr);
     if (status == CL_SUCCESS) return module;
     size_t size = 0;
@@ -123,6 +126,13 @@ class OpenCl : public Driver, public Queue {
     T value{};
     cl_.GetDeviceInfo(device, name, sizeof(value), &value, nullptr);
     return value;
+  }
+
+  bool is_pocl() const {
+    std::array<char, 256> name{};
+    cl_.GetPlatformInfo(property<cl_platform_id>(device_, CL_DEVICE_PLATFORM), CL_PLATFORM_NAME, name.size() - 1,
+                        name.data(), nullptr);
+    return std::string_view(name.data()) == "Portable Computing Language";
   }
 
   bool is_suitable(cl_device_id device) const {

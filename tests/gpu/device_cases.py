@@ -101,6 +101,14 @@ def test_kernel_convolution_and_transpose(rng):
     check_exactly(lambda _, x: (x.transpose(2, 0, 1),), whole(rng, 3, 45, 70))
 
 
+def test_kernel_steps_with_and_without_barriers_share_a_launch(rng):
+    def steps(xp, x, few, scores):
+        shifted = scores - scores.max(1, keepdims=True)
+        return x.T, xp.where(few.sum() > 0, few, -few), few[:50] + 1, shifted, shifted.sum(0)
+
+    check_exactly(steps, whole(rng, 96, 96, dtype=np.float64), whole(rng, 96), whole(rng, 64, 10))
+
+
 def test_scatters_keep_their_order(rng):
     def scatters(x, rows, at, few):
         windows = lax.ScatterDimensionNumbers((1,), (), (0,))
