@@ -101,12 +101,17 @@ def test_kernel_convolution_and_transpose(rng):
     check_exactly(lambda _, x: (x.transpose(2, 0, 1),), whole(rng, 3, 45, 70))
 
 
-def test_kernel_steps_with_and_without_barriers_share_a_launch(rng):
-    def steps(xp, x, few, scores):
-        shifted = scores - scores.max(1, keepdims=True)
-        return x.T, xp.where(few.sum() > 0, few, -few), few[:50] + 1, shifted, shifted.sum(0)
+def test_kernel_small_steps_of_many_kinds_in_one_block(rng):
+    def loss(bias, x, w, labels):
+        logits = x @ w + bias
+        return (jax.nn.logsumexp(logits, 1) - jnp.take_along_axis(logits, labels[:, None], 1)[:, 0]).sum()
 
-    check_exactly(steps, whole(rng, 96, 96, dtype=np.float64), whole(rng, 96), whole(rng, 64, 10))
+    bias, x, w = (rng.normal(size=shape).astype(np.float32) for shape in [10, (64, 64), (64, 10)])
+    labels = rng.integers(10, size=64, dtype=np.int32)
+    _, (of_bias, of_w) = on_device(jax.value_and_grad(loss, (0, 2)), bias, x, w, labels)
+    errors = scipy.special.softmax(x @ w + bias, 1) - np.eye(10)[labels]
+    assert_allclose(of_bias, errors.sum(0), atol=1e-4)
+    assert_allclose(of_w, x.T @ errors, atol=1e-4)
 
 
 def test_scatters_keep_their_order(rng):
