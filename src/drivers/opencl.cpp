@@ -124,7 +124,8 @@ class OpenCl : public Driver, public Queue {
   template <class T>
   T property(cl_device_id device, cl_device_info name) const {
     T value{};
-    cl_.GetDeviceInfo(device, name, sizeof(value), &value, nullptr);
+    // NOLINTNEXTLINE(bugprone-sizeof-expression)
+    cl_.GetDeviceInfo(device, name, sizeof(value), static_cast<void*>(&value), nullptr);
     return value;
   }
 
