@@ -1,6 +1,6 @@
 #pragma once
 
-#include <optional>
+#include <bit>
 #include <variant>
 
 #include "ir/view.h"
@@ -15,6 +15,9 @@ constexpr int64_t kBlockThreads = 256;
 constexpr int64_t kSharedBytes = 32 << 10;
 /// Enough blocks to occupy a large GPU.
 constexpr int64_t kManyBlocks = 128;
+
+/// Teams and tiles are powers of two, so that they divide a block.
+constexpr int64_t power_of_two_from(int64_t x) { return static_cast<int64_t>(std::bit_ceil<uint64_t>(x)); }
 
 /// out[batch, lhs.free, rhs.free] = sum over depth of lhs * rhs, in f32 or f64.
 struct TiledProduct {

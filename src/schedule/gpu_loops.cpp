@@ -1,5 +1,3 @@
-#include <bit>
-
 #include "kernel/device_routine.h"
 #include "schedule/loops.h"
 
@@ -7,13 +5,12 @@ namespace hotforge::schedule {
 namespace {
 
 using kernel::kBlockThreads;
+using kernel::power_of_two_from;
 
 /// Enough to hide the latency of memory.
 constexpr int64_t kManyThreads = 2 * kernel::kManyBlocks * kBlockThreads;
 constexpr int64_t kElementsPerThread = 4;
 constexpr int64_t kWarp = 32;
-
-int64_t power_of_two_from(int64_t x) { return static_cast<int64_t>(std::bit_ceil<uint64_t>(x)); }
 
 void add_outer(Loops& loops, const LoopAxis& axis) {
   loops.outer.push_back({length(loops.axes), length(loops.axes) + 1, axis.extent, false});

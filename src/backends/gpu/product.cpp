@@ -105,10 +105,9 @@ Body emit_routine(const TiledProduct& product, const Epilogue& epilogue) {
   double bound = static_cast<double>(lhs.batch.elements() * lhs.free.elements() * rhs.free.elements());
   for (const auto* x : {&lhs, &rhs})
     bound = std::max(bound, static_cast<double>(x->offset) + reach(x->batch) + reach(x->free) + reach(x->depth));
-  const std::string_view index = index_type(bound);
 
   Writer out;
-  out.line("typedef {} T; typedef {} I; typedef u{} U;", type_name(dtype), index, index.substr(1));
+  const std::string_view index = write_types(out, type_name(dtype), bound);
   out.constants({{"kRows", lhs.free.elements()},
                  {"kColumns", rhs.free.elements()},
                  {"kDepth", lhs.depth.elements()},

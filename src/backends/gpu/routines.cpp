@@ -1,24 +1,14 @@
 #include "backends/gpu/routines.h"
 
-#include <bit>
-
 #include "backends/gpu/arithmetic.h"
 
 namespace hotforge::gpu {
 namespace {
 
 using kernel::kBlockThreads;
+using kernel::power_of_two_from;
 
 std::string_view word_type(int64_t bytes) { return bytes == 16 ? "uint4" : type_name(ir::unsigned_type(8 * bytes)); }
-
-int64_t power_of_two_from(int64_t x) { return static_cast<int64_t>(std::bit_ceil<uint64_t>(x)); }
-
-/// Opens a function whose elements are T, and whose indices are I or, if unsigned, U.
-std::string_view write_types(Writer& out, std::string_view element, double bound) {
-  const std::string_view index = index_type(bound);
-  out.line("typedef {} T; typedef {} I; typedef u{} U;", element, index, index.substr(1));
-  return index;
-}
 
 /// A thread runs along each line.
 void write_serial_scan(Writer& out, const std::string& combined) {
@@ -152,6 +142,12 @@ int64_t write_merge(Writer& out, const kernel::SortPass& pass) {
 }
 
 }  // namespace
+
+std::string_view write_types(Writer& out, std::string_view element, double bound) {
+  const std::string_view index = index_type(bound);
+  out.line("typedef {} T; typedef {} I; typedef u{} U;", element, index, index.substr(1));
+  return index;
+}
 
 std::string offset_text(const ir::Axes& axes, std::string_view index) {
   std::vector<std::string> terms;

@@ -23,6 +23,9 @@ Body emit_routine(const kernel::Substitution& solve);
 /// To buffer 0 from buffer 1. Both addresses and the length are multiples of `word_bytes`.
 Body emit_copy(int64_t bytes, int64_t word_bytes, int64_t threads);
 
+/// Opens a function whose elements are T, and whose indices are I or, if unsigned, U. Returns the name of I.
+std::string_view write_types(Writer& out, std::string_view element, double bound);
+
 /// Where element `index` of a walk over `axes` is, as an expression.
 std::string offset_text(const ir::Axes& axes, std::string_view index);
 
