@@ -113,10 +113,11 @@ TEST(GpuPass, AConvolutionBlockIsAPadAndAProduct) {
                 {{0, 1, 2, 3}, {2, 0, 1, 3}, {0, 1, 2, 3}, {1, 1}, {1, 1, 1, 1}, {1, 1}, {1, 1}, {0, 0}, {1}, {1}},
                 floats({}))};
   const auto by_channel = [&](Value x) { return sums.wrap(b.broadcast(x, sums.type().dims, {3})); };
+  const int64_t result_bytes = sums.type().bytes();
   const auto [before, after, stats] = effect_of_pass(b.finish({maximum(sums * by_channel(2) + by_channel(3), 0)}));
   EXPECT_EQ(before.launches, 4);
   EXPECT_EQ(after.launches, 2);
-  EXPECT_EQ(before.bytes - after.bytes, 4 * sums.type().bytes());
+  EXPECT_EQ(before.bytes - after.bytes, 4 * result_bytes);
 }
 
 TEST(GpuPass, RunsOnlyForGpus) {
