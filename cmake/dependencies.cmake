@@ -20,7 +20,11 @@ require_found(CLI11_INCLUDE libcli11-dev)
 find_library(MINIZIP_STATIC libminizip.a)
 require_found(MINIZIP_STATIC libminizip-dev)
 include_directories(SYSTEM ${CLI11_INCLUDE} ${FMT_INCLUDE} ${BOOST_INCLUDE} ${XXHASH_INCLUDE} ${PROTOZERO_INCLUDE} ${OPENCL_INCLUDE})
-add_compile_definitions(FMT_HEADER_ONLY)
+# support/format.cpp knows what version 9 leaves to be compiled.
+file(STRINGS ${FMT_INCLUDE}/fmt/core.h FMT_IS_NINE REGEX "define FMT_VERSION 9")
+if(NOT FMT_IS_NINE)
+  add_compile_definitions(FMT_HEADER_ONLY)
+endif()
 
 find_program(LLVM_CONFIG llvm-config-22)
 require_found(LLVM_CONFIG llvm-22-dev)
@@ -38,7 +42,9 @@ find_package(Threads REQUIRED)
 
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+  # These let it cache what uses a precompiled header.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros ${CCACHE})
+  add_compile_options("SHELL:-Xclang -fno-pch-timestamp")
 endif()
 find_program(MOLD mold)
 if(MOLD)

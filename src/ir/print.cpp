@@ -13,7 +13,7 @@ using Names = std::vector<std::string>;
 std::string comma_list(const Names& items) { return fmt::format("{}", fmt::join(items, ", ")); }
 std::string type_list(const std::vector<Type>& types) { return fmt::format("({})", fmt::join(types, ", ")); }
 
-std::string quoted(std::string_view text) {
+std::string string_literal(std::string_view text) {
   std::string out = "\"";
   for (const char c : text) {
     const bool plain = c >= ' ' && c <= '~' && c != '"' && c != '\\';
@@ -66,7 +66,7 @@ std::string dense_text(const Type& type, const void* data) {
 
 std::string call_attribute_text(const CallAttribute& attribute) {
   using Kind = CallAttribute::Kind;
-  if (attribute.kind == Kind::String) return quoted(attribute.bytes);
+  if (attribute.kind == Kind::String) return string_literal(attribute.bytes);
   if (attribute.kind == Kind::Array)
     return dense_text({attribute.dtype, {length(attribute.bytes) / byte_size(attribute.dtype)}},
                       attribute.bytes.data());
@@ -76,7 +76,7 @@ std::string call_attribute_text(const CallAttribute& attribute) {
   }
   Names members;
   for (const CallAttribute& member : attribute.members)
-    members.push_back(fmt::format("{} = {}", quoted(member.name), call_attribute_text(member)));
+    members.push_back(fmt::format("{} = {}", string_literal(member.name), call_attribute_text(member)));
   return "{" + comma_list(members) + "}";
 }
 
@@ -93,7 +93,7 @@ std::string attribute_text(const Node& node, int index) {
   } else if (const auto names = enumerators_of(name); !names.empty()) {
     value = fmt::format("#stablehlo<{} {}>", name == "transpose_a" ? "transpose" : name, names[list[0]]);
   } else if (name == "combiner") {
-    value = quoted(info(static_cast<Op>(list[0])).name);
+    value = string_literal(info(static_cast<Op>(list[0])).name);
   } else if (kind == AttributeInfo::Kind::Boolean) {
     value = list[0] != 0 ? "true" : "false";
   } else if (kind == AttributeInfo::Kind::Number) {
@@ -133,7 +133,7 @@ Names custom_call_attributes(const Node& node) {
         "#stablehlo.output_operand_alias<output_tuple_indices = [{}], operand_index = {}, operand_tuple_indices = []>",
         node.results().size() > 1 ? std::to_string(result) : "", operand));
   }
-  return {"call_target_name = " + quoted(target.name), "api_version = 4 : i32",
+  return {"call_target_name = " + string_literal(target.name), "api_version = 4 : i32",
           "backend_config = " + call_attribute_text(target.config),
           "output_operand_aliases = [" + comma_list(aliases) + "]"};
 }
@@ -195,10 +195,10 @@ class Printer {
     for (size_t i = 0; i < graph.results.size(); ++i) {
       results.push_back(to_string(graph.type(graph.results[i])));
       if (i < program.memory_kinds.size() && !program.memory_kinds[i].empty()) {
-        results.back() += fmt::format(" {{mhlo.memory_kind = {}}}", quoted(program.memory_kinds[i]));
+        results.back() += fmt::format(" {{mhlo.memory_kind = {}}}", string_literal(program.memory_kinds[i]));
       }
     }
-    line(0, fmt::format("module @{} {{", quoted(program.name)));
+    line(0, fmt::format("module @{} {{", string_literal(program.name)));
     line(1, fmt::format("func.func public @main({}) -> ({}) {{", comma_list(declarations), comma_list(results)));
     body(graph, parameters, 2, "func.return");
     line(1, "}");
@@ -268,7 +268,7 @@ class Printer {
     text += fmt::format(" : {} -> {}", type_list(graph.types(sublist(node.operands, 0, listed))),
                         results.size() == 1 ? to_string(results[0]) : type_list(results));
     if (const Location& at = node.location; options_.locations && at.known())
-      text += fmt::format(" loc({}:{}:{})", quoted(at.file_name()), at.line, at.column);
+      text += fmt::format(" loc({}:{}:{})", string_literal(at.file_name()), at.line, at.column);
     line(depth, text);
   }
 
