@@ -45,7 +45,7 @@ uint64_t top_exponent(const DTypeInfo& format) { return sign_bit(format) - (uint
 uint64_t encode_narrow_float(DType dtype, double value) {
   const DTypeInfo& format = info(dtype);
   if (dtype == DType::F8E8M0FNU) {
-    if (!(value > 0) || std::isinf(value)) return 0xff;
+    if (!(value > 0 && value < 0x1p200)) return 0xff;
     return std::clamp(std::ilogb(value / 0.75) + format.bias, 0, 0xff);
   }
   const uint64_t sign = std::signbit(value) ? sign_bit(format) : 0;

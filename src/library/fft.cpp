@@ -99,7 +99,8 @@ class AxisTransform {
   template <int kLanes, bool kLoad, class Memory>
   HOTFORGE_INLINE int64_t move_columns(Memory* memory, const std::array<int64_t, kLanes>& starts, int64_t count,
                                        T* vectors) const {
-    if (starts.back() != starts[0] + 2 * (kLanes - 1)) return 0;
+    // Lanes past the last line repeat it, which can make up for a jump between two batches.
+    if (starts.back() != starts[0] + 2 * (kLanes - 1) || starts.back() == starts[kLanes - 2]) return 0;
     for (int64_t i = 0; i < count; i += 2) {
       Memory* row = memory + starts[0] + i * inner_;
       if constexpr (kLoad) {

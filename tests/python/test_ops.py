@@ -146,6 +146,13 @@ def test_fft(rng, x64, length, batch):
     assert_allclose(jnp.fft.fft2(z.astype(np.complex64)), np.fft.fft2(z), atol=2e-4)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_fft_along_an_inner_axis_of_few_lines(rng, x64, dtype):
+    for shape in np.ndindex(3, 7, 4):
+        x = rng.normal(size=np.add(shape, 1)).astype(dtype)
+        assert_allclose(jnp.fft.fft2(x), np.fft.fft2(x), atol=1e-5, err_msg=str(x.shape))
+
+
 @pytest.mark.parametrize("n", [1, 3, 6, 7, 50, 131])
 @pytest.mark.parametrize("imaginary", [0, 1j])
 def test_factorisations(rng, x64, n, imaginary):
