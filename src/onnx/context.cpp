@@ -114,11 +114,6 @@ std::vector<double> Context::known_reals(Array x) const {
   return list;
 }
 
-double Context::known_real(Array x) const {
-  require(x.size() == 1, "{} should hold one number", x.type());
-  return known_reals(x)[0];
-}
-
 std::optional<Dims> Context::list(std::string_view name, int64_t index) const {
   if (find(name) != nullptr) return integers(name);
   return optional(index) ? std::optional(known_integers(inputs_[index])) : std::nullopt;

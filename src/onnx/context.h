@@ -48,7 +48,6 @@ class Context {
   Dims known_integers(Array x) const;
   int64_t known_integer(Array x) const;
   std::vector<double> known_reals(Array x) const;
-  double known_real(Array x) const;
   /// A list that is an attribute in old opsets, and an input in new ones.
   std::optional<Dims> list(std::string_view name, int64_t index) const;
   /// Says that the expansion will read these after it asks for a value, which saves computing them again.

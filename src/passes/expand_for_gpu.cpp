@@ -1,5 +1,6 @@
 #include "passes/expand_for_gpu.h"
 
+#include "ir/scatter.h"
 #include "passes/passes.h"
 
 namespace hotforge::passes {
@@ -20,36 +21,27 @@ class ScatterSorter {
         count_(length(node.results())),
         dims_(node.results()[0].dims),
         update_dims_(b.dims(node.operands.back())),
-        spanned_(other_axes(length(dims_), join(node.list(kCollapsed), node.list(kOperandBatch)))),
-        enumerating_(other_axes(length(update_dims_), node.list(kWindowAxes))) {
-    for (int64_t i = 0; i < length(spanned_); ++i) {
-      const int64_t axis = node.list(kWindowAxes)[i];
-      // Windows at different starts can overlap, unless they can only start at 0.
-      if (contains(node.list(kIndexMap), spanned_[i]) && update_dims_[axis] < dims_[spanned_[i]]) continue;
-      free_.push_back(spanned_[i]);
-      update_free_.push_back(axis);
-    }
-    keyed_ = other_axes(length(dims_), free_);
-    update_keyed_ = other_axes(length(update_dims_), update_free_);
-  }
+        axes_(b.graph(), node),
+        keyed_(other_axes(length(dims_), axes_.free_in_target)),
+        update_keyed_(other_axes(length(update_dims_), axes_.free)) {}
 
   Value run() {
     const int64_t updates = product(pick(update_dims_, update_keyed_));
     const int64_t batch = product(pick(dims_, node_.list(kOperandBatch)));
-    if (product(pick(update_dims_, enumerating_)) == batch || updates <= kFewUpdates * batch) return kNoValue;
+    if (axes_.one_window_per_batch || updates <= kFewUpdates * batch) return kNoValue;
     const Value keys = b_.reshape(find_keys(), {updates});
     const Value order = b_.add(Op::ArgSort, {keys}, std::vector<Dims>{{updates}});
-    const Dims order_of_axes = join(keyed_, free_);
-    const Dims windows = sequence(1, length(free_) + 1);
+    const Dims order_of_axes = join(keyed_, axes_.free_in_target);
+    const Dims windows = sequence(1, length(axes_.free_in_target) + 1);
     Values operands;
     for (int64_t i = 0; i < count_; ++i) {
       operands.push_back(b_.reshape(b_.transpose(node_.operands[i], order_of_axes),
-                                    join({product(pick(dims_, keyed_))}, pick(dims_, free_))));
+                                    join({product(pick(dims_, keyed_))}, pick(dims_, axes_.free_in_target))));
     }
     operands.push_back(b_.take_along_axis(keys, order, 0));
     for (int64_t i = 0; i < count_; ++i) {
-      const Dims sizes = pick(update_dims_, update_free_);
-      const Value rows = b_.reshape(b_.transpose(node_.operands[count_ + 1 + i], join(update_keyed_, update_free_)),
+      const Dims sizes = pick(update_dims_, axes_.free);
+      const Value rows = b_.reshape(b_.transpose(node_.operands[count_ + 1 + i], join(update_keyed_, axes_.free)),
                                     join({updates}, sizes));
       operands.push_back(b_.add(Op::Gather, {rows, order}, {windows, {0}, {}, {}, {0}, {1}, join({1}, sizes)}));
     }
@@ -71,24 +63,21 @@ class ScatterSorter {
     const Expr zero{&b_, b_.splat(type, 0)};
     std::vector<Expr> position(dims_.size(), zero);
     Dims sizes(dims_.size(), 1);
-    for (size_t i = 0; i < spanned_.size(); ++i) {
-      sizes[spanned_[i]] = update_dims_[node_.list(kWindowAxes)[i]];
-      if (contains(keyed_, spanned_[i])) position[spanned_[i]] = counter(node_.list(kWindowAxes)[i]);
+    for (size_t i = 0; i < axes_.spanned.size(); ++i) {
+      sizes[axes_.spanned[i]] = update_dims_[node_.list(kWindowAxes)[i]];
+      if (contains(keyed_, axes_.spanned[i])) position[axes_.spanned[i]] = counter(node_.list(kWindowAxes)[i]);
     }
+    for (size_t i = 0; i < axes_.batch.size(); ++i) position[node_.list(kOperandBatch)[i]] = counter(axes_.batch[i]);
     const int64_t vector_axis = node_.number(kVectorAxis);
-    for (size_t i = 0; i < node_.list(kOperandBatch).size(); ++i) {
-      const int64_t axis = node_.list(kIndexBatch)[i];
-      position[node_.list(kOperandBatch)[i]] = counter(enumerating_[axis - static_cast<int>(axis > vector_axis)]);
-    }
     Dims places;
-    for (const int64_t axis : enumerating_) places.push_back(index_of(update_keyed_, axis));
+    for (const int64_t axis : axes_.enumerating) places.push_back(index_of(update_keyed_, axis));
     Expr inside = eq(zero, zero);
     const Value indices = node_.operands[count_];
     for (int64_t i = 0; i < length(node_.list(kIndexMap)); ++i) {
       const int64_t axis = node_.list(kIndexMap)[i];
       const Value column = vector_axis < b_.rank(indices) ? b_.slice_axis(indices, vector_axis, i, i + 1) : indices;
       const Expr start =
-          zero.wrap(b_.broadcast(b_.reshape(column, pick(update_dims_, enumerating_)), type.dims, places))
+          zero.wrap(b_.broadcast(b_.reshape(column, pick(update_dims_, axes_.enumerating)), type.dims, places))
               .to(DType::I64)
               .as(DType::U64);
       inside = inside & (start <= zero.like_bits(dims_[axis] - sizes[axis]));
@@ -105,13 +94,9 @@ class ScatterSorter {
   int64_t count_;
   Dims dims_;
   Dims update_dims_;
-  Dims spanned_;      ///< The target's axes that the windows lie along.
-  Dims enumerating_;  ///< The updates' axes that go with those of the indices.
-  /// Axes along which updates never collide, and the others; of the target, and of the updates.
-  Dims free_;
-  Dims keyed_;
-  Dims update_free_;
-  Dims update_keyed_;
+  ir::ScatterAxes axes_;
+  /// The axes that are not free; of the target, and of the updates.
+  Dims keyed_, update_keyed_;
 };
 
 /// A few long lines would leave most of the GPU idle. Their chunks are scanned, and then the chunks' totals.

@@ -1,3 +1,4 @@
+#include "ir/scatter.h"
 #include "kernel/device_routine.h"
 #include "schedule/loops.h"
 
@@ -17,28 +18,11 @@ void add_outer(Loops& loops, const LoopAxis& axis) {
   loops.axes.push_back(axis);
 }
 
-/// The axes of a scatter's updates along which they never go to the same element.
-Dims independent_axes(const ir::Graph& graph, const ir::Node& scatter) {
-  using namespace ir::indexing;
-  const Dims& dims = graph.type(scatter.operands.back()).dims;
-  const Dims& target = scatter.results()[0].dims;
-  const Dims enumerating = other_axes(length(dims), scatter.list(kWindowAxes));
-  Dims axes;
-  for (const int64_t axis : scatter.list(kIndexBatch))
-    axes.push_back(enumerating[axis - static_cast<int>(axis > scatter.number(kVectorAxis))]);
-  if (scatter.attributes->in_gpu_form || product(pick(dims, enumerating)) == product(pick(dims, axes)))
-    return sequence(0, length(dims));
-  const Dims spanned = other_axes(length(target), join(scatter.list(kCollapsed), scatter.list(kOperandBatch)));
-  for (size_t i = 0; i < spanned.size(); ++i) {
-    const int64_t axis = scatter.list(kWindowAxes)[i];
-    if (!contains(scatter.list(kIndexMap), spanned[i]) || dims[axis] == target[spanned[i]]) axes.push_back(axis);
-  }
-  return axes;
-}
-
 Loops scatter_loops(const ir::Graph& graph, const ir::Node& scatter, const std::vector<LoopAxis>& axes) {
   const Dims& dims = graph.type(scatter.operands.back()).dims;
-  const Dims independent = independent_axes(graph, scatter);
+  const ir::ScatterAxes apart(graph, scatter);
+  const bool never_collide = scatter.attributes->in_gpu_form || apart.one_window_per_batch;
+  const Dims independent = never_collide ? sequence(0, length(dims)) : join(apart.batch, apart.free);
   Loops loops{.by_runs = scatter.attributes->in_gpu_form};
   for (const bool parallel : {true, false}) {
     for (int64_t axis = 0, position = 0; axis < length(dims); ++axis) {

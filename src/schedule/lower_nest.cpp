@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "ir/scatter.h"
 #include "kernel/device_routine.h"
 #include "schedule/loops.h"
 
@@ -26,13 +27,8 @@ std::optional<Op> update_op(const Node& scatter) {
 Constraints constraints_of(const ir::Graph& graph, const Nest& nest, const std::vector<LoopAxis>& axes) {
   const Node& node = graph[nest.tasks[0].root];
   if (node.op != Op::Scatter) return {.vectorise_reduced = node.op != Op::Reduce};
-  using namespace ir::indexing;
-  // A batching axis keeps its updates apart from the others.
   const Dims& dims = graph.type(node.operands.back()).dims;
-  const Dims enumerating = other_axes(length(dims), node.list(kWindowAxes));
-  Dims batching;
-  for (const int64_t axis : node.list(kIndexBatch))
-    batching.push_back(enumerating[axis - static_cast<int>(axis > node.number(kVectorAxis))]);
+  const Dims batching = ir::ScatterAxes(graph, node).batch;
   int64_t independent = 0;
   for (int64_t axis = 0; axis < length(dims) && (dims[axis] == 1 || contains(batching, axis)); ++axis)
     independent += static_cast<int>(dims[axis] > 1);
