@@ -1,13 +1,20 @@
 find_package(GTest REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS harness/*.cpp */*_test.cpp)
+file(GLOB harness_sources CONFIGURE_DEPENDS harness/*.cpp)
+add_library(harness STATIC ${harness_sources})
+target_include_directories(harness PUBLIC .)
+target_compile_definitions(harness PUBLIC TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
+target_precompile_headers(harness REUSE_FROM hotforge_support)
+target_link_libraries(harness PUBLIC hotforge_pjrt)
+
+file(GLOB sources CONFIGURE_DEPENDS */*_test.cpp)
 list(FILTER sources EXCLUDE REGEX /api/[^/]*$)
 add_executable(hotforge_tests ${sources})
-target_include_directories(hotforge_tests PRIVATE .)
-target_compile_definitions(hotforge_tests PRIVATE TESTS_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
+target_precompile_headers(hotforge_tests PRIVATE ${PROJECT_SOURCE_DIR}/cmake/precompiled.h <gmock/gmock.h> <random>)
 target_compile_options(hotforge_tests PRIVATE -O1)
-target_link_libraries(hotforge_tests PRIVATE hotforge_pjrt GTest::gmock GTest::gtest_main)
-add_test(NAME unit COMMAND hotforge_tests --gtest_brief=1)
+target_link_libraries(hotforge_tests PRIVATE harness GTest::gmock GTest::gtest_main)
+add_test(NAME unit COMMAND hotforge_tests --gtest_brief=1 --gtest_filter=-RandomPrograms.*)
+add_test(NAME random_programs COMMAND hotforge_tests --gtest_brief=1 --gtest_filter=RandomPrograms.*)
 
 # These see only the public headers and the shared library.
 file(GLOB api_sources CONFIGURE_DEPENDS api/*_test.cpp)
@@ -28,6 +35,10 @@ file(GLOB examples ${PROJECT_SOURCE_DIR}/examples/*.cpp)
 add_library(examples OBJECT EXCLUDE_FROM_ALL ${examples})
 target_link_libraries(examples PRIVATE hotforge_plugin)
 
+add_executable(check_math tools/check_math.cpp)
+target_link_libraries(check_math PRIVATE harness mpfr)
+add_test(NAME math COMMAND check_math 4099 10000)
+
 add_executable(compare_readers tools/compare_readers.cpp)
 target_link_libraries(compare_readers PRIVATE hotforge_import)
 
@@ -40,3 +51,5 @@ endif()
 target_link_libraries(pjrt_client PRIVATE ${CMAKE_DL_LIBS})
 add_test(NAME pjrt_client COMMAND pjrt_client $<TARGET_FILE:hotforge_plugin>)
 set_tests_properties(pjrt_client PROPERTIES ENVIRONMENT "HOTFORGE_CACHE_DIR=;HOTFORGE_TIER=native")
+
+add_subdirectory(sanitized)

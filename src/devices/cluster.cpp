@@ -3,11 +3,11 @@
 #include <dlfcn.h>
 #include <sched.h>
 
-#include <charconv>
 #include <filesystem>
 #include <fstream>
 
 #include "ir/collectives.h"
+#include "support/settings.h"
 
 namespace hotforge::devices {
 namespace {
@@ -17,23 +17,6 @@ constexpr int64_t kLongestTimeoutSeconds = 1'000'000;
 constexpr std::chrono::seconds kConnectTimeout{60};
 
 std::atomic<bool> any_disconnected{false};
-
-std::string_view variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
-int64_t number(std::string_view what, std::string_view text, int64_t most) {
-  int64_t value = 0;
-  const char* end = std::from_chars(text.data(), text.data() + text.size(), value).ptr;
-  require(end == text.data() + text.size() && value > 0 && value <= most,
-          "{} is '{}', and should be a number from 1 to {}", what, text, most);
-  return value;
-}
-
-int64_t setting(const char* name, int64_t unset, int64_t most) {
-  return variable(name).empty() ? unset : number(name, variable(name), most);
-}
 
 /// Equal for processes that may run on the same cores of one machine.
 std::string cores_in_use() {
@@ -73,7 +56,7 @@ Store with_fresh_keys(const Store& store) {
 
 Cluster::Cluster(int64_t local_devices, Connection connection, runtime::Options& options)
     : process_(connection.process) {
-  local_devices = setting("HOTFORGE_NUM_DEVICES", local_devices, kMaxLocalDevices);
+  local_devices = count_setting("HOTFORGE_NUM_DEVICES", local_devices, kMaxLocalDevices);
   require(local_devices > 0 && local_devices <= kMaxLocalDevices,
           "{} devices are asked for, and a process can have from 1 to {}", local_devices, kMaxLocalDevices);
   require(process_ >= 0 && process_ < connection.processes, "there is no process {} among {}", process_,
@@ -87,24 +70,24 @@ Cluster::Cluster(int64_t local_devices, Connection connection, runtime::Options&
     return;
   }
 
-  timeout_ =
-      std::chrono::seconds(setting("HOTFORGE_COLLECTIVE_TIMEOUT", kDefaultTimeoutSeconds, kLongestTimeoutSeconds));
+  timeout_ = std::chrono::seconds(
+      count_setting("HOTFORGE_COLLECTIVE_TIMEOUT", kDefaultTimeoutSeconds, kLongestTimeoutSeconds));
   require(connection.store.put && connection.store.get, "several processes need the key-value callbacks");
   transport_ = load_transport();
   connection.store = with_fresh_keys(connection.store);
-  connection.interface = variable("GLOO_SOCKET_IFNAME");
+  connection.interface = setting("GLOO_SOCKET_IFNAME");
   const std::string cores = cores_in_use();
   connection.store.put(fmt::format("process/{}", process_), fmt::format("{} {}", local_devices, cores));
   int neighbours = 0;
   for (int process = 0; process < connection.processes; ++process) {
     const std::string entry = connection.store.get(fmt::format("process/{}", process));
     const int64_t count =
-        number("another process's count of devices", entry.substr(0, entry.find(' ')), kMaxLocalDevices);
+        parse_count("another process's count of devices", entry.substr(0, entry.find(' ')), kMaxLocalDevices);
     processes_.insert(processes_.end(), count, process);
     require(length(processes_) <= ir::kMaxDevices, "a job can have {} devices at most", ir::kMaxDevices);
     neighbours += entry.ends_with(cores) ? 1 : 0;
   }
-  if (variable("HOTFORGE_NUM_THREADS").empty() && variable("OMP_NUM_THREADS").empty())
+  if (setting("HOTFORGE_NUM_THREADS").empty() && setting("OMP_NUM_THREADS").empty())
     options.threads = std::max(1, options.threads / std::max(1, neighbours));
   try {
     transport_->connect(connection, kConnectTimeout);

@@ -10,6 +10,7 @@
 #include "import/text_reader.h"
 #include "ir/collectives.h"
 #include "support/cpu.h"
+#include "support/text.h"
 
 namespace hotforge::import {
 namespace {
@@ -36,6 +37,7 @@ class Translator {
     const Operation& main = entry_point();
     try {
       const Block& body = main.regions[0];
+      count_inlined_ops(body);
       for (size_t i = 0; shardings_ && i < meshes_.size(); ++i) shardings_->add_mesh(*meshes_[i]);
       std::vector<ir::Type> parameters;
       for (size_t i = 0; i < body.arguments.size(); ++i) {
@@ -83,7 +85,7 @@ class Translator {
       if (op.name == "mesh") meshes_.push_back(&op);
       if (op.regions.size() != 1) continue;
       if (op.name == "module") {
-        if (name != nullptr) program_.name = name->bytes;
+        if (name != nullptr) program_.name = printable(name->bytes);
         if (const Attribute* count = op.find("mhlo.num_replicas")) sharded_.devices.replicas = count->integer();
         if (const Attribute* count = op.find("mhlo.num_partitions")) sharded_.devices.partitions = count->integer();
         collect(op.regions[0]);
@@ -103,6 +105,25 @@ class Translator {
     const auto found = functions_.find(name.bytes);
     require(found != functions_.end(), "there is no function {}", name.bytes);
     return found->second->regions[0];
+  }
+
+  /// Calls can double a program at every level, so it is measured before any is inlined.
+  int64_t count_inlined_ops(const Block& block) {
+    if (const auto [known, is_new] = inlined_ops_.try_emplace(&block, 0); !is_new) return known->second;
+    const NestingGuard guard(depth_);
+    int64_t count = 0;
+    const auto add_function = [&](const Attribute* name) {
+      if (name != nullptr && functions_.contains(name->bytes)) count += count_inlined_ops(function(*name));
+    };
+    for (const Operation& op : block.operations) {
+      for (const Block& region : op.regions) count += count_inlined_ops(region);
+      if (op.name == "call" || op.name == "composite")
+        add_function(op.find(op.name == "call" ? "callee" : "decomposition"));
+      if (const Attribute* called = op.find("called_computations"))
+        std::ranges::for_each(called->elements, add_function);
+      require(++count <= kMaxOps, "with its calls inlined, the program has more than {} ops", kMaxOps);
+    }
+    return inlined_ops_[&block] = count;
   }
 
   void bind(const Builder& builder, int32_t first, std::span<const MlirType* const> types, const Values& values) {
@@ -130,7 +151,6 @@ class Translator {
       const Location location = op.location.known() ? op.location : caller;
       builder.location = op.source.known() ? op.source : location;
       try {
-        require(++op_count_ <= kMaxOps, "the program is past the limit of {} ops", kMaxOps);
         Values operands;
         for (const int32_t operand : op.operands) {
           require(bindings_[operand].type != nullptr, "uses a value from outside its function");
@@ -270,7 +290,7 @@ class Translator {
   std::vector<Binding> bindings_;
   std::unordered_set<const Block*> active_;
   std::vector<ir::Type> scratch_types_;
-  int64_t op_count_ = 0;
+  std::unordered_map<const Block*, int64_t> inlined_ops_;
   int depth_ = 0;
   int scalar_regions_ = 0;
   int64_t declared_partitions_ = 1;

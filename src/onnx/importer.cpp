@@ -7,8 +7,6 @@
 namespace hotforge::onnx {
 namespace {
 
-constexpr int64_t kMaxExpandedNodes = 2'000'000;
-constexpr int kMaxDepth = 128;
 /// A region is not specialised for the contents of a larger array, which would change with every run.
 constexpr int64_t kLargestKnownCapture = 64;
 
@@ -16,7 +14,7 @@ constexpr int64_t kLargestKnownCapture = 64;
 class Entered {
  public:
   explicit Entered(const Scope& scope) : frame_(scope.frame) {
-    require(frame_.import.depth < kMaxDepth, "functions and graphs nest more than {} deep", kMaxDepth);
+    require(frame_.import.depth < kMaxNesting, "functions and graphs nest more than {} deep", kMaxNesting);
     ++frame_.import.depth;
     frame_.scopes.push_back(&scope);
   }

@@ -8,8 +8,6 @@
 namespace hotforge::onnx {
 namespace {
 
-constexpr int kMaxNesting = 128;
-
 using Names = std::set<std::string>;
 
 class Linker {
@@ -29,11 +27,17 @@ class Linker {
 
  private:
   void link_function(Function& function) {
-    const auto [state, first] = finished_.try_emplace(&function, false);
-    require(first || state->second, "the function {} calls itself", function.name);
-    if (!first) return;
+    const auto [size, first] = sizes_.try_emplace(&function);
+    require(first || size->second.has_value(), "the function {} calls itself", function.name);
+    if (!first) return count_nodes(*size->second);
+    const int64_t before = nodes_;
     link_closed(function.body, function.opset > 0 ? function.opset : model_.opset);
-    finished_[&function] = true;
+    size->second = nodes_ - before;
+  }
+
+  void count_nodes(int64_t more) {
+    if ((nodes_ += more) > kMaxExpandedNodes)
+      unsupported("{} has more than {} nodes, with its functions expanded", model_.name, kMaxExpandedNodes);
   }
 
   void check_attributes(const Node& node) {
@@ -48,6 +52,7 @@ class Linker {
   }
 
   void link_node(Node& node, int64_t opset) {
+    count_nodes(1);
     node.opset = opset;
     const Operator* built_in = node.domain.empty() ? find_operator(node.op) : nullptr;
     if (const auto found = functions_.find({node.domain, node.op, node.overload}); found != functions_.end()) {
@@ -69,7 +74,7 @@ class Linker {
 
   /// Returns the names that the graph reads and does not define.
   Names link_graph(Graph& graph, int64_t opset) {
-    require(++depth_ <= kMaxNesting, "functions and graphs nest more than {} deep", kMaxNesting);
+    require(++depth_ <= kMaxNesting, "{} nests functions and graphs more than {} deep", model_.name, kMaxNesting);
     for (Node& node : graph.nodes) link_node(node, opset);
     --depth_;
     constexpr int64_t kGiven = -1;
@@ -127,7 +132,8 @@ class Linker {
 
   Model& model_;
   std::map<std::array<std::string_view, 3>, Function*> functions_;
-  std::map<const Function*, bool> finished_;
+  std::map<const Function*, std::optional<int64_t>> sizes_;  ///< Empty while that function is being linked.
+  int64_t nodes_ = 0;
   std::string undefined_;
   int depth_ = 0;
 };

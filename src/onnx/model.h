@@ -10,6 +10,11 @@
 /// A model as its file describes it. Nothing here depends on the shapes of its inputs.
 namespace hotforge::onnx {
 
+/// With functions and loops expanded.
+constexpr int64_t kMaxExpandedNodes = 2'000'000;
+/// Of functions and graphs together.
+constexpr int kMaxNesting = 128;
+
 struct Graph;
 struct Function;
 struct Operator;

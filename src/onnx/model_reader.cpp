@@ -8,7 +8,7 @@
 namespace hotforge::onnx {
 namespace {
 
-constexpr int kMaxNesting = 64;
+constexpr int kMaxGraphNesting = 64;
 
 std::string domain_named(std::string_view name) { return std::string(name == "ai.onnx" ? "" : name); }
 
@@ -129,7 +129,7 @@ class ModelReader {
   }
 
   Graph read_graph(std::string_view bytes) {
-    require(++depth_ <= kMaxNesting, "{} nests graphs more than {} deep", model_.name, kMaxNesting);
+    require(++depth_ <= kMaxGraphNesting, "{} nests graphs more than {} deep", model_.name, kMaxGraphNesting);
     Graph graph;
     for (Fields field(bytes); field.next();) {
       if (field.is(1)) graph.nodes.push_back(read_node(field.bytes()));

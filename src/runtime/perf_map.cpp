@@ -4,15 +4,11 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include <cstdlib>
+#include "support/settings.h"
 
 namespace hotforge::runtime {
 
-bool perf_map_wanted() {
-  const char* choice = std::getenv("HOTFORGE_PERF_MAP");
-  if (choice != nullptr && *choice != 0) return std::string_view(choice) != "0";
-  return std::getenv("PERF_BUILDID_DIR") != nullptr;
-}
+bool perf_map_wanted() { return flag_setting("HOTFORGE_PERF_MAP", !setting("PERF_BUILDID_DIR").empty()); }
 
 void add_to_perf_map(const void* code, int64_t bytes, std::string_view name) {
   // Python and other compilers in the process may append to the same file. A failure only loses the name.

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "support/fork_safe_mutex.h"
+#include "support/text.h"
 
 namespace hotforge {
 namespace {
@@ -25,7 +26,7 @@ uint32_t Location::intern(std::string_view file_name) {
   FileNames& table = file_names();
   const std::lock_guard lock(table.mutex);
   auto [entry, is_new] = table.ids.try_emplace(std::string(file_name), table.names.size());
-  if (is_new) table.names.emplace_back(file_name);
+  if (is_new) table.names.push_back(printable(file_name));
   return entry->second;
 }
 

@@ -21,9 +21,12 @@ constexpr int64_t kLargeBytes = 1 << 20;
 constexpr int64_t kPooledLargeBytes = int64_t{1} << 30;
 constexpr int64_t kPooledBytesPerClass = 8 << 20;
 constexpr int kClassesPerDoubling = 4;
+/// The address sanitizer has to see where each block ends, and when it is freed.
+constexpr bool kPoolsSmallBlocks = !__has_feature(address_sanitizer);
 
 int64_t round_to_class(int64_t bytes) {
   if (bytes >= kLargeBytes) return round_up(bytes, kHugePage);
+  if (!kPoolsSmallBlocks) return std::max<int64_t>(bytes, 4);
   const auto step = static_cast<int64_t>(std::bit_floor<uint64_t>(bytes)) / kClassesPerDoubling;
   return round_up(std::max<int64_t>(bytes, 1), std::max(step, kAlignment));
 }
@@ -65,7 +68,8 @@ class Pool {
       large_.push_back({data, capacity});
       large_bytes_ += capacity;
       trim_large(kPooledLargeBytes);
-    } else if (auto& blocks = small_[class_of(capacity)]; length(blocks) * capacity < kPooledBytesPerClass) {
+    } else if (auto& blocks = small_[class_of(capacity)];
+               kPoolsSmallBlocks && length(blocks) * capacity < kPooledBytesPerClass) {
       blocks.push_back(data);
     } else {
       stats_.pooled_bytes -= capacity;
@@ -86,7 +90,8 @@ class Pool {
 
   std::byte* take_small(int64_t capacity) {
     auto& blocks = small_[class_of(capacity)];
-    if (blocks.empty()) return static_cast<std::byte*>(std::aligned_alloc(kAlignment, capacity));
+    if (void* fresh = nullptr; blocks.empty())
+      return posix_memalign(&fresh, kAlignment, capacity) == 0 ? static_cast<std::byte*>(fresh) : nullptr;
     std::byte* data = blocks.back();
     blocks.pop_back();
     stats_.pooled_bytes -= capacity;

@@ -4,8 +4,13 @@
 
 namespace hotforge::tests {
 
-/// With `exact`, every float stays a small whole number if the inputs are, so that no optimisation may change a value.
-/// `steps` is roughly the number of ops; the same seed with fewer steps gives a prefix of the same program.
-ir::Program random_program(uint64_t seed, bool exact, int steps);
+struct Trial {
+  ir::Program program;
+  Arrays inputs;
+};
+
+/// A program of about `steps` ops, with inputs. For an even seed every float stays a small whole number, so that the
+/// reference knows long sums exactly. An odd seed brings all math functions and special values.
+Trial random_trial(uint64_t seed, int steps = 20);
 
 }  // namespace hotforge::tests

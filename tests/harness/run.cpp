@@ -6,17 +6,14 @@ namespace hotforge::tests {
 namespace {
 
 template <class Draw>
-Arrays make_inputs(const ir::Graph& graph, Draw draw) {
-  Arrays inputs;
-  for (const ir::Type& type : graph.parameter_types()) {
-    Array& array = inputs.emplace_back(Array{type, {}});
-    const ir::DType dtype = ir::real_type(type.dtype);
-    while (length(array.bytes) < type.bytes()) {
-      const uint64_t bits = draw(dtype);
-      array.bytes.append(reinterpret_cast<const char*>(&bits), ir::byte_size(dtype));
-    }
+Array make_array(const ir::Type& type, Draw draw) {
+  Array array{type, {}};
+  const ir::DType dtype = ir::real_type(type.dtype);
+  while (length(array.bytes) < type.bytes()) {
+    const uint64_t bits = draw(dtype);
+    array.bytes.append(reinterpret_cast<const char*>(&bits), ir::byte_size(dtype));
   }
-  return inputs;
+  return array;
 }
 
 }  // namespace
@@ -28,17 +25,17 @@ uint64_t Array::bits(int64_t index) const {
   return element;
 }
 
-Arrays exact_inputs(const ir::Graph& graph, Random& random) {
-  return make_inputs(graph, [&](ir::DType dtype) {
+Array whole_numbers(const ir::Type& type, Random& random) {
+  return make_array(type, [&](ir::DType dtype) {
     return ir::encode(
         dtype, dtype == ir::DType::Bool ? static_cast<double>(random() % 2) : static_cast<double>(random() % 7) - 3);
   });
 }
 
-Arrays wild_inputs(const ir::Graph& graph, Random& random) {
+Array wild_numbers(const ir::Type& type, Random& random) {
   // Special values are rare in most programs, or every sum would be NaN.
-  const uint64_t rarity = random() % 3 == 0 ? 4 : 5000;
-  return make_inputs(graph, [&](ir::DType dtype) -> uint64_t {
+  const uint64_t rarity = random() % 4 == 0 ? 4 : 5000;
+  return make_array(type, [&](ir::DType dtype) -> uint64_t {
     if (random() % rarity != 0)
       return ir::encode(dtype, std::normal_distribution<double>(0, ir::is_float(dtype) ? 2 : 9)(random) *
                                    static_cast<double>(dtype != ir::DType::Bool || random() % 2 == 0));
@@ -47,6 +44,12 @@ Arrays wild_inputs(const ir::Graph& graph, Random& random) {
         0, 1, ir::highest_bits(dtype), ir::highest_bits(dtype) + 1, ir::highest_bits(dtype) - 1, random()};
     return ir::truncate_bits(dtype, specials[random() % specials.size()] ^ sign);
   });
+}
+
+Arrays inputs_for(const ir::Graph& graph, Array (*make)(const ir::Type&, Random&), Random& random) {
+  Arrays inputs;
+  for (const ir::Type& type : graph.parameter_types()) inputs.push_back(make(type, random));
+  return inputs;
 }
 
 Arrays run(const runtime::Executable& executable, const Arrays& inputs, kernel::HostChannels* host) {

@@ -19,9 +19,10 @@ struct Array {
 using Arrays = std::vector<Array>;
 
 /// Small whole numbers, whose sums and products are exact in any order.
-Arrays exact_inputs(const ir::Graph& graph, Random& random);
+Array whole_numbers(const ir::Type& type, Random& random);
 /// Any values, with zeros of both signs, subnormals, infinities and NaN among them.
-Arrays wild_inputs(const ir::Graph& graph, Random& random);
+Array wild_numbers(const ir::Type& type, Random& random);
+Arrays inputs_for(const ir::Graph& graph, Array (*make)(const ir::Type&, Random&), Random& random);
 
 Arrays run(const runtime::Executable& executable, const Arrays& inputs, kernel::HostChannels* host = nullptr);
 inline Arrays run(const ir::Program& program, const runtime::Options& options, const Arrays& inputs) {

@@ -26,7 +26,7 @@ std::string function_of(const std::string& body) {
 }
 
 std::string stored_executable() {
-  return (std::ostringstream() << std::ifstream(TESTS_DIR "/pjrt/format_1.bin").rdbuf()).str();
+  return (std::ostringstream() << std::ifstream(TESTS_DIR "/compatibility/executable_1.bin").rdbuf()).str();
 }
 
 TEST(TextReader, ErrorsGiveThePlaceAndTheCause) {
@@ -67,7 +67,7 @@ TEST(Readers, DamagedProgramsAreRefusedOrCompiled) {
   constexpr int kTrials = 6000;
   for (int trial = 0; trial < kTrials; ++trial) {
     std::string bytes =
-        trial % 2 == 0 ? std::string(pjrt::deserialize(stored).program) : ir::print(random_program(trial, false, 6));
+        trial % 2 == 0 ? std::string(pjrt::deserialize(stored).program) : ir::print(random_trial(trial, 6).program);
     for (uint64_t changes = 1 + random() % 2; changes > 0; --changes)
       bytes[random() % bytes.size()] = trial % 2 == 0 ? static_cast<char>(random()) : bytes[random() % bytes.size()];
     if (random() % 10 == 0) bytes.resize(random() % bytes.size());

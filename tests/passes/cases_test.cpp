@@ -52,7 +52,7 @@ TEST(Passes, Cases) {
     check_text(source, ir::print(after));
 
     Random random(0);
-    const Arrays inputs = exact_inputs(before.graph, random);
+    const Arrays inputs = inputs_for(before.graph, whole_numbers, random);
     const Arrays want = run(before, {.tier = runtime::Tier::Interpreter, .level = passes::Level::O0}, inputs);
     for (const auto tier : {runtime::Tier::Interpreter, runtime::Tier::Native}) {
       EXPECT_EQ(difference(run(after, {.tier = tier, .level = passes::Level::O0}, inputs), want, Match::Bits), "");

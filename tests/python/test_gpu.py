@@ -1,4 +1,4 @@
-"""Programs on a GPU against NumPy. HOTFORGE_TEST_DEVICE chooses the device; by default OpenCL, which PoCL can run."""
+"""Programs on a GPU against NumPy. TEST_DEVICE chooses the device; by default OpenCL, which PoCL can run."""
 
 import os
 import subprocess
@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-DEVICE = os.environ.get("HOTFORGE_TEST_DEVICE", "opencl")
+DEVICE = os.environ.get("TEST_DEVICE", "opencl")
 CASES = Path(__file__).parents[1] / "gpu" / "device_cases.py"
 
 

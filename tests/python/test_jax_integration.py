@@ -26,11 +26,6 @@ def test_asking_for_the_cpu_stays_on_hotforge():
     assert jax.jit(lambda x: lax.platform_dependent(x, cpu=jnp.negative, tpu=jnp.abs))(2) == -2
 
 
-@pytest.mark.parametrize("name", ["HOTFORGE_TIER", "HOTFORGE_OPT", "HOTFORGE_ISA", "HOTFORGE_NUM_THREADS"])
-def test_a_mistyped_setting_is_named(run_script, name):
-    assert f"{name} is 'fast'" in run_script("jax.devices()", check=False, **{name: "fast"})
-
-
 def test_errors_name_the_op_and_the_line_and_the_process_goes_on():
     with pytest.raises(jax.errors.JaxRuntimeError, match=r"test_jax_integration.py:\d+.*custom_call.*no_such_target"):
         jax.jit(lambda x: jax.ffi.ffi_call("no_such_target", x)(x))(jnp.ones(3))

@@ -1,4 +1,5 @@
 #include <gtest/gtest.h>
+#include <malloc.h>
 
 #include <filesystem>
 #include <fstream>
@@ -56,7 +57,7 @@ struct TierUpAt : kernel::HostChannels {
 TEST(TierUp, AnyIterationMayBeTheLastInterpretedOne) {
   const ir::Program program = import::read_program(kLoop);
   Random random(0);
-  const Arrays inputs = exact_inputs(program.graph, random);
+  const Arrays inputs = inputs_for(program.graph, whole_numbers, random);
   Arrays want;
   for (const int32_t iteration : {-1, 0, 1, 2, 7, 8}) {
     const runtime::Executable executable(program, {.tier = Tier::Auto});
@@ -86,7 +87,7 @@ TEST(TierUp, ThreadsKeepRunningWhileAnotherCompiles) {
   const ir::Program program = arithmetic(100'000, 3, "%a, %b");
   const runtime::Executable executable(program, {.tier = Tier::Auto, .threads = 2});
   Random random(0);
-  const Arrays inputs = wild_inputs(program.graph, random);
+  const Arrays inputs = inputs_for(program.graph, wild_numbers, random);
   const Arrays want = run(executable, inputs);
   std::vector<std::jthread> callers;
   callers.reserve(4);
@@ -137,6 +138,21 @@ TEST(NativeCode, IsFreedWithItsLastExecutable) {
   EXPECT_GT(runtime::code_stats().native_bytes, before);
   executable.reset();
   EXPECT_EQ(runtime::code_stats().native_bytes, before);
+}
+
+TEST(Caches, TenThousandCompilesLeaveMemoryFlat) {
+  Random random(0);
+  const Arrays inputs = inputs_for(arithmetic(8, 0, "%a, %b").graph, whole_numbers, random);
+  const auto in_use_after = [&](int first, int last) {
+    for (int constant = first; constant < last; ++constant) {
+      const ir::Program program = arithmetic(8, constant, "%a, %b");
+      const runtime::Options options{.tier = constant % 25 == 0 ? Tier::Native : Tier::Interpreter};
+      run(*runtime::ProgramCache::instance().compile(program, digest(program), options), inputs);
+    }
+    return static_cast<int64_t>(mallinfo2().uordblks);
+  };
+  const int64_t before = in_use_after(0, 2000);
+  EXPECT_LT(in_use_after(2000, 12'000) - before, 200 << 10);
 }
 
 TEST(DiskCache, StaysWithinItsCapacityAndRefusesWhatOthersCouldWrite) {

@@ -1,0 +1,105 @@
+"""How hotforge behaves in someone else's process."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+SETTINGS = ["TIER", "OPT", "ISA", "DEVICE", "NUM_THREADS", "NUM_DEVICES", "CHECK_NANS", "PERF_MAP"]
+
+
+def test_a_mistyped_value_is_refused_by_name(run_script):
+    script = f"""
+        import os
+        for name in {SETTINGS}:
+            os.environ["HOTFORGE_" + name] = "fast"
+            try:
+                jax.extend.backend.clear_backends()
+                jax.devices()
+            except RuntimeError as error:
+                print(error)
+            del os.environ["HOTFORGE_" + name]
+    """
+    printed = run_script("import jax.extend\nif True:" + script)
+    assert [name for name in SETTINGS if f"HOTFORGE_{name} is 'fast'" not in printed] == []
+
+
+def test_a_mistyped_name_gets_one_warning(run_script):
+    printed = run_script("print(jnp.arange(3) + 1)", check=False, HOTFORGE_THREADS=1, HOTFORGE_OPT=2)
+    assert printed.startswith("[1 2 3]") and printed.count("is not a setting") == 1
+    assert "HOTFORGE_THREADS is not a setting" in printed and "NUM_THREADS" in printed
+
+
+@pytest.mark.parametrize(
+    ("own", "openmp", "cores", "threads"), [(3, 5, 1, 3), (None, "5,2", 1, 5), (None, "many", 1, 1), (None, None, 1, 1)]
+)
+def test_the_thread_count_follows_its_settings_in_order(run_script, own, openmp, cores, threads):
+    script = f"""
+        import os, pathlib
+        os.sched_setaffinity(0, list(os.sched_getaffinity(0))[:{cores}])
+        jax.jit(jnp.sin)(np.ones(4_000_000, np.float32))
+        print(sum(path.read_text().startswith("hotforge") for path in pathlib.Path("/proc/self/task").glob("*/comm")))
+    """
+    workers = run_script(script, HOTFORGE_NUM_THREADS=own, OMP_NUM_THREADS=openmp, HOTFORGE_TIER="interpreter")
+    assert int(workers) == threads - 1
+
+
+def test_python_threads_compile_and_run_at_once():
+    shared = jax.jit(lambda x: jnp.cumsum(x @ x, axis=1))
+
+    def work(salt):
+        own = jax.jit(lambda x: jax.lax.fori_loop(0, 50, lambda _, y: y + salt, x))
+        for size in (8 + salt, 200):
+            x = np.eye(size, dtype=np.float32)
+            for _ in range(10):
+                assert_array_equal(own(shared(x)), np.cumsum(x, axis=1) + 50 * salt)
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(work, range(16)))
+
+
+def test_memory_stays_flat_over_many_compiles(run_script):
+    script = """
+        import gc, pathlib, jax.extend
+
+        lowered = jax.jit(lambda x: (x * 123456 + 1).sum()).lower(np.ones(8, np.int32))
+        text, client = lowered.as_text(debug_info=True), jax.extend.backend.get_backend()
+        options, x = jax.extend.backend.get_compile_options(1, 1), jnp.ones(8, np.int32)
+
+        def churn(numbers):
+            for n in numbers:
+                source = text.replace("123456", str(n))
+                executable = client.compile_and_load(source, client.devices(), options)
+                assert executable.execute([x])[0].item() == 8 * n + 8
+            gc.collect()
+            return int(pathlib.Path("/proc/self/statm").read_text().split()[1]) * 4096
+
+        before = churn(range(500))
+        print(churn(range(500, 2000)) - before)
+    """
+    assert int(run_script(script)) < 1 << 20
+
+
+@pytest.mark.skipif(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") < 12 << 30, reason="needs 12 GB")
+@pytest.mark.parametrize("tier", ["interpreter", "native"])
+def test_arrays_past_two_billion_elements(run_script, tier):
+    script = """
+        jax.config.update("jax_enable_x64", True)
+        size = 2**31 + 2**16
+        x = jax.jit(lambda row: jnp.tile(row, size // 256))(np.arange(256, dtype=np.uint8) % 251)
+        x = jax.jit(lambda x, at: x.at[at].set(255), donate_argnums=0)(x, np.array([size - 3, size - 9]))
+
+        @jax.jit
+        def look(x, at):
+            rows = x.reshape(-1, 2**16)
+            return x.argmax(), x[at], x[::-1][:3], jax.lax.dynamic_slice(x, (at[0],), (2,)), rows.max(1)[-2:], rows[:, -3][-2:]
+
+        print(*(np.asarray(value).tolist() for value in look(x, np.array([size - 4, 2**31 + 7]))))
+    """
+    assert run_script(script, HOTFORGE_TIER=tier).strip() == (
+        f"{2**31 + 2**16 - 9} [1, 7] [4, 3, 255] [1, 255] [250, 255] [2, 255]"
+    )
