@@ -96,7 +96,8 @@ def test_arrays_past_two_billion_elements(run_script, tier):
         @jax.jit
         def look(x, at):
             rows = x.reshape(-1, 2**16)
-            return x.argmax(), x[at], x[::-1][:3], jax.lax.dynamic_slice(x, (at[0],), (2,)), rows.max(1)[-2:], rows[:, -3][-2:]
+            pair = jax.lax.dynamic_slice(x, (at[0],), (2,))
+            return x.argmax(), x[at], x[::-1][:3], pair, rows.max(1)[-2:], rows[:, -3][-2:]
 
         print(*(np.asarray(value).tolist() for value in look(x, np.array([size - 4, 2**31 + 7]))))
     """
