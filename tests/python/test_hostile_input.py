@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import resource
 import subprocess
 import sys
 
@@ -14,13 +13,9 @@ from onnx import helper
 
 
 def hotforge(*arguments, **variables):
-    def cap():
-        resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
-        resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
-
-    command = [sys.executable, "-m", "hotforge", *arguments]
+    command = ["prlimit", f"--data={1 << 30}", "--cpu=60", sys.executable, "-m", "hotforge", *arguments]
     env = os.environ | {"OPENBLAS_NUM_THREADS": "1", "HOTFORGE_NUM_THREADS": "1"} | variables
-    return subprocess.run(command, capture_output=True, text=True, errors="replace", preexec_fn=cap, env=env)
+    return subprocess.run(command, capture_output=True, text=True, errors="replace", env=env)
 
 
 def function(name, body, type="tensor<f32>"):

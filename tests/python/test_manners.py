@@ -64,8 +64,13 @@ def test_python_threads_compile_and_run_at_once():
 
 def test_memory_stays_flat_over_many_compiles(run_script):
     script = """
-        import gc, pathlib, jax.extend
+        import ctypes, gc, jax.extend
 
+        # The heap in use. The resident size also moves with where the allocator happens to put things.
+        class Heap(ctypes.Structure):
+            _fields_ = [("counts", ctypes.c_size_t * 10)]
+
+        mallinfo2 = ctypes.CFUNCTYPE(Heap)(("mallinfo2", ctypes.CDLL(None)))
         lowered = jax.jit(lambda x: (x * 123456 + 1).sum()).lower(np.ones(8, np.int32))
         text, client = lowered.as_text(debug_info=True), jax.extend.backend.get_backend()
         options, x = jax.extend.backend.get_compile_options(1, 1), jnp.ones(8, np.int32)
@@ -76,7 +81,8 @@ def test_memory_stays_flat_over_many_compiles(run_script):
                 executable = client.compile_and_load(source, client.devices(), options)
                 assert executable.execute([x])[0].item() == 8 * n + 8
             gc.collect()
-            return int(pathlib.Path("/proc/self/statm").read_text().split()[1]) * 4096
+            *_, mapped, _, _, allocated, _, _ = mallinfo2().counts
+            return mapped + allocated
 
         before = churn(range(500))
         print(churn(range(500, 2000)) - before)

@@ -143,16 +143,19 @@ TEST(NativeCode, IsFreedWithItsLastExecutable) {
 TEST(Caches, TenThousandCompilesLeaveMemoryFlat) {
   Random random(0);
   const Arrays inputs = inputs_for(arithmetic(8, 0, "%a, %b").graph, whole_numbers, random);
-  const auto in_use_after = [&](int first, int last) {
+  // Freed code is swept up now and then, so the use rises and falls. Its peak must not move.
+  const auto peak_during = [&](int first, int last) {
+    int64_t peak = 0;
     for (int constant = first; constant < last; ++constant) {
       const ir::Program program = arithmetic(8, constant, "%a, %b");
       const runtime::Options options{.tier = constant % 25 == 0 ? Tier::Native : Tier::Interpreter};
       run(*runtime::ProgramCache::instance().compile(program, digest(program), options), inputs);
+      if (constant % 25 == 0) peak = std::max(peak, static_cast<int64_t>(mallinfo2().uordblks));
     }
-    return static_cast<int64_t>(mallinfo2().uordblks);
+    return peak;
   };
-  const int64_t before = in_use_after(0, 2000);
-  EXPECT_LT(in_use_after(2000, 12'000) - before, 200 << 10);
+  const int64_t before = peak_during(0, 3000);
+  EXPECT_LT(peak_during(3000, 13'000) - before, 200 << 10);
 }
 
 TEST(DiskCache, StaysWithinItsCapacityAndRefusesWhatOthersCouldWrite) {
