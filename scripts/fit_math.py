@@ -67,7 +67,7 @@ def tables(bits: int) -> dict[str, list[Real]]:
         "ErfInvTail": fit(lambda t: erf_inv_ratio((t + 3) ** 2), mp.sqrt(5) - 3, 1, terms(11, 24)),
     }
     if bits == 53:
-        result["ErfInvFarTail"] = fit(lambda t: erf_inv_ratio((t + 5) ** 2), -1, 1.01, 17)
+        result["ErfInvFarTail"] = fit(lambda t: erf_inv_ratio((t + 5) ** 2), -1, 1.01, 19)
         result["TwoThirds"] = split(mp.mpf(2) / 3, bits, 2)
         result["PreciseLog"] = fit(
             of_square(lambda s: 2 * (mp.atanh(s) - s - s**3 / 3) / s**5), TINY**0.5, log_limit, 8

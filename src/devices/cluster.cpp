@@ -37,7 +37,7 @@ std::unique_ptr<Transport> load_transport() {
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   void* factory = library != nullptr ? dlsym(library, "hotforge_new_transport") : nullptr;
   if (factory == nullptr)
-    unsupported("several processes need Gloo: install the Debian package libgloo-dev, and then hotforge again ({})",
+    unsupported("several processes need Gloo: use the wheel, or install libgloo-dev and build hotforge again ({})",
                 dlerror());
   std::unique_ptr<Transport> transport(reinterpret_cast<NewTransport*>(factory)());
   if (!transport) throw std::bad_alloc();

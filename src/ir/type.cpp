@@ -123,7 +123,9 @@ uint64_t encode(DType dtype, double value) {
   if (dtype == DType::F32) return std::bit_cast<uint32_t>(static_cast<float>(value));
   if (is_float(dtype)) return encode_narrow_float(dtype, value);
   if (dtype == DType::Bool) return static_cast<uint64_t>(value != 0);
-  return truncate_bits(dtype, static_cast<int64_t>(value));
+  if (std::abs(value) < 0x1p63) return truncate_bits(dtype, static_cast<int64_t>(value));
+  if (dtype == DType::U64 && value > 0 && value < 0x1p64) return static_cast<uint64_t>(value);
+  return value > 0 ? highest_bits(dtype) : value < 0 ? lowest_bits(dtype) : 0;
 }
 
 double decode(DType dtype, uint64_t bits) {

@@ -84,7 +84,8 @@ inline int64_t byte_size(DType dtype) { return (info(dtype).bits + 7) / 8; }
 DType signed_type(int64_t bits);
 DType unsigned_type(int64_t bits);
 
-/// The encoding of the value nearest to `value`. Not for complex types.
+/// The encoding of the value nearest to `value`. Not for complex types. An integer type wraps what fits in 64 bits,
+/// and gives its least or greatest value for the rest.
 uint64_t encode(DType dtype, double value);
 double decode(DType dtype, uint64_t bits);
 /// The low bits of `value` that an integer type holds.

@@ -82,12 +82,12 @@ struct Tables<double> {
       0x1.70050d4fa5546p-16,  -0x1.8f29aa7f952e6p-18, -0x1.bc3cca69a6897p-20, 0x1.0c825d753fce4p-19,
       -0x1.57cf33dbad3bfp-21, -0x1.58bd1b235b1f6p-24, 0x1.5fd8c3bbc4b44p-23,  -0x1.10f19beee7622p-24,
       -0x1.f7534de22a6acp-32, 0x1.6d083fd8d2397p-27,  -0x1.22c8c73c2dd4dp-28, 0x1.40792a7635682p-31};
-  static constexpr std::array<double, 17> kErfInvFarTail = {
-      0x1.3664ddd1ad7fbp+2,  0x1.02a30d1fba0dbp+0,   -0x1.22ea5df1dc4e3p-13, -0x1.c2f36a8f545a5p-13,
-      0x1.3ebf4ef480760p-14, -0x1.4a34980f4e8eep-16, 0x1.2fbd07299180ap-18,  -0x1.0a8d315067327p-20,
-      0x1.ebd9f30263057p-23, -0x1.22d4d2fb8af29p-24, 0x1.f398e5dc7dab2p-26,  -0x1.00f32d6abd252p-26,
-      0x1.087273e4dc414p-27, -0x1.049714e2dc386p-28, 0x1.909f8308e6347p-30,  -0x1.1828ab453985ap-32,
-      -0x1.fbc84daeb77b0p-37};
+  static constexpr std::array<double, 19> kErfInvFarTail = {
+      0x1.3664ddd1ad7fbp+2,  0x1.02a30d1fba10dp+0,   -0x1.22ea5df1c5059p-13, -0x1.c2f36aa248aeap-13,
+      0x1.3ebf4ef9a4d2ep-14, -0x1.4a348fc2c46d2p-16, 0x1.2fbcfe7a995a5p-18,  -0x1.0a9073bca0b22p-20,
+      0x1.ebe27ddf44c79p-23, -0x1.2227296c17024p-24, 0x1.f2980d5ee3284p-26,  -0x1.0612a3c946ff2p-26,
+      0x1.0c8ba21edd728p-27, -0x1.dd21cff5a1426p-29, 0x1.6b50dffc6876dp-30,  -0x1.e10f234323a87p-32,
+      0x1.244ceff7a33ccp-34, 0x1.7934134aef5e9p-35,  -0x1.5a60cd00c0f4cp-36};
   static constexpr std::array<double, 2> kTwoThirds = {0x1.5555555555555p-1, 0x1.5555555555555p-55};
   static constexpr std::array<double, 8> kPreciseLog = {
       0x1.999999999999ap-2, 0x1.2492492492522p-2, 0x1.c71c71c6ea5acp-3, 0x1.745d177ad436ap-3,

@@ -16,10 +16,11 @@ class Fields {
   bool next() {
     if (unread_) reader_.skip();
     unread_ = reader_.next();
+    number_ = reader_.tag();
     return unread_;
   }
 
-  bool is(uint32_t number) const { return reader_.tag() == number; }
+  bool is(uint32_t number) const { return number_ == number; }
 
   int64_t integer() { return take(Wire::varint).get_int64(); }
 
@@ -52,6 +53,7 @@ class Fields {
   }
 
   protozero::pbf_reader reader_;
+  uint32_t number_ = 0;  // With assertions on, protozero forgets it once the field is read.
   bool unread_ = false;
 };
 

@@ -44,6 +44,14 @@ TEST(Builder, ReportsAWrongShapeAtItsCall) {
   EXPECT_EQ(b.build({-x}).nodes().size(), 3);
 }
 
+TEST(Builder, ANumberMustBeAValueOfItsIntegerType) {
+  GraphBuilder b;
+  for (const double number : {1e30, -HUGE_VAL, std::nan("")})
+    EXPECT_THAT(error_of([&] { b.full({DType::I64, {}}, number); }), HasSubstr("is not a value of type"));
+  EXPECT_THAT(values_of<uint64_t>(run(b.build({b.full({DType::U64, {}}, 1e19)}), {})[0]),
+              ElementsAre(10'000'000'000'000'000'000U));
+}
+
 TEST(Builder, LoopsAndBranchesUseOuterNodes) {
   GraphBuilder b;
   const Node start = b.input("start", {DType::I32, {}});

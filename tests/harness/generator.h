@@ -24,7 +24,7 @@ class Generator {
   };
 
   Generator(ir::Builder& b, Random& random, Style style)
-      : b_(b), random_(random), style_(style), pool_(b.parameters()) {}
+      : b_(b), random_(random), style_(std::move(style)), pool_(b.parameters()) {}
 
   void grow(int steps);
   Expr recent();

@@ -29,5 +29,15 @@ TEST(Math, FunctionsMeetTheirBoundsAndAgreeAcrossTiers) {
   }
 }
 
+TEST(Math, InverseErfMeetsItsBoundWhereItsLastPolynomialStarts) {
+  const ir::Type type{ir::DType::F64, {}};
+  constexpr double kX = 0.9999999828627698;
+  Random random(0);
+  Arrays inputs = inputs_for(math_program(ir::Op::ErfInv, type).graph, whole_numbers, random);
+  std::memcpy(inputs[0].bytes.data(), &kX, sizeof(kX));
+  const Array got = run(math_program(ir::Op::ErfInv, type), {.tier = runtime::Tier::Interpreter}, inputs)[0];
+  EXPECT_LE(error_in_ulps(type.dtype, got[0], inverse_erf<long double>(kX)), allowed_ulps(ir::Op::ErfInv));
+}
+
 }  // namespace
 }  // namespace hotforge::tests
