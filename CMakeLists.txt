@@ -28,10 +28,12 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 include(cmake/dependencies.cmake)
 
-# Contraction is off because every FMA is placed explicitly, before the tiers part.
+# Contraction is off because every FMA is placed explicitly, before the tiers part. Kernels run with subnormals
+# flushed: told nothing, Clang would replace a comparison with zero by a test of the bits.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare -Wno-psabi
                     -Wno-missing-designated-field-initializers -Wno-deprecated-declarations
-                    -ffp-contract=off -fno-math-errno -fno-trapping-math -ffunction-sections -fdata-sections)
+                    -ffp-contract=off -fno-math-errno -fno-trapping-math -fdenormal-fp-math=dynamic
+                    -ffunction-sections -fdata-sections)
 
 add_subdirectory(src)
 include(cmake/install.cmake)

@@ -34,7 +34,8 @@ Array whole_numbers(const ir::Type& type, Random& random) {
 
 Array wild_numbers(const ir::Type& type, Random& random) {
   // Special values are rare in most programs, or every sum would be NaN.
-  const uint64_t rarity = random() % 4 == 0 ? 4 : 5000;
+  constexpr std::array<uint64_t, 8> kRarities = {1, 4, 4, 5000, 5000, 5000, 5000, 5000};
+  const uint64_t rarity = kRarities[random() % kRarities.size()];
   return make_array(type, [&](ir::DType dtype) -> uint64_t {
     if (random() % rarity != 0)
       return ir::encode(dtype, std::normal_distribution<double>(0, ir::is_float(dtype) ? 2 : 9)(random) *
