@@ -12,6 +12,7 @@
 
 #include "backends/llvm/emit.h"
 #include "backends/llvm/native.h"
+#include "backends/llvm/split_blocks.h"
 #include "support/fork_safe_mutex.h"
 
 namespace hotforge::native {
@@ -59,6 +60,17 @@ void add_function(llvm::Module& module, const std::string& name, const kernel::N
   emit_loop(function, loop, entry.getArg(0));
 }
 
+/// The code is emitted vectorised and simplified, so a few passes do.
+void clean_up(llvm::Module& module, const llvm::TargetMachine& machine) {
+  llvm::legacy::PassManager passes;
+  passes.add(llvm::createTargetTransformInfoWrapperPass(machine.getTargetIRAnalysis()));
+  passes.add(llvm::createSROAPass(false));
+  passes.add(llvm::createEarlyCSEPass());
+  passes.add(llvm::createCFGSimplificationPass());
+  passes.add(llvm::createDeadCodeEliminationPass());
+  passes.run(module);
+}
+
 class Compiler {
  public:
   std::string compile(Isa isa, Format format, llvm::function_ref<void(llvm::Module&)> fill) {
@@ -74,19 +86,18 @@ class Compiler {
     llvm::SmallString<0> output;
     llvm::raw_svector_ostream stream(output);
     if (llvm::verifyModule(module, &stream)) bug("invalid LLVM IR: {}", output.c_str());
-    // The code is emitted vectorised and simplified, so a few clean-up passes do.
-    llvm::legacy::PassManager passes;
-    passes.add(llvm::createTargetTransformInfoWrapperPass(machine.getTargetIRAnalysis()));
-    passes.add(llvm::createSROAPass(false));
-    passes.add(llvm::createEarlyCSEPass());
-    passes.add(llvm::createCFGSimplificationPass());
-    passes.add(llvm::createDeadCodeEliminationPass());
-    const auto file_type =
-        format == Format::Object ? llvm::CodeGenFileType::ObjectFile : llvm::CodeGenFileType::AssemblyFile;
-    if (format != Format::LlvmIr && machine.addPassesToEmitFile(passes, stream, nullptr, file_type))
-      bug("LLVM cannot emit code for this machine");
-    passes.run(module);
-    if (format == Format::LlvmIr) module.print(stream, nullptr);
+    clean_up(module, machine);
+    for (llvm::Function& function : module) split_blocks(function, isa);
+    if (format == Format::LlvmIr) {
+      module.print(stream, nullptr);
+    } else {
+      llvm::legacy::PassManager passes;
+      const auto file_type =
+          format == Format::Object ? llvm::CodeGenFileType::ObjectFile : llvm::CodeGenFileType::AssemblyFile;
+      if (machine.addPassesToEmitFile(passes, stream, nullptr, file_type))
+        bug("LLVM cannot emit code for this machine");
+      passes.run(module);
+    }
     return std::string(output);
   }
 
