@@ -48,10 +48,7 @@ ir::Region combiner_region(const ir::Builder& b, Op op, ir::DType dtype) {
 
 Value combine(ir::Builder& b, Op reduction, Op op, Value x, std::vector<Dims> lists) {
   const ir::Type scalar{b.dtype(x), {}};
-  const bool complex = ir::is_complex(scalar.dtype);
-  require(!complex || op == Op::Add || op == Op::Mul, "does not take {}", scalar.dtype);
-  const Value identity =
-      complex ? b.splat(scalar, op == Op::Mul ? 1 : 0) : b.splat_bits(scalar, ir::identity_bits(op, scalar.dtype));
+  const Value identity = b.identity(op, scalar);
   ir::Attributes attributes{std::move(lists), {combiner_region(b, op, scalar.dtype)}};
   return b.result(b.add(reduction, {x, identity}, std::move(attributes), {}), 0);
 }

@@ -212,12 +212,19 @@ Value Builder::indices(const Dims& values, DType dtype) {
 }
 
 Value Builder::splat_bits(const Type& type, uint64_t bits) {
+  if (is_complex(type.dtype)) bug("one word cannot stand for {}", type.dtype);
   return broadcast(constant({type.dtype, {}}, &bits), type.dims);
 }
 
 Value Builder::splat(const Type& type, double value) {
   const std::array<uint64_t, 2> parts = {encode(real_type(type.dtype), value), 0};
   return broadcast(constant({type.dtype, {}}, parts.data()), type.dims);
+}
+
+Value Builder::identity(Op combiner, const Type& type) {
+  if (!is_complex(type.dtype)) return splat_bits(type, identity_bits(combiner, type.dtype));
+  require(combiner == Op::Add || combiner == Op::Mul, "does not take {}", type.dtype);
+  return splat(type, combiner == Op::Mul ? 1 : 0);
 }
 
 Value Builder::convert(Value x, DType dtype) {

@@ -57,8 +57,11 @@ class Builder {
 
   Value constant(Type type, const void* data);
   Value indices(const Dims& values, DType dtype = DType::I32);
+  /// Not for complex types.
   Value splat_bits(const Type& type, uint64_t bits);
   Value splat(const Type& type, double value);
+  /// What the combiner leaves its other operand unchanged with. For complex types, only sums and products have one.
+  Value identity(Op combiner, const Type& type);
   Value iota(Type type, int64_t axis) { return add(Op::Iota, {}, std::vector<Dims>{{axis}}, std::move(type)); }
 
   // These return their operand when there is nothing to do.

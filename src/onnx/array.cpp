@@ -41,7 +41,7 @@ Array Array::with_rank(int64_t expected) const {
   return *this;
 }
 
-Array Array::lowest() const { return wrap(builder->splat_bits({dtype(), {}}, ir::identity_bits(Op::Max, dtype()))); }
+Array Array::lowest() const { return wrap(builder->identity(Op::Max, {dtype(), {}})); }
 
 Array Array::iota(int64_t count, DType type, int64_t rank) const {
   return wrap(builder->iota({type, with_entry(Dims(rank, 1), 0, count)}, 0));

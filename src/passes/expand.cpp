@@ -93,9 +93,7 @@ Value expand_empty_operand(Builder& b, const Node& node) {
       if (!is_empty(b, node.operands[0]) && !is_empty(b, node.operands.back())) return kNoValue;
       return b.tuple(sublist(node.operands, 0, length(node.results())));
     case Op::Gather: return is_empty(b, node.operands[0]) ? b.splat(node.type, 0) : kNoValue;
-    case Op::Fold:
-      return b.splat_bits(node.type,
-                          ir::identity_bits(static_cast<Op>(node.number(ir::fold::kCombiner)), node.type.dtype));
+    case Op::Fold: return b.identity(static_cast<Op>(node.number(ir::fold::kCombiner)), node.type);
     case Op::Dot:
     case Op::PackedDot:
     case Op::Convolution:

@@ -112,7 +112,7 @@ Value split_scan(Builder& b, const Node& node) {
   };
   const Dims reversed = node.number(ir::scan::kReverse) != 0 ? Dims{1} : Dims{};
   const int64_t chunks = ceil_div(lines[1], chunk);
-  const Value identity = b.splat_bits({node.type.dtype, {}}, ir::identity_bits(combiner, node.type.dtype));
+  const Value identity = b.identity(combiner, {node.type.dtype, {}});
   const Value padded = b.pad(b.reverse(b.reshape(node.operands[0], lines), reversed), identity, {0, 0, 0},
                              {0, chunks * chunk - lines[1], 0});
   const Dims cut = {lines[0], chunks, chunk, lines[2]};

@@ -80,7 +80,7 @@ Value expand_scan(Builder& b, const Node& node) {
   if (ir::is_complex(dtype)) return kNoValue;
   if (dtype == DType::Bool || !(wraps || combiner == Op::Max || combiner == Op::Min) ||
       (dtype == DType::U64 && !wraps)) {
-    const Value identity = b.splat_bits({dtype, {}}, ir::identity_bits(combiner, dtype));
+    const Value identity = b.identity(combiner, {dtype, {}});
     return scan_by_doubling(b, {x}, {identity}, node.number(ir::scan::kAxis), node.number(ir::scan::kReverse) != 0,
                             [&](const Values& pair) { return Values{b.add(combiner, pair)}; })[0];
   }

@@ -212,9 +212,8 @@ Value split_scatter(Builder& b, const Node& node) {
     for (int64_t& axis : axes) ++axis;
   }
   attributes.lists[kOperandBatch] = attributes.lists[kIndexBatch] = {0};
-  const Values operands = {
-      b.splat_bits({type.dtype, join({copies}, type.dims)}, ir::identity_bits(*combiner, type.dtype)),
-      cut(node.operands[1]), cut(node.operands[2])};
+  const Values operands = {b.identity(*combiner, {type.dtype, join({copies}, type.dims)}), cut(node.operands[1]),
+                           cut(node.operands[2])};
   return b.tuple({b.add(
       *combiner, {node.operands[0],
                   b.fold(*combiner, b.result(b.add(Op::Scatter, operands, std::move(attributes), {}), 0), {0})})});

@@ -6,16 +6,11 @@
 namespace hotforge::passes {
 namespace {
 
-Value identity(Builder& b, Op combiner, DType dtype) {
-  return ir::is_complex(dtype) ? b.splat({dtype, {}}, combiner == Op::Mul ? 1 : 0)
-                               : b.splat_bits({dtype, {}}, ir::identity_bits(combiner, dtype));
-}
-
 Value reduce(Builder& b, Op reduction, Op combiner, Value x, std::vector<Dims> lists) {
   const Type scalar{b.dtype(x), {}};
   const ir::Region region =
       b.region({scalar, scalar}, [&](Builder& inner, const Values& pair) { return Values{inner.add(combiner, pair)}; });
-  const Value initial = identity(b, combiner, scalar.dtype);
+  const Value initial = b.identity(combiner, scalar);
   return b.result(b.add(reduction, {x, initial}, ir::Attributes{std::move(lists), {region}}, {}), 0);
 }
 
@@ -30,7 +25,7 @@ Value fold(Builder& b, const Node& node) {
     after[axes[0]] = round_up(size, chunk) - size;
     dims[axes[0]] = chunk;
     dims.insert(dims.begin() + axes[0], ceil_div(size, chunk));
-    x = b.reshape(b.pad(x, identity(b, combiner, node.type.dtype), Dims(after.size(), 0), after), dims);
+    x = b.reshape(b.pad(x, b.identity(combiner, {node.type.dtype, {}}), Dims(after.size(), 0), after), dims);
     for (int64_t& axis : axes) ++axis;
   }
   return reduce(b, Op::Reduce, combiner, x, {axes});

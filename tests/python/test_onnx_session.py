@@ -123,6 +123,30 @@ def test_malformed_graphs(text, message):
         load(text)
 
 
+@pytest.mark.parametrize("name", ["complex64", "complex128"])
+@pytest.mark.parametrize(
+    "node",
+    [
+        "MaxPool <kernel_shape = [2]> (x)",
+        "LogCumSumExp <axis = 2> (x)",
+        "ReduceMax (none)",
+        "QLinearMatMul (q, one, zero, q, one, zero, one, z)",
+    ],
+)
+def test_complex_numbers_have_no_least_value(node, name):
+    weights = {"q": np.ones((2, 2), np.uint8), "one": np.float32(1), "zero": np.uint8(0), "z": np.zeros((), name)}
+    text = f"g ({name}[1,1,4] x, {name}[0] none) => (y) {{ y = {node} }}"
+    with pytest.raises(ValueError, match="does not take complex"):
+        load(text, **weights).run(None, {"x": np.ones((1, 1, 4), name), "none": np.ones(0, name)})
+
+
+@pytest.mark.parametrize("name", ["complex64", "complex128"])
+@pytest.mark.parametrize(("op", "expected"), [("ReduceSum", 0), ("ReduceProd", 1)])
+def test_reducing_no_complex_numbers(op, expected, name):
+    session = load(f"g ({name}[0] x) => (y) {{ y = {op} (x) }}")
+    assert session.run(None, {"x": np.ones(0, name)})[0].tolist() == [expected]
+
+
 def test_nodes_may_come_in_any_order():
     assert load("g (float x) => (y) { y = Add(x, z)  z = Exp(x) }").run(None, {"x": 0})[0] == 1
 

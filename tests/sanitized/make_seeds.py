@@ -88,12 +88,24 @@ def models():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         cases = load_model_tests(kind="node")
+    retyped = set()
     for case in cases:
         # As initializers, the numbers that decide shapes are right to begin with, and open to change.
         for port, value in zip(case.model.graph.input, case.data_sets[0][0], strict=True):
             if isinstance(value, np.ndarray | np.generic) and value.size <= 8 and value.dtype.kind in "if":
                 case.model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(value), port.name))
-        if case.model.ByteSize() < 2000:
+        if case.model.ByteSize() >= 2000:
+            continue
+        yield "onnx", case.model.SerializeToString()
+        # The one type wider than a word, which a mutation seldom gives to all operands at once.
+        graph = case.model.graph
+        if len(graph.node) == 1 and graph.input and graph.node[0].op_type not in retyped:
+            retyped.add(graph.node[0].op_type)
+            del graph.initializer[:]
+            usual = graph.input[0].type.tensor_type.elem_type
+            for port in graph.input:
+                if port.type.tensor_type.elem_type == usual:
+                    port.type.tensor_type.elem_type = onnx.TensorProto.COMPLEX128
             yield "onnx", case.model.SerializeToString()
 
 

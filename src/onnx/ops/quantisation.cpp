@@ -20,6 +20,7 @@ Array spread(const Context& c, Array parameter, Array x) {
 
 /// Rounds a scaled value, shifts it and saturates it.
 Array to_integer(Array scaled, Array zero, DType to) {
+  require(ir::is_integer(to), "does not take {}", to);
   const Array shifted = scaled.apply(Op::RoundEven).widened() + zero.to(scaled.widened().dtype());
   return clamp(shifted, ir::decode(to, ir::lowest_bits(to)), ir::decode(to, ir::highest_bits(to))).to(to);
 }
