@@ -122,15 +122,14 @@ Reader chosen_reader() {
   return reader;
 }
 
-/// A reader that refuses everything, its seeds too, would survive any fuzzing.
-struct Tally {
-  int64_t inputs = 0, accepted = 0;
+int64_t inputs_tried = 0, inputs_accepted = 0;
 
-  ~Tally() {
-    std::fprintf(stderr, "%ld of %ld inputs were accepted\n", accepted, inputs);
-    if (inputs > 1000 && accepted < 10) std::_Exit(1);
-  }
-};
+/// A reader that refuses everything, its seeds too, would survive any fuzzing. No static destructor could check this:
+/// see runtime/exit.cpp.
+[[gnu::destructor]] void require_accepted_inputs() {
+  std::fprintf(stderr, "%ld of %ld inputs were accepted\n", inputs_accepted, inputs_tried);
+  if (inputs_tried > 1000 && inputs_accepted < 10) std::_Exit(1);
+}
 
 }  // namespace
 }  // namespace hotforge::tests
@@ -161,11 +160,10 @@ int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   // A loop may rightly never end, so each is cancelled at once.
   static const std::atomic<int32_t> cancelled{1};
   const runtime::Cancellation cancellation(cancelled);
-  static tests::Tally tally;
   try {
-    ++tally.inputs;
+    ++tests::inputs_tried;
     tests::chosen_reader()({reinterpret_cast<const char*>(data), size});
-    ++tally.accepted;
+    ++tests::inputs_accepted;
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::Internal) throw;
   }
