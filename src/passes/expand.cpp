@@ -94,9 +94,10 @@ Value expand_empty_operand(Builder& b, const Node& node) {
       return b.tuple(sublist(node.operands, 0, length(node.results())));
     case Op::Gather: return is_empty(b, node.operands[0]) ? b.splat(node.type, 0) : kNoValue;
     case Op::Fold: return b.identity(static_cast<Op>(node.number(ir::fold::kCombiner)), node.type);
+    // The padding of an empty input still meets the weights, which may not be finite.
+    case Op::Convolution: return is_empty(b, node.operands[1]) ? b.splat(node.type, 0) : kNoValue;
     case Op::Dot:
     case Op::PackedDot:
-    case Op::Convolution:
     case Op::Fft: return b.splat(node.type, 0);
     default: return kNoValue;
   }

@@ -107,8 +107,12 @@ Value expand_reduce_window(Builder& b, const Node& node) {
           Op::Scan, inputs,
           {{cumulative->axis}, {static_cast<int64_t>(*combiner)}, {static_cast<int64_t>(cumulative->reverse)}})});
     }
-    return b.tuple(scan_by_doubling(b, inputs, initial, cumulative->axis, cumulative->reverse,
-                                    [&](const Values& pairs) { return b.map(node.region(), pairs); }));
+    const auto combine = [&](const Values& pairs) { return b.map(node.region(), pairs); };
+    const Values running = scan_by_doubling(b, inputs, initial, cumulative->axis, cumulative->reverse, combine);
+    // The longest window has no padding, so it may not have met the initial value yet.
+    Values starts;
+    for (const Value start : initial) starts.push_back(b.broadcast(start, b.dims(inputs[0])));
+    return b.tuple(combine(concat(starts, running)));
   }
   for (int64_t i = 0; i < count; ++i) {
     inputs[i] =

@@ -92,8 +92,7 @@ Value Generator::scan(Expr x) {
   Dims sizes = ones, padding(2 * rank, 0);
   sizes[axis] = size;
   padding[2 * axis + reverse] = size - 1;
-  const Values operands = {x, op == Op::Add ? b_.splat({x.dtype(), {}}, 0)
-                                            : b_.splat_bits({x.dtype(), {}}, ir::identity_bits(op, x.dtype()))};
+  const Values operands = {x, initial_value(x.dtype(), op)};
   const ir::Attributes attributes{{sizes, ones, ones, ones, padding}, {combining(x.dtype(), op)}};
   return tame(x.wrap(b_.result(b_.add(Op::ReduceWindow, operands, attributes, {}), 0)));
 }

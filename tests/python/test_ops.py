@@ -97,6 +97,12 @@ def test_convolution_and_its_gradients(rng, layout, groups, stride, dilation):
     assert np.vdot(dw, v) == np.vdot(dy, reference(x, v))
 
 
+def test_the_padding_of_an_empty_input_is_convolved():
+    weights = np.array([2, np.nan, np.inf], np.float32).reshape(3, 1, 1)
+    got = lax.conv_general_dilated(np.zeros((1, 1, 0), np.float32), weights, (1,), [(1, 1)])
+    assert_array_equal(got, [[[0, 0], [np.nan, np.nan], [np.nan, np.nan]]])
+
+
 @pytest.mark.parametrize(("size", "stride"), [(2, 2), (3, 2)])
 def test_max_pool_gradient_goes_to_the_first_maximum(rng, size, stride):
     x = whole(rng, 9, 11)
@@ -249,6 +255,14 @@ def test_cumulative_ops(rng):
         assert_allclose(
             lax.cumlogsumexp(x, axis), np.logaddexp.accumulate(x.astype(np.float64), axis), rtol=1e-5, atol=1e-6
         )
+
+
+@pytest.mark.parametrize("size", [2, 5, 8])
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_running_window_starts_from_its_initial_value(size, reverse):
+    x = -np.arange(size, dtype=np.float32)
+    padding = (0, size - 1) if reverse else (size - 1, 0)
+    assert_array_equal(lax.reduce_window(x, np.float32(1), lax.max, (size,), (1,), [padding]), np.ones(size))
 
 
 def test_random_bits_are_those_of_xla(run_script):
