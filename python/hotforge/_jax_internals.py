@@ -12,7 +12,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax._src import array, callback, compilation_cache, config, core, distributed, dlpack, mesh, xla_bridge
+from jax._src import array, callback, compilation_cache, core, distributed, dlpack, xla_bridge
 from jax._src.interpreters import mlir
 from jax._src.lax import control_flow
 from jax._src.lib import _jax, xla_client
@@ -152,7 +152,7 @@ class _Rules(dict[Any, Any]):
     def _derive(primitive: Any) -> Any:
         generic, cpu = mlir._lowerings.get(primitive), mlir._platform_specific_lowerings["cpu"].get(primitive)
         if primitive.name == "custom_partitioning":
-            return mlir.LoweringRuleEntry(_without_custom_partitioning, True)
+            return mlir.LoweringRuleEntry(_without_custom_partitioning, generic.inline)
         if primitive.name == "pbroadcast":
             return mlir._platform_specific_lowerings["cuda"].get(primitive)
         if generic is None or primitive.name in _LAPACK_PRIMITIVES:
@@ -188,13 +188,8 @@ class _AsTpu:
 
 def _call_without_mesh(function: Callable[..., Any], *args: Any) -> Any:
     """A callback may run on the caller's thread, whose mesh does not suit the one device that has its arguments."""
-    states = (config.abstract_mesh_context_manager, config.device_context)
-    saved = (states[0].swap_local(mesh.empty_abstract_mesh), states[1].swap_local(mesh.empty_concrete_mesh))
-    try:
+    with jax.set_mesh(None):
         return function(*args)
-    finally:
-        for state, value in zip(states, saved, strict=True):
-            state.set_local(value)
 
 
 def _allow_callbacks() -> None:
@@ -210,12 +205,18 @@ def _allow_callbacks() -> None:
 
 
 def _allow_persistent_cache() -> None:
-    class Cpu:
+    class AsCpu:
         platform = "cpu"
+
+        def __init__(self, backend: Any) -> None:
+            self._backend = backend
+
+        def __getattr__(self, name: str) -> Any:
+            return getattr(self._backend, name)
 
     @_wraps(compilation_cache, "is_cache_used")
     def _(original: Callable[..., bool], backend: Any) -> bool:
-        return original(Cpu if backend.platform == PLATFORM else backend)
+        return original(AsCpu(backend) if backend.platform == PLATFORM else backend)
 
 
 @functools.cache
