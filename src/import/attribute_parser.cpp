@@ -53,9 +53,7 @@ std::string decode_hex(std::string_view text, const ir::Type& type) {
 
 }  // namespace
 
-const Attribute* AttributeParser::make_integer(int64_t value) {
-  return keep({Kind::Scalar, {DType::I64, {}}, static_cast<uint64_t>(value)});
-}
+const Attribute* AttributeParser::make_integer(int64_t value) { return keep(Attribute::of_integer(value)); }
 
 const Attribute* AttributeParser::make_list(const Dims& values) {
   const std::string_view bytes =
@@ -223,11 +221,19 @@ const Attribute* AttributeParser::dense_array() {
                module_.keep(encode_elements(tokens, element.tensor.dtype))});
 }
 
+const Attribute* AttributeParser::sub_axis() {
+  in_.expect("(");
+  const int64_t before = in_.integer();
+  in_.expect(")");
+  return make_list({before, in_.integer()});
+}
+
 const Attribute* AttributeParser::dictionary(std::string_view closing) {
   Attribute map{Kind::Dictionary};
   in_.list_until(closing, [&] {
     map.names.push_back(in_.at("\"") ? module_.keep(in_.string()) : in_.word());
-    map.elements.push_back(in_.accept("=") ? attribute() : keep({Kind::Scalar, {DType::Bool, {}}, 1}));
+    if (!in_.accept("=")) return map.elements.push_back(keep({Kind::Scalar, {DType::Bool, {}}, 1}));
+    map.elements.push_back(map.names.back() == "sub_axis_info" ? sub_axis() : attribute());
   });
   return keep(std::move(map));
 }
@@ -272,7 +278,7 @@ const Attribute* AttributeParser::dialect_attribute() {
     return alias == attribute_aliases_.end() ? keep({}) : alias->second;
   }
   if (name.starts_with("sdy")) return ShardingParser(in_, *this, module_).named(name);
-  if (!name.starts_with("stablehlo") && !name.starts_with("mhlo")) {
+  if (!name.starts_with("stablehlo") && !name.starts_with("mhlo") && !name.starts_with("chlo")) {
     in_.skip_group();
     return keep({});
   }

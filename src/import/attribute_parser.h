@@ -20,6 +20,10 @@ class AttributeParser {
   const Attribute* untyped_attribute();
   /// `[b, 0, 1, f]x[0, 1, i, o]->[b, 0, 1, f]`, as the dictionary of its parts.
   const Attribute* convolution_dimensions();
+  /// `(2)4`: the size of what comes before a part of a mesh axis, and its own.
+  const Attribute* sub_axis();
+  /// The fields of a structure, up to and with its closing bracket.
+  const Attribute* dictionary(std::string_view closing);
   /// `#name = ...` or `!name = ...`.
   void alias_definition();
   std::string_view symbol();
@@ -27,12 +31,11 @@ class AttributeParser {
   const Attribute* make_integer(int64_t value);
   const Attribute* make_list(const Dims& values);
   const Attribute* make_string(std::string_view text);
-  const Attribute* keep(Attribute attribute) { return &module_.attributes.emplace_back(std::move(attribute)); }
+  const Attribute* keep(Attribute attribute) { return module_.keep_attribute(std::move(attribute)); }
 
  private:
   MlirType tensor_type();
   MlirType element_type(std::string_view name);
-  const Attribute* dictionary(std::string_view closing);
   const Attribute* dialect_attribute();
   const Attribute* scalar(bool may_have_type);
   const Attribute* dense();

@@ -65,6 +65,7 @@ class Reader {
     std::string_view dialect;
     std::string_view name;
     std::vector<std::string_view> properties;
+    std::string_view versioned;  ///< Empty outside StableHLO.
   };
   /// The module's number for each value number of the bytecode, or -1 before its definition.
   using Scope = std::vector<int32_t>;
@@ -95,7 +96,7 @@ class Reader {
       for (uint64_t left = in.count(); left > 0; --left) {
         const std::string_view name = tables_.string(in.flagged_varint().value);
         names_.push_back(dialect == "vhlo"
-                             ? OperationName{"stablehlo", name.substr(0, name.rfind("_v")), property_names(name)}
+                             ? OperationName{"stablehlo", name.substr(0, name.rfind("_v")), property_names(name), name}
                              : OperationName{dialect, name, property_names(dialect == "sdy" ? name : "")});
       }
     }
@@ -151,9 +152,25 @@ class Reader {
       if (const auto [index, present] = in.flagged_varint(); present)
         operation.attributes.emplace_back("sym_name", tables_.attribute(index));
     }
+    if (name.properties.empty() && !name.versioned.empty())
+      unsupported("this op is not supported in its form {}", name.versioned);
     operation.attributes.reserve(name.properties.size());
     for (const std::string_view property : name.properties)
-      operation.attributes.emplace_back(property, tables_.attribute(in.varint()));
+      operation.attributes.emplace_back(property, tables_.named_attribute(property, in.varint()));
+  }
+
+  void read_attributes(const OperationName& name, uint8_t has, ByteStream& in, Operation& operation) {
+    try {
+      if ((has & kAttributes) != 0) {
+        const Attribute& dictionary = *tables_.attribute(in.varint());
+        for (size_t i = 0; i < dictionary.names.size(); ++i)
+          operation.attributes.emplace_back(dictionary.names[i], dictionary.elements[i]);
+      }
+      if ((has & kInherent) != 0)
+        read_properties(name, ByteStream(checked_entry(properties_, in.varint(), "properties")), operation);
+    } catch (const Error& error) {
+      throw error.at(operation.location, fmt::format("{}.{}", name.dialect, name.name));
+    }
   }
 
   void read_operation(ByteStream& in, Operation& operation, Scope& scope) {
@@ -162,13 +179,7 @@ class Reader {
     operation.name = name.name;
     const uint8_t has = in.byte();
     operation.location = tables_.location(in.varint());
-    if ((has & kAttributes) != 0) {
-      const Attribute& dictionary = *tables_.attribute(in.varint());
-      for (size_t i = 0; i < dictionary.names.size(); ++i)
-        operation.attributes.emplace_back(dictionary.names[i], dictionary.elements[i]);
-    }
-    if ((has & kInherent) != 0)
-      read_properties(name, ByteStream(checked_entry(properties_, in.varint(), "properties")), operation);
+    read_attributes(name, has, in, operation);
     for (uint64_t left = (has & kResults) != 0 ? in.count() : 0; left > 0; --left)
       operation.results.push_back(tables_.type(in.varint()));
     for (uint64_t left = (has & kOperands) != 0 ? in.count() : 0; left > 0; --left) {

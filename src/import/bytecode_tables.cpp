@@ -30,22 +30,42 @@ enum TypeCode : uint8_t { kIntegerType = 0, kBF16 = 3, kF16 = 4, kF32 = 5, kF64 
 }  // namespace builtin
 namespace vhlo {
 enum AttributeCode : uint8_t {
+  kArgumentAlias = 0,
   kArray = 1,
   kBoolean = 2,
   kDirection = 3,
   kComparisonType = 4,
+  kApiVersion = 5,
   kDictionary = 6,
   kFftType = 7,
   kFloat = 8,
   kInteger = 9,
   kAlias = 10,
+  kPrecision = 11,
   kRngAlgorithm = 12,
   kRngDistribution = 13,
   kString = 14,
   kTensor = 15,
-  kTranspose = 16
+  kTranspose = 16,
+  kType = 17,
+  kBounds = 18,
+  kAccuracyMode = 19,
+  kAccuracy = 20,
+  kSubAxis = 21,
+  kAxis = 22,
+  kMeshGroups = 23,
+  kMeshAxis = 24,
+  kMesh = 25
 };
-enum TypeCode : uint8_t { kComplex = 1, kRankedTensor = 20, kToken = 22, kTuple = 23, kRankedBuffer = 41 };
+enum TypeCode : uint8_t {
+  kComplex = 1,
+  kRankedTensor = 20,
+  kToken = 22,
+  kTuple = 23,
+  kNone = 33,
+  kTf32 = 34,
+  kRankedBuffer = 41
+};
 constexpr auto kElementTypes = std::to_array<std::pair<uint64_t, DType>>({
     {0, DType::Bool},        {2, DType::BF16},        {3, DType::F16},
     {4, DType::F32},         {5, DType::F64},         {6, DType::F8E4M3FN},
@@ -56,6 +76,7 @@ constexpr auto kElementTypes = std::to_array<std::pair<uint64_t, DType>>({
     {27, DType::F8E4M3FNUZ}, {28, DType::F8E5M2FNUZ}, {29, DType::F8E4M3B11FNUZ},
     {31, DType::I2},         {32, DType::U2},         {35, DType::F8E4M3},
     {36, DType::F8E3M4},     {37, DType::F4E2M1FN},   {40, DType::F8E8M0FNU},
+    {43, DType::F8E5M3FNU},
 });
 }  // namespace vhlo
 
@@ -104,6 +125,14 @@ const Attribute* BytecodeTables::attribute(uint64_t index) {
     entry.attribute = &module_.attributes.emplace_back(std::move(decoded));
   }
   return entry.attribute;
+}
+
+const Attribute* BytecodeTables::named_attribute(std::string_view name, uint64_t index) {
+  try {
+    return attribute(index);
+  } catch (const Error& error) {
+    throw Error(error.kind(), fmt::format("{}: {}", name, error.what()));
+  }
 }
 
 const MlirType* BytecodeTables::type(uint64_t index) {
@@ -173,7 +202,7 @@ Attribute BytecodeTables::dictionary(ByteStream& in) {
   Attribute map{Kind::Dictionary};
   for (uint64_t left = in.count(); left > 0; --left) {
     map.names.push_back(attribute(in.varint())->bytes);
-    map.elements.push_back(attribute(in.varint()));
+    map.elements.push_back(named_attribute(map.names.back(), in.varint()));
   }
   return map;
 }
@@ -197,7 +226,7 @@ Attribute BytecodeTables::tensor(ByteStream& in) {
         length(value.bytes) == ceil_div(elements, 8) && length(value.bytes) != elements && value.bytes != "\xff";
     std::string unpacked(packed ? elements : length(value.bytes), 0);
     for (size_t i = 0; i < unpacked.size(); ++i)
-      unpacked[i] = static_cast<char>(packed ? value.bytes[i / 8] >> i % 8 & 1 : value.bytes[i] & 1);
+      unpacked[i] = static_cast<char>(packed ? value.bytes[i / 8] >> i % 8 & 1 : static_cast<int>(value.bytes[i] != 0));
     value.bytes = module_.keep(std::move(unpacked));
   }
   require(length(value.bytes) == value.type.bytes() || length(value.bytes) == ir::byte_size(value.type.dtype),
@@ -220,7 +249,8 @@ Attribute BytecodeTables::vhlo_attribute(ByteStream in) {
   static constexpr auto kDirections = std::to_array<std::string_view>({"EQ", "NE", "GE", "GT", "LE", "LT"});
   static constexpr auto kOrders =
       std::to_array<std::string_view>({"NOTYPE", "FLOAT", "TOTALORDER", "SIGNED", "UNSIGNED"});
-  switch (in.varint()) {
+  static constexpr auto kPrecisions = std::to_array<std::string_view>({"DEFAULT", "HIGH", "HIGHEST"});
+  switch (const uint64_t code = in.varint()) {
     case vhlo::kArray: return array(in);
     case vhlo::kBoolean: return {Kind::Scalar, {DType::Bool, {}}, in.varint() & 1};
     case vhlo::kDirection: return enumerator(in, kDirections);
@@ -234,17 +264,49 @@ Attribute BytecodeTables::vhlo_attribute(ByteStream in) {
     case vhlo::kTensor: return tensor(in);
     case vhlo::kTranspose: return enumerator(in, ir::enumerators_of("transpose_a"));
     case vhlo::kAlias: {
-      const auto number = [&] {
-        return &module_.attributes.emplace_back(
-            Attribute{Kind::Scalar, {DType::I64, {}}, static_cast<uint64_t>(in.signed_varint())});
-      };
+      const auto number = [&] { return module_.keep_attribute(Attribute::of_integer(in.signed_varint())); };
       Attribute path{Kind::Array};
       for (uint64_t left = in.count(); left > 0; --left) path.elements.push_back(number());
-      return {.kind = Kind::Dictionary,
-              .elements = {&module_.attributes.emplace_back(path), number()},
-              .names = {"output_tuple_indices", "operand_index"}};
+      return Attribute::record({{"output_tuple_indices", module_.keep_attribute(path)}, {"operand_index", number()}});
     }
-    default: return {};
+    case vhlo::kPrecision: return enumerator(in, kPrecisions);
+    case vhlo::kType: {
+      // As in text, a type is its name. The type `none` stands for an attribute that is not set.
+      const MlirType& named = *type(in.varint());
+      if (named.kind == MlirType::Kind::Element) return text(ir::info(named.tensor.dtype).name);
+      return named.description == "none" ? Attribute{} : text(named.description);
+    }
+    case vhlo::kSubAxis:
+    case vhlo::kAxis:
+    case vhlo::kMeshGroups:
+    case vhlo::kMeshAxis:
+    case vhlo::kMesh: return mesh_attribute(code, in);
+    // These change nothing here. In particular, each math function has one form, whatever accuracy is asked for.
+    case vhlo::kArgumentAlias:
+    case vhlo::kApiVersion:
+    case vhlo::kRngDistribution:
+    case vhlo::kBounds:
+    case vhlo::kAccuracyMode:
+    case vhlo::kAccuracy: return {};
+    default: unsupported("StableHLO's attribute of code {} is not supported", code);
+  }
+}
+
+/// The parts of groups that are given as mesh axes, under the names that they have in text.
+Attribute BytecodeTables::mesh_attribute(uint64_t code, ByteStream& in) {
+  const auto next = [&] { return attribute(in.varint()); };
+  const auto number = [&] { return module_.keep_attribute(Attribute::of_integer(in.signed_varint())); };
+  switch (code) {
+    case vhlo::kSubAxis: return {.kind = Kind::Array, .elements = {number(), number()}};
+    case vhlo::kAxis:
+      return Attribute::record({{"name", next()}, {"sub_axis_info", in.varint() != 0 ? next() : nullptr}});
+    case vhlo::kMeshGroups: return Attribute::record({{"mesh", next()}, {"axes", next()}});
+    case vhlo::kMeshAxis: return Attribute::record({{"name", next()}, {"size", number()}});
+    default: {
+      const Attribute* axes = next();
+      const auto [ids, present] = in.flagged_varint();
+      return Attribute::record({{"axes", axes}, {"device_ids", present ? attribute(ids) : nullptr}});
+    }
   }
 }
 
@@ -288,6 +350,7 @@ MlirType BytecodeTables::vhlo_type(ByteStream in) {
   if (code == vhlo::kRankedTensor || code == vhlo::kRankedBuffer) return tensor_type(in);
   if (code == vhlo::kComplex) return complex_type(in);
   if (code == vhlo::kToken) return {MlirType::Kind::Token};
+  if (code == vhlo::kNone || code == vhlo::kTf32) return unsupported_type(code == vhlo::kNone ? "none" : "tf32");
   if (code == vhlo::kTuple) {
     MlirType tuple{MlirType::Kind::Tuple};
     for (uint64_t left = in.count(); left > 0; --left) tuple.members.push_back(type(in.varint()));
@@ -296,7 +359,7 @@ MlirType BytecodeTables::vhlo_type(ByteStream in) {
   for (const auto& [known, dtype] : vhlo::kElementTypes) {
     if (known == code) return element(dtype);
   }
-  return unsupported_type(fmt::format("a quantized, unranked or 6-bit type (code {})", code));
+  return unsupported_type(fmt::format("a quantized, unranked, 6-bit or newer type (code {})", code));
 }
 
 }  // namespace hotforge::import

@@ -18,6 +18,8 @@ class BytecodeTables {
 
   std::string_view string(uint64_t index) const { return checked_entry(strings_, index, "string"); }
   const Attribute* attribute(uint64_t index);
+  /// The same, with `name` in any error.
+  const Attribute* named_attribute(std::string_view name, uint64_t index);
   const MlirType* type(uint64_t index);
   /// The innermost source line of a location.
   Location location(uint64_t index);
@@ -36,6 +38,7 @@ class BytecodeTables {
 
   Attribute builtin_attribute(ByteStream in);
   Attribute vhlo_attribute(ByteStream in);
+  Attribute mesh_attribute(uint64_t code, ByteStream& in);
   Attribute dictionary(ByteStream& in);
   Attribute scalar(ByteStream& in);
   Attribute tensor(ByteStream& in);

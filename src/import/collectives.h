@@ -8,6 +8,7 @@ namespace hotforge::import {
 ir::Values translate_collective(Site& site);
 ir::Values translate_collective_permute(Site& site);
 ir::Values translate_collective_broadcast(Site& site);
+ir::Values translate_collective_reduce(Site& site);
 /// partition_id and replica_id.
 ir::Values translate_device_id(Site& site);
 

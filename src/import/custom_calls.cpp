@@ -67,6 +67,8 @@ Values add_call(Site& site, ir::CallTarget target, bool has_effects) {
 Values foreign_call(Site& site, std::string_view name) {
   Builder& b = site.builder;
   ir::CallTarget target{std::string(name)};
+  const Attribute* printed_tokens = site.op.find("hotforge.tokens");
+  target.tokens = printed_tokens != nullptr ? printed_tokens->integers() : site.tokens;
   if (int64_t budget = 1 << 30; const Attribute* config = typed_config(site.op))
     target.config = call_attribute("", *config, budget);
   if (const Attribute* aliases = site.op.find("output_operand_aliases")) {

@@ -82,7 +82,10 @@ class Translator {
   void collect(const Block& block) {
     for (const Operation& op : block.operations) {
       const Attribute* name = op.find("sym_name");
-      if (op.name == "mesh") meshes_.push_back(&op);
+      if (op.name == "mesh") {
+        meshes_.push_back(&op);
+        named_meshes_[op.get("sym_name").bytes] = &op.get("mesh");
+      }
       if (op.regions.size() != 1) continue;
       if (op.name == "module") {
         if (name != nullptr) program_.name = printable(name->bytes);
@@ -180,7 +183,9 @@ class Translator {
       return shardings_ && op.name == "manual_computation" ? shardings_->manual_computation(builder, op, operands, body)
                                                            : body(operands);
     }
-    Site site{.builder = builder, .op = op, .operands = operands, .devices = sharded_.devices};
+    Site site{
+        .builder = builder, .op = op, .operands = operands, .devices = sharded_.devices, .meshes = &named_meshes_};
+    if (op.name == "custom_call") site.tokens = token_positions(op);
     for (const MlirType* type : op.results) flatten(*type, site.results);
     if (op.name == "composite") {
       if (std::optional<Values> whole = translate_composite(site)) return *whole;
@@ -194,6 +199,14 @@ class Translator {
       if (std::optional<Values> values = shardings_->translate(site)) return *values;
     }
     return translate_operation(site);
+  }
+
+  Dims token_positions(const Operation& op) const {
+    std::vector<ir::Type> leaves;
+    Dims tokens;
+    for (const int32_t operand : op.operands) flatten(*bindings_[operand].type, leaves, &tokens);
+    for (const MlirType* type : op.results) flatten(*type, leaves, &tokens);
+    return tokens;
   }
 
   Values tuple_element(const Operation& op, const Values& operands) const {
@@ -286,6 +299,7 @@ class Translator {
   ir::Program& program_ = sharded_.program;
   std::optional<ShardingTranslator> shardings_;  ///< If there are several partitions.
   std::vector<const Operation*> meshes_;
+  Meshes named_meshes_;
   std::unordered_map<std::string_view, const Operation*> functions_;
   std::vector<Binding> bindings_;
   std::unordered_set<const Block*> active_;

@@ -7,7 +7,7 @@
 namespace hotforge::import {
 
 /// The newest StableHLO whose bytecode the reader knows in full.
-constexpr std::array<int64_t, 3> kStablehloVersion = {1, 17, 0};
+constexpr std::array<int64_t, 3> kStablehloVersion = {1, 27, 4};
 
 /// Calls are inlined, and a program may not grow past this many ops.
 constexpr int64_t kMaxOps = 20'000'000;

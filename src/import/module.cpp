@@ -4,9 +4,25 @@
 
 namespace hotforge::import {
 
+Attribute Attribute::record(std::initializer_list<std::pair<std::string_view, const Attribute*>> fields) {
+  Attribute map{Kind::Dictionary};
+  for (const auto& [name, value] : fields) {
+    if (value == nullptr) continue;
+    map.names.push_back(name);
+    map.elements.push_back(value);
+  }
+  return map;
+}
+
 const Attribute* Attribute::find(std::string_view name) const {
   const int64_t position = index_of(names, name);
   return position < 0 ? nullptr : elements[position];
+}
+
+const Attribute& Attribute::get(std::string_view name) const {
+  const Attribute* found = find(name);
+  if (found == nullptr) fail("an attribute lacks its field {}", name);
+  return *found;
 }
 
 int64_t Attribute::integer() const {

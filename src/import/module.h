@@ -31,7 +31,14 @@ struct Attribute {
   std::vector<const Attribute*> elements;
   std::vector<std::string_view> names;  ///< Of a dictionary's elements.
 
+  static Attribute of_integer(int64_t value) {
+    return {Kind::Scalar, {ir::DType::I64, {}}, static_cast<uint64_t>(value)};
+  }
+  /// A dictionary of the fields that are not null.
+  static Attribute record(std::initializer_list<std::pair<std::string_view, const Attribute*>> fields);
+
   const Attribute* find(std::string_view name) const;
+  const Attribute& get(std::string_view name) const;
   int64_t integer() const;
   /// The numbers in an array or a tensor, flattened.
   Dims integers() const;
@@ -70,6 +77,7 @@ struct Module {
   std::deque<std::string> strings;
 
   std::string_view keep(std::string text) { return strings.emplace_back(std::move(text)); }
+  const Attribute* keep_attribute(Attribute attribute) { return &attributes.emplace_back(std::move(attribute)); }
 };
 
 /// Counts one level of nesting for its lifetime, so that no input can exhaust the stack.

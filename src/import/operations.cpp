@@ -6,6 +6,7 @@
 #include "import/collectives.h"
 #include "import/custom_calls.h"
 #include "ir/expr.h"
+#include "ir/normalise.h"
 
 namespace hotforge::import {
 namespace {
@@ -60,6 +61,19 @@ void promote_to_region(Site& site, Op op) {
   }
 }
 
+/// By a precision of HIGH, or by an algorithm of one pass in TF32.
+bool allows_tf32(const Operation& op) {
+  const auto is_word = [](const Attribute* given, std::string_view word) { return given && given->bytes == word; };
+  if (const Attribute* passes = op.find("num_primitive_operations")) {
+    return passes->integer() == 1 && is_word(op.find("lhs_precision_type"), "tf32") &&
+           is_word(op.find("rhs_precision_type"), "tf32") && op.get("lhs_component_count").integer() == 1 &&
+           op.get("rhs_component_count").integer() == 1;
+  }
+  const Attribute* precision = op.find("precision_config");
+  return precision != nullptr && precision->elements.size() == 2 && is_word(precision->elements[0], "HIGH") &&
+         is_word(precision->elements[1], "HIGH");
+}
+
 Value spread_scalar(Builder& b, Value x, const Dims& dims) { return b.rank(x) == 0 ? b.broadcast(x, dims) : x; }
 
 Values constant(Site& site) {
@@ -67,10 +81,11 @@ Values constant(Site& site) {
   require(value.kind == Attribute::Kind::Tensor, "the value is not a dense tensor");
   Builder& b = site.builder;
   std::string_view bytes = value.bytes;
-  std::string masked;
+  std::vector<uint8_t> normal;
   if (ir::info(value.type.dtype).bits < 8) {
-    for (const char byte : bytes) masked += static_cast<char>(ir::truncate_bits(value.type.dtype, byte));
-    bytes = masked;
+    normal.assign(bytes.begin(), bytes.end());
+    ir::normalise(value.type.dtype, normal);
+    bytes = {reinterpret_cast<const char*>(normal.data()), normal.size()};
   }
   if (length(bytes) == value.type.bytes() && value.type.elements() != 1) return {b.constant(value.type, bytes.data())};
   return {b.broadcast(b.constant({value.type.dtype, {}}, bytes.data()), value.type.dims)};
@@ -142,8 +157,9 @@ Values broadcast(Site& site) {
 }
 
 Values dot(Site& site) {
-  return {
-      site.builder.add(Op::Dot, site.operands, {{}, {}, {site.builder.rank(site.operand(0)) - 1}, {0}}, site.result())};
+  ir::Attributes attributes{.lists = {{}, {}, {site.builder.rank(site.operand(0)) - 1}, {0}},
+                            .allows_tf32 = allows_tf32(site.op)};
+  return {site.builder.add(Op::Dot, site.operands, std::move(attributes), site.result())};
 }
 
 Values dimension_size(Site& site) {
@@ -197,6 +213,11 @@ Values batch_norm_grad(Site& site) {
           norm.sum(gradient)};
 }
 
+Values barrier(Site& site) {
+  return site.operands.empty() ? Values{} : site.builder.results(site.builder.add(Op::Barrier, site.operands));
+}
+
+Values fused_multiply_add(Site& site) { return translate_by_table(site, Op::Fma); }
 Values pass_through(Site& site) { return site.operands; }
 Values zero(Site& site) { return {site.builder.splat(site.result(), 0)}; }
 Values nothing(Site&) { return {}; }
@@ -221,7 +242,8 @@ Handler handler_for(std::string_view name) {
       {"recv", translate_host_transfer},
       {"tuple", pass_through},
       {"copy", pass_through},
-      {"optimization_barrier", pass_through},
+      {"optimization_barrier", barrier},
+      {"fma", fused_multiply_add},
       {"unrealized_conversion_cast", pass_through},
       {"after_all", zero},
       {"create_token", zero},
@@ -230,6 +252,7 @@ Handler handler_for(std::string_view name) {
       {"all_to_all", translate_collective},
       {"reduce_scatter", translate_collective},
       {"collective_broadcast", translate_collective_broadcast},
+      {"collective_reduce", translate_collective_reduce},
       {"collective_permute", translate_collective_permute},
       {"partition_id", translate_device_id},
       {"replica_id", translate_device_id},
@@ -255,14 +278,17 @@ const Type& Site::result(size_t index) const {
   return results[index];
 }
 
-void flatten(const MlirType& type, std::vector<Type>& leaves, int depth) {
+void flatten(const MlirType& type, std::vector<Type>& leaves, Dims* tokens, int depth) {
   constexpr size_t kMaxLeaves = 1 << 20;
   require(depth < kMaxNesting && leaves.size() < kMaxLeaves, "there are too many values in a tuple or a list");
   switch (type.kind) {
     case MlirType::Kind::Tensor: leaves.push_back(type.tensor); break;
-    case MlirType::Kind::Token: leaves.push_back({DType::Bool, {0}}); break;
+    case MlirType::Kind::Token:
+      if (tokens != nullptr) tokens->push_back(length(leaves));
+      leaves.push_back({DType::Bool, {0}});
+      break;
     case MlirType::Kind::Tuple:
-      for (const MlirType* member : type.members) flatten(*member, leaves, depth + 1);
+      for (const MlirType* member : type.members) flatten(*member, leaves, tokens, depth + 1);
       break;
     case MlirType::Kind::Element: fail("{} is not a tensor type", type.tensor.dtype);
     case MlirType::Kind::Unsupported: unsupported("{} is not supported", type.description);
@@ -278,7 +304,9 @@ Values translate_by_table(Site& site, Op op) {
     attributes.lists.push_back(attribute_values(site, op, attribute));
   if (op == Op::Sort && length(attributes.lists[0]) == 1 && attributes.lists[0][0] < 0)
     attributes.lists[0][0] += b.rank(site.operand(0));
-  if (site.regions.empty() && !ir::has_trait(op, ir::kMultiple))
+  if (op == Op::Dot && site.operands.size() > 2) unsupported("block scaling and structured sparsity are not supported");
+  attributes.allows_tf32 = (op == Op::Dot || op == Op::Convolution) && allows_tf32(site.op);
+  if (site.regions.empty() && !ir::has_trait(op, ir::kMultiple) && !attributes.allows_tf32)
     return {b.add(op, site.operands, std::move(attributes.lists), site.result())};
   attributes.regions = site.regions;
   if (ir::has_trait(op, ir::kMultiple)) attributes.results = site.results;

@@ -18,32 +18,21 @@ enum Code : uint8_t {
   kUnreducedPerValue
 };
 
-Attribute record(std::initializer_list<std::pair<std::string_view, const Attribute*>> fields) {
-  Attribute map{Kind::Dictionary};
-  for (const auto& [name, value] : fields) {
-    if (value == nullptr) continue;
-    map.names.push_back(name);
-    map.elements.push_back(value);
-  }
-  return map;
-}
-
-Attribute integer(int64_t value) { return {Kind::Scalar, {ir::DType::I64, {}}, static_cast<uint64_t>(value)}; }
-
 }  // namespace
 
 Attribute decode_sharding_attribute(ByteStream in, BytecodeTables& tables, Module& module) {
-  const auto keep = [&](Attribute attribute) { return &module.attributes.emplace_back(std::move(attribute)); };
+  const auto keep = [&](Attribute attribute) { return module.keep_attribute(std::move(attribute)); };
   const auto integers = [&](uint64_t count) {
     Attribute list{Kind::Array};
-    for (; count > 0; --count) list.elements.push_back(keep(integer(in.signed_varint())));
+    for (; count > 0; --count) list.elements.push_back(keep(Attribute::of_integer(in.signed_varint())));
     return list;
   };
   switch (const uint64_t code = in.varint()) {
     case kManualAxes:
     case kPerValue:
     case kUnreducedPerValue: return tables.array(in);
-    case kMeshAxis: return record({{tables.string(in.varint()), keep(integer(in.signed_varint()))}});
+    case kMeshAxis:
+      return Attribute::record({{tables.string(in.varint()), keep(Attribute::of_integer(in.signed_varint()))}});
     case kMesh: {
       Attribute axes{Kind::Dictionary};
       for (const Attribute* axis : tables.array(in).elements) {
@@ -51,25 +40,29 @@ Attribute decode_sharding_attribute(ByteStream in, BytecodeTables& tables, Modul
         append(axes.names, axis->names);
         append(axes.elements, axis->elements);
       }
-      return record({{"axes", keep(std::move(axes))}, {"device_ids", keep(integers(in.count()))}});
+      return Attribute::record({{"axes", keep(std::move(axes))}, {"device_ids", keep(integers(in.count()))}});
     }
     case kSubAxis: return integers(2);
     case kAxis: {
       const Attribute* name = keep({.kind = Kind::String, .bytes = tables.string(in.varint())});
       const auto [part, present] = in.flagged_varint();
-      return record({{"name", name}, {"part", present ? tables.attribute(part) : nullptr}});
+      return Attribute::record({{"name", name}, {"part", present ? tables.attribute(part) : nullptr}});
     }
-    case kDimension: return record({{"axes", keep(tables.array(in))}, {"open", keep(integer(in.byte() == 0 ? 1 : 0))}});
+    case kDimension:
+      return Attribute::record(
+          {{"axes", keep(tables.array(in))}, {"open", keep(Attribute::of_integer(in.byte() == 0 ? 1 : 0))}});
     case kSharding:
     case kUnreducedSharding: {
       const Attribute* mesh = tables.attribute(in.varint());
       const Attribute* dims = keep(tables.array(in));
       tables.array(in);
-      return record(
+      return Attribute::record(
           {{"mesh", mesh}, {"dims", dims}, {"unreduced", code == kSharding ? nullptr : keep(tables.array(in))}});
     }
-    // Not None, which would read as no sharding at all.
-    default: return {Kind::Dictionary};
+    // Rules and debugging aids, which only Shardy's own passes read.
+    default:
+      if (code > kUnreducedPerValue) unsupported("Shardy's attribute of code {} is newer than this hotforge", code);
+      return {Kind::Dictionary};
   }
 }
 
@@ -109,7 +102,8 @@ const Attribute* ShardingParser::mesh() {
       axes.elements.push_back(parser_.make_integer(in_.integer()));
     });
   });
-  return parser_.keep(record({{"axes", parser_.keep(std::move(axes))}, {"device_ids", parser_.make_list(devices)}}));
+  return parser_.keep(
+      Attribute::record({{"axes", parser_.keep(std::move(axes))}, {"device_ids", parser_.make_list(devices)}}));
 }
 
 const Attribute* ShardingParser::axes(bool& open) {
@@ -118,14 +112,8 @@ const Attribute* ShardingParser::axes(bool& open) {
   in_.list_until("}", [&] {
     if (in_.accept("?")) return void(open = true);
     const Attribute* name = parser_.make_string(module_.keep(in_.string()));
-    const Attribute* part = nullptr;
-    if (in_.accept(":")) {
-      in_.expect("(");
-      const int64_t before = in_.integer();
-      in_.expect(")");
-      part = parser_.make_list({before, in_.integer()});
-    }
-    list.elements.push_back(parser_.keep(record({{"name", name}, {"part", part}})));
+    const Attribute* part = in_.accept(":") ? parser_.sub_axis() : nullptr;
+    list.elements.push_back(parser_.keep(Attribute::record({{"name", name}, {"part", part}})));
   });
   return parser_.keep(std::move(list));
 }
@@ -141,7 +129,8 @@ const Attribute* ShardingParser::sharding() {
     const Attribute* list = axes(open);
     // A priority, which only orders propagation.
     if (in_.at_word()) in_.word();
-    dims.elements.push_back(parser_.keep(record({{"axes", list}, {"open", parser_.make_integer(open ? 1 : 0)}})));
+    dims.elements.push_back(
+        parser_.keep(Attribute::record({{"axes", list}, {"open", parser_.make_integer(open ? 1 : 0)}})));
   });
   const Attribute* unreduced = nullptr;
   while (in_.accept(",")) {
@@ -152,7 +141,8 @@ const Attribute* ShardingParser::sharding() {
     if (const Attribute* list = axes(open); !replicated) unreduced = list;
   }
   in_.expect(">");
-  return parser_.keep(record({{"mesh", grid}, {"dims", parser_.keep(std::move(dims))}, {"unreduced", unreduced}}));
+  return parser_.keep(
+      Attribute::record({{"mesh", grid}, {"dims", parser_.keep(std::move(dims))}, {"unreduced", unreduced}}));
 }
 
 const Attribute* ShardingParser::shardings() {

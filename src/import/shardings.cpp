@@ -1,5 +1,6 @@
 #include "import/shardings.h"
 
+#include "import/mesh_groups.h"
 #include "ir/collectives.h"
 #include "ir/expr.h"
 
@@ -50,8 +51,6 @@ const Attribute& ShardingTranslator::mesh_of(const Attribute& sharding) const {
 
 Digits ShardingTranslator::axis_digits(const Attribute& mesh, std::string_view name, const Attribute* part) const {
   const Attribute& axes = field(mesh, "axes");
-  const int64_t position = index_of(axes.names, name);
-  require(position >= 0, "the mesh has no axis '{}'", name);
   Dims sizes;
   int64_t rest = program_.devices.partitions;
   for (const Attribute* size : axes.elements) {
@@ -60,11 +59,7 @@ Digits ShardingTranslator::axis_digits(const Attribute& mesh, std::string_view n
   }
   require(rest == 1 || all_equal(sizes, 1), "a mesh of shape {} does not fit {} partitions", sizes,
           program_.devices.partitions);
-  const int64_t size = sizes[position];
-  const Dims range = part != nullptr ? part->integers() : Dims{1, size};
-  require(range.size() == 2 && range[0] > 0 && range[1] > 0 && size % range[0] == 0 && size / range[0] % range[1] == 0,
-          "{} is not a part of the axis '{}'", range, name);
-  return ir::digits_of(product(sublist(sizes, position, length(sizes))) / range[0] / range[1], range[1]);
+  return digits_of_axis(axes.names, sizes, name, part);
 }
 
 Annotation ShardingTranslator::read(const Attribute& sharding, int64_t rank) const {
@@ -186,7 +181,7 @@ Values ShardingTranslator::on_one_device(Site& site, int64_t partition) {
     return zeros;
   }));
   branches.regions.push_back(b.region(types, [&](Builder& inner, const Values& parameters) {
-    Site call{inner, site.op, parameters, site.results, site.regions, site.devices};
+    Site call{inner, site.op, parameters, site.results, site.regions, site.devices, site.meshes, site.tokens};
     return translate_operation(call);
   }));
   Dims sources;

@@ -27,6 +27,8 @@ std::string_view attribute_for(std::string_view op, std::string_view keyword) {
       {"pad", "low", "edge_padding_low"},
       {"pad", "high", "edge_padding_high"},
       {"pad", "interior", "interior_padding"},
+      {"dot", "precision", "precision_config"},
+      {"dot_general", "precision", "precision_config"},
       {"fft", "type", "fft_type"},
       {"fft", "length", "fft_length"},
       {"rng_bit_generator", "algorithm", "rng_algorithm"},
@@ -98,9 +100,9 @@ class Reader {
     if (in_.accept_word("loc")) in_.skip_group();
   }
 
-  /// A structure of dimension numbers is spread out, as the bytecode has it.
+  /// A structure, such as dimension numbers, is spread out, as the bytecode has it.
   static void add_attribute(Operation& op, std::string_view name, const Attribute* value) {
-    if (name.ends_with("dimension_numbers") || name == "channel_handle") {
+    if (name.ends_with("dimension_numbers") || name == "channel_handle" || name == "algorithm") {
       for (size_t i = 0; i < value->names.size(); ++i)
         op.attributes.emplace_back(value->names[i] == "handle" ? "channel_id" : value->names[i], value->elements[i]);
     } else {
@@ -341,6 +343,8 @@ class Reader {
       in_.expect("x");
       op.attributes.emplace_back(batching ? "rhs_batching_dimensions" : "rhs_contracting_dimensions",
                                  parser_.attribute());
+    } else if (key == "algorithm" && in_.accept("<")) {
+      add_attribute(op, key, parser_.dictionary(">"));
     } else if (key == "format") {
       in_.expect("e");
       op.attributes.emplace_back("exponent_bits", parser_.make_integer(in_.integer()));

@@ -25,6 +25,7 @@ std::string_view describe(Stop stop) {
     case Stop::Overwritten: return "its operand is about to be updated in place";
     case Stop::Complex: return "complex numbers pass through memory";
     case Stop::TooDeep: return "the chain of fused ops has reached its limit";
+    case Stop::Barrier: return "an optimization barrier follows";
     case Stop::Disabled: return "fusion is off";
     case Stop::Refused: return "the fusion predicate said no";
   }

@@ -30,7 +30,7 @@ bool same_node(const Node& a, const Node& b) {
   const auto same_region = [](const Region& p, const Region& q) {
     return p == q || (p->size() == q->size() && digest(*p) == digest(*q));
   };
-  return x.lists == y.lists && x.results == y.results && x.target == y.target &&
+  return x.lists == y.lists && x.results == y.results && x.target == y.target && x.allows_tf32 == y.allows_tf32 &&
          (!x.literal || x.literal->digest() == y.literal->digest()) &&
          std::ranges::equal(x.regions, y.regions, same_region);
 }
@@ -86,7 +86,7 @@ Value Builder::insert(Node node) {
   const Value value = graph_.size();
   if (has_effects(node)) {
     graph_.has_effects = true;
-  } else if (duplicates_ == Duplicates::Merge) {
+  } else if (duplicates_ == Duplicates::Merge && node.op != Op::Barrier) {
     const Value twin =
         table_.find_or_insert(hash_node(node), value, [&](Value other) { return same_node(graph_[other], node); });
     if (twin != value) return twin;
@@ -172,6 +172,8 @@ Values Builder::map(const Graph& scalar_region, const Values& arguments) {
       mapped.push_back(operands[0]);
     } else if (node.op == Op::Result) {
       mapped.push_back(result(operands[0], node.number()));
+    } else if (node.op == Op::Barrier) {
+      mapped.push_back(add_like(node, operands, {}));
     } else if (node.op == Op::Case && !has_effects(node)) {
       const Values captured = sublist(operands, 1, length(operands));
       const int64_t last = length(node.attributes->regions) - 1;

@@ -22,6 +22,10 @@ double count_operations(const Graph& graph, const Node& node) {
       return 2 * own * static_cast<double>(product(pick(graph.type(node.operands[0]).dims, contracted)));
     }
     case Op::Winograd: return 2 * 4 * own * side();
+    case Op::Attention: {
+      const auto keys = static_cast<double>(graph.type(node.operands[1]).dims[node.number()]);
+      return 2 * keys * (elements(0) + own);
+    }
     case Op::Fft: return 4 * elements(0) * std::log2(product(node.list(fft::kLength)));
     case Op::Cholesky: return own * side() / 3;
     case Op::TriangularSolve: return own * side();

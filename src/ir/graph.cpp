@@ -23,11 +23,13 @@ void hash_attributes(Hasher& hasher, const Attributes& attributes) {
   for (const Region& region : attributes.regions) hasher.add_digest(digest(*region));
   for (const Type& type : attributes.results) hash_type(hasher, type);
   if (attributes.literal) hasher.add_digest(attributes.literal->digest());
+  hasher.add(attributes.allows_tf32);
   if (!attributes.target) return;
   hasher.add_text(attributes.target->name);
   hash_call_attribute(hasher, attributes.target->config);
   hasher.add(attributes.target->aliases.size());
   for (const auto& [result, operand] : attributes.target->aliases) hasher.add(result, operand);
+  hasher.add_list(attributes.target->tokens);
 }
 
 Digest unique_digest() {
@@ -126,6 +128,16 @@ int64_t total_nodes(const Graph& graph) {
     for (const Region& region : node.attributes->regions) total += total_nodes(*region);
   }
   return total;
+}
+
+std::vector<Location> locations_of(const Graph& graph) {
+  std::vector<Location> locations;
+  for (const Node& node : graph.nodes) {
+    locations.push_back(node.location);
+    if (!node.has_regions()) continue;
+    for (const Region& region : node.attributes->regions) append(locations, locations_of(*region));
+  }
+  return locations;
 }
 
 Digest digest(const Graph& graph) {

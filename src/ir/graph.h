@@ -60,6 +60,8 @@ struct CallTarget {
   CallAttribute config;
   /// Pairs of a result and the operand whose contents it starts with.
   std::vector<std::pair<int64_t, int64_t>> aliases;
+  /// The arrays that stand for tokens, numbered through the operands and then the results.
+  Dims tokens;
 };
 
 struct Graph;
@@ -74,6 +76,8 @@ struct Attributes {
   /// A Dot that reads both operands through any strides, or a Scatter whose indices are sorted. The meaning is the
   /// same.
   bool in_gpu_form = false;
+  /// A Dot or Convolution of f32 whose operands a GPU may round to TF32.
+  bool allows_tf32 = false;
 };
 
 struct Node {
@@ -134,6 +138,9 @@ bool any_node(const Graph& graph, bool (*test)(const Node&));
 
 /// Nodes in the graph and all its regions.
 int64_t total_nodes(const Graph& graph);
+
+/// The location of each node, with those of a node's regions straight after it.
+std::vector<Location> locations_of(const Graph& graph);
 
 /// Covers structure, types and constants, and ignores locations.
 Digest digest(const Graph& graph);

@@ -71,8 +71,10 @@ enum Trait : uint8_t {
   ROW(Rsqrt,            "rsqrt",                   1,  kInexact,  14, kElementwise, "") \
   ROW(Cbrt,             "cbrt",                    1,  kInexact,  50, kElementwise, "") \
   ROW(Exp,              "exponential",             1,  kInexact,  18, kElementwise, "") \
+  ROW(Exp2,             "exp2",                    1,  kInexact,  18, kElementwise, "") \
   ROW(Expm1,            "exponential_minus_one",   1,  kInexact,  24, kElementwise, "") \
   ROW(Log,              "log",                     1,  kInexact,  26, kElementwise, "") \
+  ROW(Log2,             "log2",                    1,  kInexact,  26, kElementwise, "") \
   ROW(Log1p,            "log_plus_one",            1,  kInexact,  36, kElementwise, "") \
   ROW(Sin,              "sine",                    1,  kInexact,  26, kElementwise, "") \
   ROW(Cos,              "cosine",                  1,  kInexact,  26, kElementwise, "") \
@@ -120,6 +122,7 @@ enum Trait : uint8_t {
   ROW(Pack,             "pack",                    1,  kFloats,   1,  kOwn, "batching_dimensions contracting_dimensions #panel") \
   ROW(PackedDot,        "packed_dot",              2,  kFloats,   1,  kOwn, "lhs_batching_dimensions lhs_contracting_dimensions") \
   ROW(Winograd,         "winograd",                2,  kFloats,   1,  kOwn, "edge_padding_low") \
+  ROW(Attention,        "attention",              -1,  kFloats,   1,  kOwn, "#batch_rank") \
   ROW(Convolution,      "convolution",             2,  kAny,      1,  kComposite, "input_order kernel_order output_order window_strides padding lhs_dilation rhs_dilation window_reversal #feature_group_count #batch_group_count") \
   ROW(Fft,              "fft",                     1,  kInexact,  1,  0, "#fft_type fft_length") \
   ROW(Cholesky,         "cholesky",                1,  kInexact,  1,  0, "?lower") \
@@ -133,6 +136,7 @@ enum Trait : uint8_t {
   ROW(AllGather,        "all_gather",              1,  kAny,      1,  kOwn, "groups ?inserted") \
   ROW(AllToAll,         "all_to_all",              1,  kAny,      1,  kOwn, "groups") \
   ROW(Permute,          "collective_permute",      1,  kAny,      1,  kOwn, "sources") \
+  ROW(Barrier,          "optimization_barrier",   -1,  kAny,      0,  kMultiple, "") \
   ROW(While,            "while",                  -1,  kAny,      1,  kMultiple, "") \
   ROW(Case,             "case",                   -1,  kAny,      1,  kMultiple, "") \
   ROW(CustomCall,       "custom_call",            -1,  kAny,      1,  kMultiple, "?has_side_effect")
@@ -148,6 +152,9 @@ enum Trait : uint8_t {
 ///  - ArgSort gives the first k positions of a stable ascending sort of u32 or u64 keys along the last axis.
 ///  - Pack lays a product's right operand out as [batch..., panels, depth, panel]; PackedDot multiplies by that.
 ///  - Winograd is a 3x3 convolution of a channels-last image, with a kernel that was transformed and packed for it.
+///  - Attention is softmax(region(q k', extras...)) v over the keys, in f32. It takes q [batch..., rows..., depth],
+///    k [batch..., keys, depth], v [batch..., keys, width] and extras [batch..., rows..., keys].
+///  - Barrier returns its operands, once all are computed. No pass looks through it, merges it or moves it.
 ///  - Lu gives the factors, the zero-based row swaps and the row permutation.
 ///  - Annotate carries a sharding to the partitioner, which removes it. DeviceId numbers the program's devices from 0.
 ///  - `groups` lists every device once, with -1 after each group. AllReduce combines in the order of the group, and

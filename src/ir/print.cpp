@@ -133,9 +133,12 @@ Names custom_call_attributes(const Node& node) {
         "#stablehlo.output_operand_alias<output_tuple_indices = [{}], operand_index = {}, operand_tuple_indices = []>",
         node.results().size() > 1 ? std::to_string(result) : "", operand));
   }
-  return {"call_target_name = " + string_literal(target.name), "api_version = 4 : i32",
-          "backend_config = " + call_attribute_text(target.config),
-          "output_operand_aliases = [" + comma_list(aliases) + "]"};
+  Names items = {"call_target_name = " + string_literal(target.name), "api_version = 4 : i32",
+                 "backend_config = " + call_attribute_text(target.config),
+                 "output_operand_aliases = [" + comma_list(aliases) + "]"};
+  if (!target.tokens.empty())
+    items.push_back(fmt::format("hotforge.tokens = array<i64: {}>", fmt::join(target.tokens, ", ")));
+  return items;
 }
 
 Names attribute_list(const Node& node, bool portable) {
@@ -165,8 +168,10 @@ Names attribute_list(const Node& node, bool portable) {
   }
   for (; next < length(attributes_of(node.op)); ++next) items.push_back(attribute_text(node, next));
   // A TPU or a GPU would otherwise round the operands.
-  if (portable && (node.op == Op::Dot || node.op == Op::Convolution))
-    items.emplace_back("precision_config = [#stablehlo<precision HIGHEST>, #stablehlo<precision HIGHEST>]");
+  if ((node.op == Op::Dot || node.op == Op::Convolution) && (portable || node.attributes->allows_tf32)) {
+    items.push_back(fmt::format("precision_config = [#stablehlo<precision {0}>, #stablehlo<precision {0}>]",
+                                portable ? "HIGHEST" : "HIGH"));
+  }
   return items;
 }
 

@@ -31,6 +31,7 @@ constexpr std::array<DTypeInfo, kDTypeCount> kDTypes = {{
     {"f8E5M2", 8, 5, 2, 15},
     {"f8E5M2FNUZ", 8, 5, 2, 16, Specials::NanNegativeZero},
     {"f8E8M0FNU", 8, 8, 0, 127, Specials::NanAllOnes},
+    {"f8E5M3FNU", 8, 5, 3, 15, Specials::NanAllOnes},
     {"f16", 16, 5, 10, 15},
     {"bf16", 16, 8, 7, 127},
     {"f32", 32, 8, 23, 127},
@@ -48,7 +49,8 @@ uint64_t encode_narrow_float(DType dtype, double value) {
     if (!(value > 0 && value < 0x1p200)) return 0xff;
     return std::clamp(std::ilogb(value / 0.75) + format.bias, 0, 0xff);
   }
-  const uint64_t sign = std::signbit(value) ? sign_bit(format) : 0;
+  if (is_unsigned_float(dtype) && value < 0) return 0xff;
+  const uint64_t sign = std::signbit(value) && !is_unsigned_float(dtype) ? sign_bit(format) : 0;
   uint64_t magnitude = ~uint64_t{0};
   if (std::isfinite(value)) {
     const int exponent = std::max(value == 0 ? -1000 : std::ilogb(value), 1 - format.bias);
@@ -100,8 +102,8 @@ std::optional<DType> dtype_named(std::string_view name) {
 }
 
 int32_t xla_type_code(DType dtype) {
-  static constexpr std::array<int32_t, kDTypeCount> kCodes = {1,  26, 21, 2,  3,  4,  5,  27, 22, 6,  7,  8,  9,  32,
-                                                              29, 28, 23, 20, 25, 19, 24, 33, 10, 16, 11, 12, 15, 18};
+  static constexpr std::array<int32_t, kDTypeCount> kCodes = {
+      1, 26, 21, 2, 3, 4, 5, 27, 22, 6, 7, 8, 9, 32, 29, 28, 23, 20, 25, 19, 24, 33, 37, 10, 16, 11, 12, 15, 18};
   return kCodes[static_cast<int>(dtype)];
 }
 
@@ -144,7 +146,7 @@ uint64_t highest_bits(DType dtype) {
 
 uint64_t lowest_bits(DType dtype) {
   if (is_signed(dtype)) return highest_bits(dtype) + 1;
-  return is_float(dtype) && dtype != DType::F8E8M0FNU ? highest_bits(dtype) | sign_bit(info(dtype)) : 0;
+  return is_float(dtype) && !is_unsigned_float(dtype) ? highest_bits(dtype) | sign_bit(info(dtype)) : 0;
 }
 
 void check_limits(const Type& type) {

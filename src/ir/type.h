@@ -35,6 +35,7 @@ enum class DType : uint8_t {
   F8E5M2,
   F8E5M2FNUZ,
   F8E8M0FNU,
+  F8E5M3FNU,
   F16,
   BF16,
   F32,
@@ -73,6 +74,7 @@ constexpr bool is_integer(DType t) { return is_signed(t) || is_unsigned(t); }
 constexpr bool is_float(DType t) { return t >= DType::F4E2M1FN && t <= DType::F64; }
 constexpr bool is_complex(DType t) { return t >= DType::C64; }
 constexpr bool is_narrow_float(DType t) { return is_float(t) && t < DType::F32; }
+constexpr bool is_unsigned_float(DType t) { return t == DType::F8E8M0FNU || t == DType::F8E5M3FNU; }
 constexpr bool is_narrow_integer(DType t) {
   return t == DType::I2 || t == DType::I4 || t == DType::U2 || t == DType::U4;
 }

@@ -78,7 +78,8 @@ class Checker {
                 "there is no result {}", node_.number());
         return {source.results()[node_.number()]};
       }
-      case Op::Tuple: return operand_types(0, count_);
+      case Op::Tuple:
+      case Op::Barrier: return operand_types(0, count_);
       case Op::Iota: check_axes(node_.list(), node_.type.rank(), "dimensions"); return {node_.type};
       case Op::Reinterpret:
         require(in(0).bytes() == node_.type.bytes(), "{} and {} differ in size", in(0), node_.type);
@@ -107,6 +108,7 @@ class Checker {
       case Op::Pack: return {pack()};
       case Op::PackedDot: return {packed_dot()};
       case Op::Winograd: return {winograd()};
+      case Op::Attention: return {attention()};
       case Op::Convolution: return {convolution()};
       case Op::Fft: return {fft()};
       case Op::Cholesky: check_square(in(0)); return {in(0)};
@@ -479,6 +481,28 @@ class Checker {
     return {DType::F32, dims};
   }
 
+  Type attention() const {
+    const Type& q = in(0);
+    const Type& v = in(2);
+    const int64_t batch_rank = node_.number();
+    require(q.dtype >= DType::F16 && q.dtype <= DType::F32, "does not take {}", q.dtype);
+    require(batch_rank >= 0 && q.rank() >= batch_rank + 2 && v.rank() == batch_rank + 2,
+            "queries {} and values {} do not have {} batch axes", q, v, batch_rank);
+    const Dims batch = sublist(q.dims, 0, batch_rank);
+    const Dims rows = sublist(q.dims, 0, q.rank() - 1);
+    const int64_t keys = v.dims[batch_rank];
+    check_type(in(1), {q.dtype, join(batch, {keys, q.dims.back()})});
+    check_type(v, {q.dtype, join(batch, {keys, v.dims.back()})});
+    const Type score{DType::F32, {}};
+    Types scalars = {score};
+    for (int64_t i = 3; i < count_; ++i) {
+      check_type(in(i), {real_type(in(i).dtype), join(rows, {keys})});
+      scalars.push_back({in(i).dtype, {}});
+    }
+    check_region(0, scalars, {score});
+    return {DType::F32, join(rows, {v.dims.back()})};
+  }
+
   Type convolution() const {
     using namespace conv;
     const int64_t rank = in(0).rank();
@@ -582,6 +606,10 @@ class Checker {
                   node_.results()[result].bytes() == in(operand).bytes(),
               "result {} cannot alias operand {}", result, operand);
     }
+    Types all = operand_types(0, count_);
+    append(all, node_.results());
+    for (const int64_t token : node_.attributes->target->tokens)
+      require(token >= 0 && token < length(all) && all[token].elements() == 0, "array {} is not a token", token);
     return {node_.results().begin(), node_.results().end()};
   }
 

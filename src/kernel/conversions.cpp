@@ -21,7 +21,7 @@ Float decode_float(Word code, DType dtype) {
   if (dtype == DType::F8E8M0FNU)
     return as<float>(select(eq(code, 0xff), kQuietNan, select(eq(code, 0), 1U << (kMantissa - 1), code << kMantissa)));
   const ir::DTypeInfo& format = ir::info(dtype);
-  const uint32_t sign_bit = 1U << (format.bits - 1);
+  const uint32_t sign_bit = 1U << (format.exponent_bits + format.mantissa_bits);
   const uint32_t least_normal = 1U << format.mantissa_bits;
   const Word magnitude = code & (sign_bit - 1);
   const Word aligned = magnitude << (kMantissa - format.mantissa_bits);
@@ -45,12 +45,13 @@ Word encode_float(Float x, DType dtype) {
     return select(bits(x) - 1 < kInfinity, exponent, 0xff);
   }
   const ir::DTypeInfo& format = ir::info(dtype);
-  const uint32_t sign_bit = 1U << (format.bits - 1);
+  const uint32_t sign_bit = 1U << (format.exponent_bits + format.mantissa_bits);
   const uint32_t rebias = (kBias - format.bias) << kMantissa;
   // Adding this leaves a subnormal's rounded encoding in the low bits.
   const float aligner = std::ldexp(1.0F, kMantissa + 1 - format.bias - format.mantissa_bits);
   Word code = select(magnitude < rebias + (1U << kMantissa), bits(abs(x) + aligner) - scalar::bits(aligner),
                      round_off(magnitude - rebias, kMantissa - format.mantissa_bits));
+  if (ir::is_unsigned_float(dtype)) return select(bits(x) > 0x80000000, 0xff, minimum(code, 0xff));
   const Word sign = (bits(x) >> (32 - format.bits)) & sign_bit;
   if (format.specials == Specials::NanNegativeZero)
     return select(code >= sign_bit, sign_bit, select(eq(code, 0), code, code | sign));

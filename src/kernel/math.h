@@ -133,6 +133,18 @@ HOTFORGE_INLINE V exp(Wide<V> x) {
   return finish_exp(x.high, {parts.r + x.low, parts.exponent});
 }
 
+/// Whole numbers leave nothing for the polynomial, so their powers are exact.
+template <class V>
+HOTFORGE_INLINE V exp2(V x) {
+  using F = Format<V>;
+  using Limits = std::numeric_limits<Literal<V>>;
+  const V shifted = x + F::kRounder;
+  const V fraction = x - (shifted - F::kRounder);
+  const V r = fma(fraction, Table<V>::kLn2[0], fraction * Table<V>::kLn2[1]);
+  const V usual = normal_exp<V>({r, bits(shifted) << F::kMantissa});
+  return select(x < Limits::min_exponent - 1, 0, select(x < Limits::max_exponent, usual, x + F::kInfinity));
+}
+
 /// (e^x - 1) * scale for a power of two `scale`, where 2^n * scale does not overflow.
 template <class V>
 HOTFORGE_INLINE V scaled_expm1(V x, Literal<V> scale) {
@@ -199,6 +211,19 @@ template <class V>
 HOTFORGE_INLINE V log(V x) {
   const auto [k, f] = split_log(x);
   return log_edges(x, finish_log(k, f, x.like(0)));
+}
+
+/// A power of two has f = 0, so its logarithm is exact.
+template <class V>
+HOTFORGE_INLINE V log2(V x) {
+  // What rounding takes from log2(e).
+  constexpr Literal<V> kLost = Format<V>::kSingle ? 0x1.4ae0cp-26 : 0x1.777d0ffda0d24p-56;
+  const auto [k, f] = split_log(x);
+  const V s = f / (2 + f);
+  const V z = s * s;
+  const V half_square = f * 0.5 * f;
+  const V rest = fma(s, fma(z, polynomial(z, Table<V>::kLog), half_square), -half_square);
+  return log_edges(x, k + fma(f, std::numbers::log2e, fma(rest, std::numbers::log2e, f * kLost)));
 }
 
 template <class V>
@@ -418,8 +443,10 @@ HOTFORGE_INLINE V evaluate(V x, V y) {
   if constexpr (kOp == Op::Rsqrt) return 1 / sqrt(x);
   if constexpr (kOp == Op::Cbrt) return cbrt(x);
   if constexpr (kOp == Op::Exp) return exp(x);
+  if constexpr (kOp == Op::Exp2) return exp2(x);
   if constexpr (kOp == Op::Expm1) return expm1(x);
   if constexpr (kOp == Op::Log) return log(x);
+  if constexpr (kOp == Op::Log2) return log2(x);
   if constexpr (kOp == Op::Log1p) return log1p(x);
   if constexpr (kOp == Op::Sin || kOp == Op::Tan) return select(eq(x, 0), x, trigonometric<kOp>(split_angle(x)));
   if constexpr (kOp == Op::Cos) return trigonometric<kOp>(split_angle(x));

@@ -56,6 +56,7 @@ enum class Stop : uint8_t {
   Overwritten,
   Complex,
   TooDeep,
+  Barrier,
   Disabled,
   Refused,
 };
@@ -91,6 +92,8 @@ struct Step {
   int64_t scratch_bytes = 0;
   /// Of a While on a GPU, if known: then the host need not wait for each test.
   std::optional<int64_t> trips;
+  /// How many optimization barriers its block has before it. Only steps with the same count may run interleaved.
+  int32_t barriers_before = 0;
   /// Of the last graph node that it computes.
   ir::Op op = ir::Op::Parameter;
   Location location;

@@ -8,6 +8,16 @@ namespace hotforge::kernel {
 
 class Peers;
 
+/// Which execution of a program is under way, and which of its devices this is.
+struct Execution {
+  int64_t run = 0;
+  int32_t device_ordinal = 0;  ///< Among the devices of this process.
+  int32_t replica = 0;
+  int32_t partition = 0;
+  int32_t replicas = 1;
+  int32_t partitions = 1;
+};
+
 /// The caller's side of a program's `send` and `recv`, and of its collectives.
 class HostChannels {
  public:
@@ -16,6 +26,7 @@ class HostChannels {
   virtual void receive(int64_t channel, std::span<std::byte> data) = 0;
   /// Null unless the program runs on several devices.
   virtual Peers* peers() { return nullptr; }
+  virtual Execution execution() const { return {}; }
 };
 
 struct CallContext {

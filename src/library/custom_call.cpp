@@ -1,9 +1,9 @@
-#include <atomic>
 #include <cstring>
 #include <deque>
 #include <future>
 #include <map>
 
+#include "ir/normalise.h"
 #include "library/ffi.h"
 #include "library/lapack.h"
 #include "support/fork_safe_mutex.h"
@@ -24,7 +24,7 @@ struct Future {
 /// The state of one call site, by the stage that set it.
 struct Context {
   std::array<std::shared_ptr<void>, 4> states;
-  int64_t run = 0;
+  kernel::Execution execution;
 };
 
 namespace {
@@ -58,6 +58,21 @@ Status* unavailable(const char* what) {
   return new Status{fmt::format("{} is not available on hotforge", what), static_cast<int32_t>(ErrorKind::Unsupported)};
 }
 
+void read_status(ReadStatus* args) {
+  args->message = args->status->message.c_str();
+  if (args->header.size > offsetof(ReadStatus, code)) args->code = args->status->code;
+}
+
+void get_logical_device(GetLogicalDevice& args) {
+  const kernel::Execution& execution = args.context->execution;
+  args.replica = execution.replica;
+  args.partition = execution.partition;
+  args.replicas = execution.replicas;
+  args.partitions = execution.partitions;
+}
+
+constexpr Attributes kNoOptions{};
+
 Status* set_state(State* args) {
   const std::lock_guard lock(registry().mutex);
   void (*deleter)(void*) = registry().deleters[*args->type];
@@ -76,7 +91,7 @@ Status* succeed(Args* args) {
 // A target gets no threads of hotforge's: what it schedules runs at once.
 const Api kApi = {
     .create_status = [](CreateStatus* args) { return new Status{args->message, args->code}; },
-    .status_message = [](ReadStatus* args) { args->message = args->status->message.c_str(); },
+    .status_message = read_status,
     .destroy_status = [](ReadStatus* args) { delete args->status; },
     .register_handler =
         succeed<[](RegisterHandler& args) { register_target({args.name.data, args.name.size}, args.handlers); }>,
@@ -97,8 +112,12 @@ const Api kApi = {
         succeed<[](SetFuture& args) { std::promise<Status*>(std::move(args.future->promise)).set_value(nullptr); }>,
     .set_future_error =
         succeed<[](SetFuture& args) { std::promise<Status*>(std::move(args.future->promise)).set_value(args.status); }>,
-    .get_run_id = succeed<[](GetNumber<int64_t>& args) { args.value = args.context->run; }>,
-    .get_device_ordinal = succeed<[](GetNumber<int32_t>& args) { args.value = 0; }>,
+    .get_run_id = succeed<[](GetNumber<int64_t>& args) { args.value = args.context->execution.run; }>,
+    .get_device_ordinal =
+        succeed<[](GetNumber<int32_t>& args) { args.value = args.context->execution.device_ordinal; }>,
+    .find_extension = succeed<[](FindExtension& args) { args.extension = nullptr; }>,
+    .get_options = succeed<[](GetOptions& args) { args.options = &kNoOptions; }>,
+    .get_logical_device = succeed<get_logical_device>,
 };
 
 /// A dictionary of attributes in the form that a handler reads.
@@ -164,12 +183,13 @@ class ForeignCall : public kernel::Routine {
 
   std::string name() const override { return target_->name; }
 
-  void run(void* const* buffers, int64_t, int64_t, const kernel::CallContext&) const override {
-    static std::atomic<int64_t> runs{0};
-    Context context{instance_.states, ++runs};
+  void run(void* const* buffers, int64_t, int64_t, const kernel::CallContext& caller) const override {
+    Context context{instance_.states, caller.host != nullptr ? caller.host->execution() : kernel::Execution{}};
     call(handlers_.prepare, Stage::Prepare, buffers, context);
     call(handlers_.initialize, Stage::Initialize, buffers, context);
     call(handlers_.execute, Stage::Execute, buffers, context);
+    for (int64_t i = operand_count_; i < length(types_); ++i)
+      ir::normalise(types_[i].dtype, std::span(static_cast<uint8_t*>(buffers[i]), types_[i].bytes()));
   }
 
  private:
@@ -178,9 +198,10 @@ class ForeignCall : public kernel::Routine {
     SmallVector<Buffer, 8> buffers(types_.size());
     SmallVector<Buffer*, 8> items;
     for (size_t i = 0; i < types_.size(); ++i) {
-      buffers[i] = {.dtype = ir::xla_type_code(types_[i].dtype),
+      const bool is_token = contains(target_->tokens, static_cast<int64_t>(i));
+      buffers[i] = {.dtype = is_token ? kTokenType : ir::xla_type_code(types_[i].dtype),
                     .data = data != nullptr ? data[i] : nullptr,
-                    .rank = types_[i].rank(),
+                    .rank = is_token ? 0 : types_[i].rank(),
                     .dims = types_[i].dims.data()};
       items.push_back(&buffers[i]);
     }
@@ -242,7 +263,7 @@ class HostTransfer : public kernel::Routine {
     if (operands.size() != (sends_ ? 2 : 1) || results.size() != (sends_ ? 1 : 2))
       unsupported("a transfer of several arrays");
     std::memcpy(&channel_, members[0].bytes.data(), sizeof(channel_));
-    bytes_ = (sends_ ? operands : results)[0].bytes();
+    type_ = (sends_ ? operands : results)[0];
     cost = 1000;
   }
 
@@ -251,15 +272,16 @@ class HostTransfer : public kernel::Routine {
   void run(void* const* buffers, int64_t, int64_t, const kernel::CallContext& context) const override {
     if (context.host == nullptr) fail("the caller gave no callback for channel {}", channel_);
     const FloatMode mode(FloatMode::Subnormals::Keep);
-    const std::span data(static_cast<std::byte*>(buffers[sends_ ? 0 : 1]), bytes_);
+    const std::span data(static_cast<std::byte*>(buffers[sends_ ? 0 : 1]), type_.bytes());
     if (sends_) return context.host->send(channel_, data);
     context.host->receive(channel_, data);
+    ir::normalise(type_.dtype, std::span(static_cast<uint8_t*>(buffers[1]), data.size()));
   }
 
  private:
   bool sends_;
   int64_t channel_ = 0;
-  int64_t bytes_ = 0;
+  ir::Type type_;
 };
 
 /// Its operand says whether the op that it is named after made a NaN.

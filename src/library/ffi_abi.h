@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-/// The memory layout of XLA's foreign function interface, version 0.3.
+/// The memory layout of XLA's foreign function interface, version 0.6.
 namespace hotforge::library::ffi {
 
 struct Status;
@@ -19,6 +19,7 @@ struct Header {
 enum class Stage : int32_t { Instantiate, Prepare, Initialize, Execute };
 enum class AttributeKind : int32_t { Array = 1, Dictionary, Scalar, String };
 constexpr int32_t kBufferKind = 1;
+constexpr int32_t kTokenType = 17;
 
 struct Bytes {
   const char* data;
@@ -96,6 +97,7 @@ struct ReadStatus {
   Header header;
   Status* status;
   const char* message;
+  int32_t code;  ///< Older handlers have no room for it.
 };
 struct RegisterHandler {
   Header header;
@@ -152,12 +154,32 @@ struct GetNumber {
   T value;
 };
 
+struct FindExtension {
+  Header header;
+  Context* context;
+  int64_t type;
+  const void* extension;
+};
+struct GetOptions {
+  Header header;
+  Context* context;
+  const Attributes* options;
+};
+struct GetLogicalDevice {
+  Header header;
+  Context* context;
+  int32_t replica;
+  int32_t partition;
+  int32_t replicas;
+  int32_t partitions;
+};
+
 struct Api {
   Header header{sizeof(Api)};
   struct Version {
     Header header{sizeof(Version)};
     int major = 0;
-    int minor = 3;
+    int minor = 6;
   } version;
   const void* internal = nullptr;
   Status* (*create_status)(CreateStatus*);
@@ -178,6 +200,9 @@ struct Api {
   Status* (*set_future_error)(SetFuture*);
   Status* (*get_run_id)(GetNumber<int64_t>*);
   Status* (*get_device_ordinal)(GetNumber<int32_t>*);
+  Status* (*find_extension)(FindExtension*);
+  Status* (*get_options)(GetOptions*);
+  Status* (*get_logical_device)(GetLogicalDevice*);
 };
 
 }  // namespace hotforge::library::ffi

@@ -121,6 +121,7 @@ class Localiser {
       case Op::Result: return {shards_[node.operands[0]][node.number()]};
       case Op::Annotate: return {annotated(value)};
       case Op::Reshape: return {reshaped(value)};
+      case Op::Barrier: return barrier(value);
       case Op::While:
       case Op::Case: return control_flow(value);
       default: return by_factors(value);
@@ -166,6 +167,15 @@ class Localiser {
     Sharding after = through_reshape(before, from, to);
     after.unreduced = before.unreduced;
     return {b_.reshape(fetch(operand, before), after.shard_of(node.type).dims), after};
+  }
+
+  Shards barrier(Value value) {
+    Values operands = graph_[value].operands;
+    for (int64_t i = 0; i < length(operands); ++i) operands[i] = fetch(operands[i], assignment_.of(graph_, value, i));
+    Shards shards;
+    for (const Value result : b_.results(b_.add(Op::Barrier, operands)))
+      shards.push_back({result, assignment_.of(graph_, value, length(shards))});
+    return shards;
   }
 
   Shards control_flow(Value value) {

@@ -140,6 +140,8 @@ class Propagator {
     const Dims results = sequence(first, length(slots_));
     if (node.op == Op::While || node.op == Op::Case) {
       add_control_flow(node, operands, results);
+    } else if (node.op == Op::Barrier) {
+      for (size_t i = 0; i < results.size(); ++i) hand_over(operands[i], results[i]);
     } else if (node.op == Op::Reshape) {
       link({Link::Kind::Reshape, {operands[0], first}});
     } else if (Factors factors = factors_of(graph, node); factors.count > 0) {

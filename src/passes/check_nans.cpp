@@ -41,7 +41,9 @@ class Checker {
     // Programs write NaN as a literal to fill with. The op that selects it is the one that makes a NaN.
     const bool copies = node.op == Op::Convert || (node.op >= Op::Reshape && node.op <= Op::Windows);
     literal_[value] = node.op == Op::Constant || (copies && literal_[node.operands[0]]);
-    if (literal_[value] || node.op == Op::Result || node.op == Op::While || node.op == Op::Case) return;
+    if (literal_[value] || node.op == Op::Result || node.op == Op::While || node.op == Op::Case ||
+        node.op == Op::Barrier)
+      return;
     if (ir::is_collective(node.op)) return;  // Its operands on other devices may hold one.
     const bool elementwise = ir::has_trait(node.op, ir::kElementwise);
     std::optional<Expr> made;

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <numbers>
 
 #include "passes/expand.h"
 
@@ -46,14 +47,17 @@ Parts operator/(Parts x, Parts y) {
   return choose(is_nan(usual.re) & is_nan(usual.im), {towards.re * size, towards.im * size}, usual);
 }
 
-/// e^x * factor, where e^x alone may overflow.
-Expr scaled_exp(Expr x, Expr factor) {
-  const Expr whole = exp(x);
-  const Expr half = exp(x * 0.5);
+/// e^x * factor, or 2^x * factor, where the power alone may overflow.
+Expr scaled_exp(Expr x, Expr factor, Op power = Op::Exp) {
+  const Expr whole = x.apply(power);
+  const Expr half = (x * 0.5).apply(power);
   return select(eq(whole, INFINITY), half * factor * half, whole * factor);
 }
 
-Parts exp(Parts z) { return {scaled_exp(z.re, cos(z.im)), select(eq(z.im, 0), z.im, scaled_exp(z.re, sin(z.im)))}; }
+Parts exp(Parts z, Op power = Op::Exp) {
+  const Expr angle = power == Op::Exp ? z.im : z.im * std::numbers::ln2;
+  return {scaled_exp(z.re, cos(angle), power), select(eq(z.im, 0), z.im, scaled_exp(z.re, sin(angle), power))};
+}
 
 Parts expm1(Parts z) {
   const Expr half_sine = sin(z.im * 0.5);
@@ -71,6 +75,12 @@ Parts log(Parts z) {
       select(near_one, fma(small, small, (large - 1) * (large + 1)), ratio * ratio).apply(Op::Log1p) * 0.5;
   const Expr length = select(near_one, rest, large.apply(Op::Log) + rest);
   return {select(is_infinite(z.re) | is_infinite(z.im), INFINITY, length), z.im.apply(Op::Atan2, z.re)};
+}
+
+Parts log2(Parts z) {
+  const Parts natural = log(z);
+  return {select(eq(z.im, 0), abs(z.re).apply(Op::Log2), natural.re * std::numbers::log2e),
+          natural.im * std::numbers::log2e};
 }
 
 Parts log1p(Parts z) {
@@ -171,9 +181,11 @@ Parts complex_arithmetic(Op op, Parts x, Parts y) {
       const Expr angle = x.im.apply(Op::Atan2, x.re) / 3;
       return {size * cos(angle), size * sin(angle)};
     }
-    case Op::Exp: return exp(x);
+    case Op::Exp:
+    case Op::Exp2: return exp(x, op);
     case Op::Expm1: return expm1(x);
     case Op::Log: return log(x);
+    case Op::Log2: return log2(x);
     case Op::Log1p: return log1p(x);
     case Op::Sin:
     case Op::Cos: return trigonometric(x, op == Op::Sin);
@@ -182,7 +194,8 @@ Parts complex_arithmetic(Op op, Parts x, Parts y) {
     case Op::Logistic: return real(x.re, 1) / (real(x.re, 1) + exp({-x.re, -x.im}));
     case Op::Sign: {
       const Expr length = complex_abs(x);
-      return choose(eq(length, 0), x, {x.re / length, x.im / length});
+      const Parts zero{copy_sign(length.like(0), x.re), copy_sign(length.like(0), x.im)};
+      return choose(eq(length, 0), zero, {x.re / length, x.im / length});
     }
     default: bug("{} has no complex form", ir::info(op).name);
   }

@@ -9,8 +9,9 @@ namespace {
 
 Expr sign(Expr x) {
   if (ir::is_unsigned(x.dtype())) return ne(x, 0).to(x.dtype());
-  const Expr unit = ir::is_float(x.dtype()) ? copy_sign(x.like(1), x) : select(x < 0, -1, x.like(1));
-  return select(eq(x, 0) | is_nan(x), x, unit);
+  if (ir::is_signed(x.dtype())) return select(x < 0, -1, ne(x, 0).to(x.dtype()));
+  // Not x itself where it equals zero: a subnormal does too.
+  return select(is_nan(x), x, copy_sign(select(eq(x, 0), 0, x.like(1)), x));
 }
 
 /// The largest float below one half makes the sum round the right way.
@@ -20,7 +21,7 @@ Expr round_away(Expr x) {
 }
 
 Expr order_key(Expr x, DType key) {
-  if (x.dtype() == DType::Bool || ir::is_unsigned(x.dtype()) || x.dtype() == DType::F8E8M0FNU)
+  if (x.dtype() == DType::Bool || ir::is_unsigned(x.dtype()) || ir::is_unsigned_float(x.dtype()))
     return (ir::is_float(x.dtype()) ? bits_of(x) : x).to(key);
   const Expr bits = bits_of(x);
   const Expr top = bits.like_bits(uint64_t{1} << (ir::info(x.dtype()).bits - 1));
@@ -40,7 +41,7 @@ Expr reduce_precision(Expr x, int64_t exponent_bits, int64_t mantissa_bits) {
     const int64_t bias = (int64_t{1} << (exponent_bits - 1)) - 1;
     const Expr infinity = word(((uint64_t{1} << format.exponent_bits) - 1) << format.mantissa_bits);
     const Expr exponent = (bits & infinity) >> format.mantissa_bits;
-    const Expr zero = bits & word(uint64_t{1} << (format.bits - 1));
+    const Expr zero = bits & word(uint64_t{1} << (format.exponent_bits + format.mantissa_bits));
     bits = select(exponent > format.bias + bias, zero | infinity,
                   select(exponent <= std::max<int64_t>(0, format.bias - bias), zero, bits));
   }
@@ -118,12 +119,13 @@ Value expand_dot(Builder& b, const Node& node) {
   return b.convert(b.add_like(node, {lhs, b.convert(node.operands[1], sum)}, {sum, {}}), node.type.dtype);
 }
 
-/// Leaves nothing but elementwise ops and constants in the region of a scatter or a reduction.
+/// Leaves nothing but elementwise ops, constants and barriers in the region of a scatter or a reduction.
 Value flatten_region(Builder& b, const Node& node) {
   const Graph& region = node.region();
   const std::vector<bool> live = find_live(region);
   for (Value value = region.parameter_count; value < region.size(); ++value) {
-    const bool plain = region[value].op == Op::Constant || ir::has_trait(region[value].op, ir::kElementwise);
+    const Op op = region[region[value].op == Op::Result ? region[value].operands[0] : value].op;
+    const bool plain = op == Op::Constant || op == Op::Barrier || ir::has_trait(op, ir::kElementwise);
     if (!live[value] || (plain && region[value].type.rank() == 0)) continue;
     return b.insert(with_regions(node, {b.region(region.parameter_types(), [&](Builder& inner, const Values& all) {
                                    return inner.map(region, all);

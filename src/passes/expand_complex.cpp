@@ -144,6 +144,8 @@ Value expand_complex(Builder& b, const Node& node) {
     }
     case Op::Iota: return b.convert(b.iota(part, node.number()), node.type.dtype);
     case Op::DynamicUpdate: return update_pairs(b, node);
+    case Op::Barrier:
+      return b.tuple(join_all(b, b.results(b.add_like(node, split_all(b, node.operands), {})), node.results()));
     case Op::Reduce: return split_variadic(b, node);
     case Op::Scatter: return scatter(b, node);
     case Op::Dot: return dot(b, node);

@@ -16,6 +16,17 @@ Expr operand_for(Op op, Expr x, size_t position) {
   return x.as(op == Op::ShrArithmetic && position == 0 ? ir::signed_type(bits) : ir::unsigned_type(bits)).to(DType::I8);
 }
 
+/// The product is exact in f64. The sum is rounded to an odd mantissa there, so that narrowing it is the one rounding.
+Expr fused_multiply_add(Expr a, Expr b, Expr c) {
+  const Expr product = a.to(DType::F64) * b.to(DType::F64);
+  const Expr addend = c.to(DType::F64);
+  const Expr sum = product + addend;
+  const Expr taken = sum - product;
+  const Expr lost = (product - (sum - taken)) + (addend - taken);
+  const Expr towards_zero = bits_of(sum) - ne(lost < 0, sum < 0).to(DType::U64);
+  return select(abs(lost) > 0, (towards_zero | 1).as(DType::F64), sum).to(a.dtype());
+}
+
 }  // namespace
 
 Value expand_narrow(Builder& b, const Node& node) {
@@ -41,6 +52,7 @@ Value expand_narrow(Builder& b, const Node& node) {
   const DType dtype = b.dtype(node.operands[0]);
   if (widened(dtype) == dtype) return kNoValue;
   const Expr x{&b, node.operands[0]};
+  if (node.op == Op::Fma) return fused_multiply_add(x, x.wrap(node.operands[1]), x.wrap(node.operands[2]));
   if ((node.op == Op::Neg || node.op == Op::Abs) && ir::is_float(dtype) &&
       ir::info(dtype).specials == ir::Specials::Ieee) {
     const uint64_t sign = uint64_t{1} << (ir::info(dtype).bits - 1);

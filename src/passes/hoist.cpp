@@ -47,7 +47,9 @@ class Recapture {
   }
 
   bool may_move(const Node& node) const {
-    if (node_.op != Op::While || node.op == Op::While || node.op == Op::Case || node.op == Op::CustomCall) return false;
+    if (node_.op != Op::While || node.op == Op::While || node.op == Op::Case || node.op == Op::CustomCall ||
+        node.op == Op::Barrier)
+      return false;
     // The other members of a group may never come to this loop, unless the partitioner chose them.
     if (ir::is_collective(node.op)) return node.op == Op::AllGather && node.number(1) != 0;
     if (!ir::has_trait(node.op, ir::kElementwise) || node.type.elements() < kLargeArray) return true;

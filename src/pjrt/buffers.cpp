@@ -48,6 +48,7 @@ constexpr std::array<PJRT_Buffer_Type, ir::kDTypeCount> kBufferTypes = {PJRT_Buf
                                                                         PJRT_Buffer_Type_F8E5M2,
                                                                         PJRT_Buffer_Type_F8E5M2FNUZ,
                                                                         PJRT_Buffer_Type_F8E8M0FNU,
+                                                                        PJRT_Buffer_Type_F8E5M3FNU,
                                                                         PJRT_Buffer_Type_F16,
                                                                         PJRT_Buffer_Type_BF16,
                                                                         PJRT_Buffer_Type_F32,

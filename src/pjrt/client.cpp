@@ -1,5 +1,6 @@
 // The plugin, clients, topologies, devices and memories.
 
+#include "drivers/driver.h"
 #include "import/import.h"
 #include "pjrt/objects.h"
 
@@ -69,6 +70,7 @@ void call(PJRT_Plugin_Attributes_Args& args) {
 void call(PJRT_Client_Create_Args& args) {
   bool offers_optimized_program = true;
   int64_t local_devices = 1;
+  std::string_view platform = kPlatform;
   devices::Connection connection{.store = store_of(args)};
   // Other options are meant for other plugins; some clients send the same ones to all.
   for (const PJRT_NamedValue& option : list_of(args.create_options, args.num_options)) {
@@ -80,22 +82,22 @@ void call(PJRT_Client_Create_Args& args) {
     const auto integer = [&] {
       return static_cast<int>(std::clamp<int64_t>(as(PJRT_NamedValue_kInt64, "an integer").int64_value, -1, INT32_MAX));
     };
+    const auto text = [&] { return text_of(as(PJRT_NamedValue_kString, "a string").string_value, option.value_size); };
     if (name == "optimized_program") offers_optimized_program = as(PJRT_NamedValue_kBool, "a boolean").bool_value;
     if (name == "num_devices") local_devices = integer();
     if (name == "node_id") connection.process = integer();
     if (name == "num_nodes") connection.processes = integer();
-    if (name == "address")
-      connection.address = text_of(as(PJRT_NamedValue_kString, "a string").string_value, option.value_size);
+    if (name == "address") connection.address = text();
+    if (name == "platform_name") platform = text();
   }
-  args.client = new PJRT_Client(local_devices, std::move(connection));
+  args.client = new PJRT_Client(local_devices, std::move(connection), platform);
   args.client->offers_optimized_program = offers_optimized_program;
 }
 
 void call(PJRT_Client_Destroy_Args& args) { delete args.client; }
 
 void call(PJRT_Client_PlatformName_Args& args) {
-  use(args.client);
-  give_text(kPlatform, args.platform_name, args.platform_name_size);
+  give_text(use(args.client).topology.platform, args.platform_name, args.platform_name_size);
 }
 
 void call(PJRT_Client_PlatformVersion_Args& args) {
@@ -142,7 +144,7 @@ void call(PJRT_Client_TopologyDescription_Args& args) { args.topology = &use(arg
 void call(PJRT_TopologyDescription_Create_Args& args) {
   const std::string_view name = text_of(args.topology_name, args.topology_name_size);
   require(name.empty() || name == kPlatform, "there is no topology named {}", name);
-  args.topology = new PJRT_TopologyDescription({0});
+  args.topology = new PJRT_TopologyDescription({0}, kPlatform, runtime::Options::from_environment().device);
 }
 
 void call(PJRT_TopologyDescription_Destroy_Args& args) {
@@ -151,8 +153,7 @@ void call(PJRT_TopologyDescription_Destroy_Args& args) {
 }
 
 void call(PJRT_TopologyDescription_PlatformName_Args& args) {
-  use(args.topology);
-  give_text(kPlatform, args.platform_name, args.platform_name_size);
+  give_text(use(args.topology).platform, args.platform_name, args.platform_name_size);
 }
 
 void call(PJRT_TopologyDescription_PlatformVersion_Args& args) {
@@ -187,12 +188,11 @@ void call(PJRT_DeviceDescription_Attributes_Args& args) {
 }
 
 void call(PJRT_DeviceDescription_Kind_Args& args) {
-  use(args.device_description);
-  give_text("cpu", args.device_kind, args.device_kind_size);
+  give_text(use(args.device_description).kind, args.device_kind, args.device_kind_size);
 }
 
 void call(PJRT_DeviceDescription_DebugString_Args& args) {
-  give_text(use(args.device_description).text, args.debug_string, args.debug_string_size);
+  give_text(use(args.device_description).debug_text, args.debug_string, args.debug_string_size);
 }
 void call(PJRT_DeviceDescription_ToString_Args& args) {
   give_text(use(args.device_description).text, args.to_string, args.to_string_size);
@@ -245,15 +245,23 @@ void call(PJRT_Memory_AddressableByDevices_Args& args) {
 
 }  // namespace hotforge::pjrt
 
-PJRT_TopologyDescription::PJRT_TopologyDescription(const std::vector<int>& processes) {
-  for (int id = 0; id < hotforge::length(processes); ++id)
-    descriptions.push_back(&storage.emplace_back(id, processes[id], fmt::format("HotforgeDevice(id={})", id)));
+PJRT_TopologyDescription::PJRT_TopologyDescription(const std::vector<int>& processes, std::string_view platform_name,
+                                                   hotforge::DeviceKind device)
+    : platform(platform_name) {
+  const std::string kind =
+      device == hotforge::DeviceKind::Cpu ? "hotforge cpu" : hotforge::drivers::Driver::open(device).description();
+  for (int id = 0; id < hotforge::length(processes); ++id) {
+    const std::string text = fmt::format("HotforgeDevice(id={})", id);
+    // Checkpoints store the debug text and look the device up by it, so under the name cpu it is XLA's.
+    descriptions.push_back(
+        &storage.emplace_back(id, processes[id], kind, text, platform == "cpu" ? fmt::format("cpu:{}", id) : text));
+  }
 }
 
-PJRT_Client::PJRT_Client(int64_t local_devices, hotforge::devices::Connection connection)
+PJRT_Client::PJRT_Client(int64_t local_devices, hotforge::devices::Connection connection, std::string_view platform)
     : options(hotforge::runtime::Options::from_environment()),
       cluster(local_devices, std::move(connection), options),
-      topology(cluster.processes()) {
+      topology(cluster.processes(), platform, options.device) {
   using hotforge::pjrt::kMemoryKinds;
   constexpr int kKinds = kMemoryKinds.size();
   topology.owned_by_client = true;

@@ -10,6 +10,8 @@
 namespace hotforge::pjrt {
 namespace {
 
+thread_local bool program_text_wanted = false;
+
 std::shared_ptr<const Compiled> compile(std::string_view source, std::string_view options_bytes,
                                         const CompileOptions& options, const PJRT_Client* client,
                                         int64_t local_devices) {
@@ -249,8 +251,11 @@ void call(PJRT_Executable_GetCompiledMemoryStats_Args& args) {
   if (has_field(args, args.total_size_in_bytes)) args.total_size_in_bytes = peak;
 }
 
+void want_program_text(bool wanted) { program_text_wanted = wanted; }
+
 void call(PJRT_Executable_OptimizedProgram_Args& args) {
-  if (!compiled_of(args).offers_optimized_program) unsupported("this client was made with optimized_program off");
+  if (!compiled_of(args).offers_optimized_program && !program_text_wanted)
+    unsupported("this client was made with optimized_program off");
   PJRT_Program& program = use(args.program);
   require(has_field(program, program.format_size), "the PJRT_Program is too short");
   const std::string text = ir::print(compiled_of(args).executable->graph());

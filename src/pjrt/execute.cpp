@@ -23,10 +23,12 @@ namespace {
 class Callbacks : public kernel::HostChannels {
  public:
   /// `device` is a position among those of the call.
-  Callbacks(const PJRT_ExecuteOptions* options, int64_t device, kernel::Peers* peers)
-      : options_(options), device_(device), peers_(peers) {}
+  Callbacks(const PJRT_ExecuteOptions* options, int64_t device, kernel::Peers* peers,
+            const kernel::Execution& execution)
+      : options_(options), device_(device), peers_(peers), execution_(execution) {}
 
   kernel::Peers* peers() override { return peers_; }
+  kernel::Execution execution() const override { return execution_; }
 
   void send(int64_t channel, std::span<const std::byte> data) override {
     const PJRT_SendCallbackInfo& info =
@@ -60,6 +62,7 @@ class Callbacks : public kernel::HostChannels {
   const PJRT_ExecuteOptions* options_;
   int64_t device_;
   kernel::Peers* peers_;
+  kernel::Execution execution_;
 };
 
 /// One device's arguments, held for the duration of a call.
@@ -120,8 +123,18 @@ struct DeviceCall {
 
 /// Returns whether the call was interrupted.
 bool run_calls(const PJRT_LoadedExecutable& loaded, const PJRT_ExecuteOptions* options, std::span<DeviceCall> calls) {
+  static std::atomic<int64_t> runs{0};
+  const int64_t run_id = ++runs;
   const auto run = [&](int64_t device, kernel::Peers* peers) {
-    Callbacks callbacks(options, device, peers);
+    const auto number = static_cast<int32_t>(peers != nullptr ? peers->device() : 0);
+    const auto partitions = static_cast<int32_t>(loaded.compiled->devices.partitions);
+    Callbacks callbacks(options, device, peers,
+                        {.run = run_id,
+                         .device_ordinal = loaded.addressable[device]->local_id,
+                         .replica = number / partitions,
+                         .partition = number % partitions,
+                         .replicas = static_cast<int32_t>(loaded.compiled->devices.replicas),
+                         .partitions = partitions});
     DeviceCall& call = calls[device];
     loaded.compiled->executable->run({call.arguments.list.data(), call.arguments.list.size()},
                                      {call.results.data(), call.results.size()}, &callbacks,

@@ -1,51 +1,29 @@
 #pragma once
 
 #include <array>
-#include <condition_variable>
 #include <functional>
 #include <mutex>
 
 #include "devices/cluster.h"
-#include "pjrt/abi.h"
+#include "pjrt/event.h"
 #include "runtime/executable.h"
 
 // What stands behind PJRT's opaque handles.
 
-struct PJRT_Error {
-  PJRT_Error_Code code;
-  std::string message;
-};
-
-/// All work is done by the time its call returns, so only the release of borrowed host memory is ever waited for.
-struct PJRT_Event {
-  class Signal {
-   public:
-    void fire();
-    bool has_fired();
-    void wait();
-    void when_fired(std::function<void()> callback);
-
-   private:
-    std::mutex mutex_;
-    std::condition_variable changed_;
-    bool fired_ = false;
-    std::vector<std::function<void()>> callbacks_;
-  };
-
-  std::shared_ptr<Signal> signal;  ///< Null if it is already ready.
-  std::optional<PJRT_Error> error;
-};
-
 struct PJRT_DeviceDescription {
   int id;
   int process;
+  std::string kind;
   std::string text;
+  std::string debug_text;
 };
 
 struct PJRT_TopologyDescription {
   /// Given the process of each device.
-  explicit PJRT_TopologyDescription(const std::vector<int>& processes);
+  PJRT_TopologyDescription(const std::vector<int>& processes, std::string_view platform_name,
+                           hotforge::DeviceKind device);
 
+  std::string platform;
   std::deque<PJRT_DeviceDescription> storage;
   std::vector<PJRT_DeviceDescription*> descriptions;
   bool owned_by_client = false;
@@ -67,7 +45,7 @@ struct PJRT_Device {
 };
 
 struct PJRT_Client {
-  PJRT_Client(int64_t local_devices, hotforge::devices::Connection connection);
+  PJRT_Client(int64_t local_devices, hotforge::devices::Connection connection, std::string_view platform);
 
   hotforge::runtime::Options options;
   bool offers_optimized_program = true;
@@ -179,6 +157,9 @@ namespace hotforge::pjrt {
 #undef ABSENT
 
 const PJRT_Api* api();
+
+/// While it is set, this thread gets the optimised program even from a client that was made not to offer it.
+void want_program_text(bool wanted);
 
 /// Whether the caller's version of a structure reaches as far as `field`.
 template <class Struct, class Field>

@@ -99,6 +99,11 @@ Regs Elements::call(const ir::Graph& region, const Regs& arguments) {
     for (const Value operand : node.operands) operands.push_back(regs[operand]);
     if (const std::optional<uint64_t> bits = ir::splat_bits(region, value)) {
       regs.push_back(b_.constant(kernel::register_type(node.type.dtype), *bits));
+    } else if (node.op == Op::Barrier) {
+      // No back end rewrites arithmetic, so its work is done once the passes have run.
+      regs.emplace_back();
+    } else if (node.op == Op::Result) {
+      regs.push_back(regs[region[node.operands[0]].operands[node.number()]]);
     } else if (ir::has_trait(node.op, ir::kElementwise) && !ir::is_complex(node.type.dtype)) {
       regs.push_back(elementwise(region, node, operands));
     } else {

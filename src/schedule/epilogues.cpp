@@ -60,6 +60,7 @@ size_t find_epilogue(const Steps& steps, size_t at) {
   const kernel::TiledProduct* product = kernel::as_product(steps[at].routine.get());
   if (product == nullptr || product->suits_blas()) return 0;
   for (size_t next = at + 1; next < std::min(steps.size(), at + 2 + kLookahead) && steps[next].blocks.empty(); ++next) {
+    if (steps[next].barriers_before != steps[at].barriers_before) break;
     if (conflicts(steps[at], steps[next])) return is_epilogue(steps[at], *product, steps[next]) ? next : 0;
   }
   return 0;

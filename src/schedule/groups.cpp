@@ -168,6 +168,7 @@ void group_steps(Steps& steps, kernel::Plan& plan, const std::vector<int32_t>& u
     Steps members;
     members.push_back(std::move(steps[next++]));
     for (size_t ahead = next; ahead < steps.size() && ahead <= next + kLookahead; ++ahead) {
+      if (steps[ahead].barriers_before != members[0].barriers_before) break;
       if (group.try_add(steps[ahead])) {
         while (next < ahead) grouped.push_back(std::move(steps[next++]));
         members.push_back(std::move(steps[next++]));

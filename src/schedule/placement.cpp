@@ -209,7 +209,8 @@ class Placer {
       const Value operand = node.operands[i];
       const bool is_target = place == Place::InPlace && i < (node.op == Op::Scatter ? length(node.results()) : 1);
       if (place == Place::Opaque) {
-        pin(node.op == Op::Result ? operand : operand_view(graph_, node, i).base, Stop::ReadFromMemory);
+        pin(node.op == Op::Result ? operand : operand_view(graph_, node, i).base,
+            node.op == Op::Barrier ? Stop::Barrier : Stop::ReadFromMemory);
       } else if (is_target || ir::is_complex(graph_.type(operand).dtype)) {
         pin(operand, is_target ? Stop::Target : Stop::Complex);
       } else {
@@ -273,6 +274,7 @@ bool is_opaque(Op op) {
     case Op::AllGather:
     case Op::AllToAll:
     case Op::Permute:
+    case Op::Barrier:
     case Op::While:
     case Op::Case:
     case Op::CustomCall: return true;

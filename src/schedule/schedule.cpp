@@ -52,7 +52,7 @@ Value updated_parameter(const Graph& graph, Value value) {
     if (node.op == Op::DynamicUpdate || node.op == Op::Reshape || node.op == Op::Reinterpret) {
       value = node.operands[0];
     } else if (node.op == Op::Result &&
-               (graph[node.operands[0]].op == Op::Scatter || graph[node.operands[0]].op == Op::While)) {
+               contains(std::array{Op::Scatter, Op::While, Op::Barrier}, graph[node.operands[0]].op)) {
       value = graph[node.operands[0]].operands[node.number()];
     } else {
       return ir::kNoValue;
@@ -84,6 +84,10 @@ class BlockScheduler {
     for (const Unit& unit : fusion_.units) {
       const Node& node = graph_[unit.opaque != ir::kNoValue ? unit.opaque : unit.nest.tasks.back().root];
       node_ = &node;
+      if (node.op == Op::Barrier) {
+        ++barriers_;
+        continue;
+      }
       try {
         if (unit.opaque == ir::kNoValue) {
           add_kernel(unit.nest);
@@ -123,6 +127,8 @@ class BlockScheduler {
       access = parameters_[base];
     } else if (node.op == Op::Result) {
       access = memory(node.operands[0], node.number());
+    } else if (node.op == Op::Barrier) {
+      access = memory(node.operands[result]);
     } else {
       if (first == kernel::kNoStorage) first = allocate(node);
       access = whole(first + static_cast<StorageId>(std::max<int64_t>(result, 0)));
@@ -142,8 +148,9 @@ class BlockScheduler {
   }
 
   Step& add_step(Step::Kind kind) {
-    return steps_.emplace_back(node_ != nullptr ? Step{.kind = kind, .op = node_->op, .location = node_->location}
-                                                : Step{.kind = kind});
+    Step& step = steps_.emplace_back(Step{.kind = kind, .barriers_before = barriers_});
+    if (node_ != nullptr) std::tie(step.op, step.location) = std::tie(node_->op, node_->location);
+    return step;
   }
 
   void add_copy(const Access& to, const Access& from) {
@@ -330,6 +337,7 @@ class BlockScheduler {
   const std::vector<Access>& parameters_;
   bool find_parts_ = false;
   Steps steps_;
+  int32_t barriers_ = 0;
   const Node* node_ = nullptr;  ///< The one being planned.
 };
 

@@ -63,8 +63,10 @@ Complex complex_function(Op op, Complex z, Complex w) {
     case Op::Rsqrt: return 1.0L / std::sqrt(z);
     case Op::Cbrt: return std::exp(std::log(z) / 3.0L);
     case Op::Exp: return std::exp(z);
+    case Op::Exp2: return std::exp(z * std::log(2.0L));
     case Op::Expm1: return std::exp(z) - 1.0L;
     case Op::Log: return std::log(z);
+    case Op::Log2: return std::log(z) / std::log(2.0L);
     case Op::Log1p: return std::log(z + 1.0L);
     case Op::Sin: return std::sin(z);
     case Op::Cos: return std::cos(z);

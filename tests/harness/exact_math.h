@@ -46,8 +46,10 @@ T exact_value(ir::Op op, std::type_identity_t<T> x, std::type_identity_t<T> y = 
     case ir::Op::Rsqrt: return 1 / std::sqrt(x);
     case ir::Op::Cbrt: return std::cbrt(x);
     case ir::Op::Exp: return std::exp(x);
+    case ir::Op::Exp2: return std::exp2(x);
     case ir::Op::Expm1: return std::expm1(x);
     case ir::Op::Log: return std::log(x);
+    case ir::Op::Log2: return std::log2(x);
     case ir::Op::Log1p: return std::log1p(x);
     case ir::Op::Sin: return std::sin(x);
     case ir::Op::Cos: return std::cos(x);

@@ -52,8 +52,8 @@ DType Generator::random_dtype(Random& random) {
                                          DType::C64, DType::F16, DType::Bool, DType::BF16};
   const DType dtype =
       random() % 5 == 0 ? static_cast<DType>(random() % ir::kDTypeCount) : kCommon[random() % kCommon.size()];
-  // This one has no zero, so it is only converted to and from.
-  return dtype == DType::F8E8M0FNU ? DType::C128 : dtype;
+  // These have no negative numbers, so they are only converted to and from.
+  return ir::is_unsigned_float(dtype) ? DType::C128 : dtype;
 }
 
 Dims Generator::shuffled(Dims dims) {
@@ -112,8 +112,8 @@ Value Generator::unary(Expr x) {
   return x.apply(op_for(x.dtype(),
                         {Op::Neg, Op::Abs, Op::Not, Op::Popcount, Op::Clz, Op::Floor, Op::Ceil, Op::RoundEven,
                          Op::RoundAway, Op::Sign, Op::Real, Op::Imag, Op::IsFinite},
-                        {Op::Sqrt, Op::Rsqrt, Op::Cbrt, Op::Exp, Op::Expm1, Op::Log, Op::Log1p, Op::Sin, Op::Cos,
-                         Op::Tan, Op::Tanh, Op::Logistic, Op::Erf, Op::Erfc, Op::ErfInv}));
+                        {Op::Sqrt, Op::Rsqrt, Op::Cbrt, Op::Exp, Op::Exp2, Op::Expm1, Op::Log, Op::Log2, Op::Log1p,
+                         Op::Sin, Op::Cos, Op::Tan, Op::Tanh, Op::Logistic, Op::Erf, Op::Erfc, Op::ErfInv}));
 }
 
 Value Generator::binary(Expr x) {
@@ -136,7 +136,8 @@ Value Generator::choose(Expr x) {
 }
 
 Value Generator::convert(Expr x) {
-  if (ir::is_float(x.dtype()) && !style_.whole_numbers && one_in(12)) return x.to(DType::F8E8M0FNU).to(DType::F32);
+  if (ir::is_float(x.dtype()) && !style_.whole_numbers && one_in(12))
+    return x.to(one_in(2) ? DType::F8E8M0FNU : DType::F8E5M3FNU).to(DType::F32);
   const DType dtype = random_dtype(random_);
   return one_in(6) ? cast(cast(x, dtype), x.dtype()) : cast(x, dtype);
 }
@@ -183,6 +184,11 @@ Values Generator::nested(Builder& inner, const std::vector<Type>& results) {
 
 Value Generator::control(Expr x) {
   if (style_.depth >= 2) return binary(x);
+  if (one_in(4)) {
+    const Values passed = b_.results(b_.add(Op::Barrier, {recent(), x}));
+    pool_.push_back(passed[0]);
+    return passed[1];
+  }
   const Values carries = {x, like(x.type()), recent()};
   const std::vector<Type> results = b_.graph().types(carries);
   Values operands = {b_.splat({DType::I32, {}}, 0)};

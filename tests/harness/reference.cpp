@@ -102,6 +102,7 @@ Tensors evaluate_node(const Graph& graph, const Node& node, const Operands& oper
     case Op::Cholesky:
     case Op::TriangularSolve:
     case Op::Lu: return evaluate_linear(node, operands);
+    case Op::Barrier: return copies(operands, 0);
     case Op::While: return loop(node, copies(operands, 0));
     case Op::Case: {
       const Element index = operands[0]->elements[0];

@@ -59,6 +59,24 @@ TEST(TextReader, SpellingsOfOneProgramAgree) {
   }
 }
 
+TEST(TextReader, PrecisionAndAlgorithmSayWhetherTf32IsAllowed) {
+  const auto allows = [](const std::string& attribute) {
+    const ir::Program program =
+        import::read_program(function_of("  %0 = stablehlo.dot_general %a, %a, contracting_dims = [1] x [1], " +
+                                         attribute + " : (tensor<2x3xf32>, tensor<2x3xf32>) -> tensor<2x2xf32>"));
+    EXPECT_EQ(digest(import::read_program(ir::print(program))), digest(program));
+    return program.graph[1].attributes->allows_tf32;
+  };
+  const std::string algorithm =
+      "algorithm = <lhs_precision_type = tf32, rhs_precision_type = tf32, accumulation_type = f32, lhs_component_count "
+      "= 1, rhs_component_count = 1, allow_imprecise_accumulation = false, num_primitive_operations = ";
+  EXPECT_TRUE(allows("precision = [HIGH, HIGH]"));
+  EXPECT_FALSE(allows("precision = [HIGH, HIGHEST]"));
+  EXPECT_FALSE(allows("precision = [DEFAULT, DEFAULT]"));
+  EXPECT_TRUE(allows(algorithm + "1>"));
+  EXPECT_FALSE(allows(algorithm + "3>"));
+}
+
 /// Anything but an Error would end the test: another exception, a crash or a hang.
 TEST(Readers, DamagedProgramsAreRefusedOrCompiled) {
   const std::string stored = stored_executable();

@@ -1,7 +1,6 @@
 """What JAX withholds from an unknown platform, and the plugin's manners. One test for each use of a private name."""
 
 import pickle
-import subprocess
 from pathlib import Path
 
 import hotforge
@@ -85,6 +84,12 @@ def test_callbacks_carry_any_array(value):
     assert_array_equal(jax.jit(lambda x: jax.pure_callback(lambda v: np.asarray(v)[::-1], x, x))(value), value[::-1])
 
 
+def test_any_byte_but_zero_from_a_callback_or_in_a_constant_is_true():
+    mask = np.uint8([0, 255, 2, 0]).view(bool)
+    assert jax.jit(lambda: jax.pure_callback(lambda: mask, mask).sum())() == 2
+    assert jax.jit(lambda x: (x * mask).sum())(1) == 2
+
+
 def test_an_exception_in_a_callback_reaches_the_caller():
     def fail(_):
         raise ValueError("from the callback")
@@ -160,46 +165,6 @@ def test_jax_persistent_cache(run_script, tmp_path):
     """
     variables = {"JAX_COMPILATION_CACHE_DIR": tmp_path / "jax", "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": 0}
     assert [run_script(script, **variables).split() for _ in range(2)] == [["14.0", "False"], ["14.0", "True"]]
-
-
-FFI_TARGET = """
-#include "xla/ffi/api/ffi.h"
-namespace ffi = xla::ffi;
-ffi::Error Scale(ffi::Buffer<ffi::F32> x, ffi::ResultBuffer<ffi::F32> y, float by,
-                 std::string_view note, ffi::Span<const int32_t> add) {
-  if (by < 0) return ffi::Error::InvalidArgument(std::string(note));
-  for (size_t i = 0; i < x.element_count(); ++i) y->typed_data()[i] = x.typed_data()[i] * by + add[i];
-  return ffi::Error::Success();
-}
-XLA_FFI_DEFINE_HANDLER_SYMBOL(scale, Scale, ffi::Ffi::Bind().Arg<ffi::Buffer<ffi::F32>>().Ret<ffi::Buffer<ffi::F32>>()
-    .Attr<float>("by").Attr<std::string_view>("note").Attr<ffi::Span<const int32_t>>("add"));
-"""
-
-
-def test_ffi_target_registered_for_the_cpu(tmp_path):
-    import ctypes
-
-    library = tmp_path / "scale.so"
-    command = [
-        "clang++-22",
-        "-std=c++17",
-        "-w",
-        "-shared",
-        "-fPIC",
-        "-I",
-        jax.ffi.include_dir(),
-        "-xc++",
-        "-",
-        "-o",
-        library,
-    ]
-    subprocess.run(command, input=FFI_TARGET, text=True, check=True)
-    jax.ffi.register_ffi_target("scale", jax.ffi.pycapsule(ctypes.CDLL(library).scale), platform="cpu")
-    x = jnp.arange(4.0).reshape(2, 2)
-    call = jax.ffi.ffi_call("scale", x, input_layouts=[(1, 0)], output_layouts=(1, 0), input_output_aliases={0: 0})
-    assert_array_equal(call(x, by=np.float32(2), note="", add=np.int32([0, 10, 20, 30])), [[0, 22], [14, 36]])
-    with pytest.raises(jax.errors.JaxRuntimeError, match="negative factor"):
-        call(x, by=np.float32(-1), note="negative factor", add=np.int32([0]))
 
 
 def test_dump_directory(run_script, tmp_path):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from jaxlib.mlir.dialects import stablehlo
 
-VERSION = "1.17.0"
+VERSION = stablehlo.get_current_version()
 
 
 def main(tool, archive):

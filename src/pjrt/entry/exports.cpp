@@ -47,6 +47,10 @@ const char* hotforge_python_offer_profiler(size_t table_bytes) {
   return guarded([&] { hotforge::pjrt::offer_profiler(table_bytes); });
 }
 
+const char* hotforge_python_want_program_text(bool wanted) {
+  return guarded([&] { hotforge::pjrt::want_program_text(wanted); });
+}
+
 /// In the order of the fields of hotforge.CacheStats.
 const char* hotforge_python_cache_stats(int64_t* out) {
   return guarded([&] {

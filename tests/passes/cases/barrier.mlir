@@ -1,0 +1,17 @@
+// passes: simplify fold-constants hoist contract
+// Nothing is merged, folded or contracted across a barrier.
+func.func @main(%a: tensor<4xf32>) -> (tensor<4xf32>, tensor<4xf32>, tensor<4xf32>) {
+  %one = stablehlo.constant dense<1.0> : tensor<4xf32>
+  %square = stablehlo.multiply %a, %a : tensor<4xf32>
+  %kept:3 = stablehlo.optimization_barrier %square, %a, %one : tensor<4xf32>, tensor<4xf32>, tensor<4xf32>
+  %sum = stablehlo.add %kept#0, %a : tensor<4xf32>
+  %again = stablehlo.multiply %kept#1, %kept#1 : tensor<4xf32>
+  %unit = stablehlo.multiply %kept#2, %one : tensor<4xf32>
+  %same = stablehlo.divide %a, %unit : tensor<4xf32>
+  return %sum, %again, %same : tensor<4xf32>, tensor<4xf32>, tensor<4xf32>
+}
+// CHECK: stablehlo.multiply
+// CHECK: optimization_barrier
+// CHECK: stablehlo.add
+// CHECK: stablehlo.multiply
+// CHECK: stablehlo.divide
