@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import os
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,18 @@ def _as_one_program(fn: Callable[..., Any], args: Any, kwargs: Any) -> Callable[
 
     program.__name__ = program.__qualname__ = getattr(fn, "__name__", "program")
     return functools.partial(jax.jit(program), arrays)
+
+
+def _write_whole(path: Path, text: str) -> None:
+    """A failed write leaves the old file. A device or a pipe cannot be replaced."""
+    if path.exists() and not path.is_file():
+        path.write_text(text, encoding="utf-8")
+        return
+    path = path.resolve()
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        draft = Path(folder, path.name)
+        draft.write_text(text, encoding="utf-8")
+        draft.replace(path)
 
 
 def explain(
@@ -67,4 +80,4 @@ def explain(
         raise RuntimeError("the function did not run on hotforge; set JAX_PLATFORMS=hotforge")
     print(text, end="")
     if graphviz is not None:
-        Path(graphviz).write_text(dot, encoding="utf-8")
+        _write_whole(Path(graphviz), dot)

@@ -5,7 +5,8 @@ import textwrap
 
 import pytest
 
-os.environ["JAX_PLATFORMS"] = "hotforge"
+if not os.environ.get("JAX_PLATFORMS", "").startswith("hotforge"):
+    os.environ["JAX_PLATFORMS"] = "hotforge"
 os.environ["HOTFORGE_CACHE_DIR"] = ""
 
 

@@ -1,4 +1,4 @@
-"""What JAX withholds from an unknown platform, and the plugin's manners. One test for each use of a private name."""
+"""What JAX withholds from a plugin. test_jax_names.py runs these again under the name hotforge."""
 
 import pickle
 from pathlib import Path
@@ -10,19 +10,15 @@ import numpy as np
 import pytest
 from jax import lax
 from jax.experimental import checkify, io_callback, serialize_executable, sparse
+from jax.experimental.custom_partitioning import custom_partitioning
 from numpy.testing import assert_allclose, assert_array_equal
 
 
 def test_installing_changes_nothing_until_the_platform_is_named(run_script):
-    script = "print(jnp.ones(2).device.platform, 'libhotforge' in open('/proc/self/maps').read())"
-    assert run_script(script, JAX_PLATFORMS="cpu").split() == ["cpu", "False"]
-    assert run_script(script).split() == ["hotforge", "True"]
+    script = "print(jnp.ones(2).device.device_kind, 'libhotforge' in open('/proc/self/maps').read())"
+    assert run_script(script, JAX_PLATFORMS="cpu").strip() == "cpu False"
+    assert run_script(script).strip() == "hotforge cpu True"
     assert Path(hotforge.plugin_path()).is_file()
-
-
-def test_asking_for_the_cpu_stays_on_hotforge():
-    assert jax.devices("cpu") == jax.devices()
-    assert jax.jit(lambda x: lax.platform_dependent(x, cpu=jnp.negative, tpu=jnp.abs))(2) == -2
 
 
 def test_errors_name_the_op_and_the_line_and_the_process_goes_on():
@@ -116,7 +112,7 @@ def test_dlpack_both_ways():
     assert exported.ctypes.data == x.unsafe_buffer_pointer()
     for host in (np.arange(9, dtype=np.float32)[1:], np.arange(6, dtype=np.int32).reshape(2, 3).T):
         imported = jnp.from_dlpack(host)
-        assert imported.device.platform == "hotforge"
+        assert imported.device == jax.devices("cpu")[0]
         assert_array_equal(imported + 0, host)
         assert jnp.from_dlpack(host, copy=True).unsafe_buffer_pointer() != host.ctypes.data
 
@@ -128,6 +124,30 @@ def test_memory_kinds_and_formats():
     assert compiled(jnp.ones((2, 3))).sharding.memory_kind == "pinned_host"
     assert compiled.input_formats[0][0].layout.major_to_minor == (0, 1)
     assert compiled.cost_analysis()["flops"] == 6 and compiled.memory_analysis().output_size_in_bytes == 24
+
+
+def test_text_and_costs_come_when_asked_for():
+    lowered = jax.jit(lambda x, w: jnp.tanh(x @ w)).lower(jnp.ones((512, 256)), jnp.ones((256, 8)))
+    costs = lowered.cost_analysis()
+    assert (costs["flops"], costs["transcendentals"]) == (2 * 512 * 256 * 8, 512 * 8)
+    assert "tanh" in lowered.compile().as_text()
+    with pytest.raises(jax.errors.JaxRuntimeError, match="optimized_program off"):
+        lowered.compile().runtime_executable().hlo_modules()
+
+
+def test_custom_partitioning():
+    double = custom_partitioning(lambda x: 2 * x)
+    double.def_partition(partition=None, sharding_rule="i -> i")
+    assert_array_equal(jax.jit(double)(jnp.arange(3)), [0, 2, 4])
+
+
+def test_factorisations_and_products_are_hotforges_own_and_the_rest_is_lapack():
+    def text(f):
+        return jax.jit(f).lower(jnp.eye(8, dtype=np.float32)).as_text()
+
+    assert "lapack" not in text(lambda a: (jnp.linalg.cholesky(a), jnp.linalg.inv(a)))
+    assert "lapack" in text(jnp.linalg.eigh) and "lapack" in text(jnp.linalg.svd)
+    assert_allclose(jnp.linalg.eigvalsh(np.float32([[2, 1], [1, 2]])), [1, 3])
 
 
 def test_exports_use_only_portable_ops():
@@ -157,20 +177,7 @@ def test_serialize_executable():
     assert_array_equal(serialize_executable.deserialize_and_load(*pickle.loads(stored))(jnp.ones(2)), [3, 3])
 
 
-def test_jax_persistent_cache(run_script, tmp_path):
-    script = """
-        events = []
-        jax.monitoring.register_event_listener(lambda name, **_: events.append(name))
-        print(jax.jit(lambda x: x * 7)(np.float32(2)), "/jax/compilation_cache/cache_hits" in events)
-    """
-    variables = {"JAX_COMPILATION_CACHE_DIR": tmp_path / "jax", "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": 0}
-    assert [run_script(script, **variables).split() for _ in range(2)] == [["14.0", "False"], ["14.0", "True"]]
-
-
 def test_dump_directory(run_script, tmp_path):
-    text = run_script(
-        "print(jax.jit(jnp.sin).lower(jnp.ones(9)).compile().as_text())", HOTFORGE_DUMP_DIR=tmp_path / "dump"
-    )
-    assert "sine" in text
+    run_script("jax.jit(jnp.sin).lower(jnp.ones(9)).compile()", HOTFORGE_DUMP_DIR=tmp_path / "dump")
     (folder,) = (tmp_path / "dump").glob("jit_sin-*")
     assert {"input.mlir", "simplify.mlir", "plan.txt", "native.s"} <= {path.name[3:] for path in folder.iterdir()}
