@@ -40,16 +40,6 @@ struct Packing {
 };
 RoutinePointer make_pack(const Packing& packing, Isa isa);
 
-/// The sizes are [image, row, column, channel]. Pixels outside the input are zero.
-struct Winograd {
-  Dims input;
-  Dims output;
-  int64_t top;
-  int64_t left;
-  int64_t panel;
-};
-RoutinePointer make_winograd(const Winograd& convolution, Isa isa, int threads);
-
 /// Copies a view, one of whose axes other than the last has stride 1. The range runs over the axes up to that one.
 RoutinePointer make_transpose(int64_t element_bytes, int64_t offset, const ir::Axes& axes, Isa isa);
 

@@ -1,17 +1,23 @@
+#include "ir/view.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
 namespace hotforge::passes {
 namespace {
 
+bool is_product(const Graph& graph, Value value) {
+  while (graph[value].op == Op::Neg || ir::is_reindexing(graph[value].op)) value = graph[value].operands[0];
+  return graph[value].op == Op::Mul;
+}
+
 void contract(Graph& graph, PassStats& stats) {
   const std::vector<int32_t> uses = ir::count_uses(graph);
   const auto fused_side = [&](const Node& sum) {
     if ((sum.op != Op::Add && sum.op != Op::Sub) || !ir::is_float(sum.type.dtype)) return -1;
-    // The later product is the likelier to be on the critical path.
-    const int later = static_cast<int>(sum.operands[1] > sum.operands[0]);
-    for (const int side : {later, 1 - later}) {
-      if (graph[sum.operands[side]].op == Op::Mul && uses[sum.operands[side]] == 1) return side;
+    for (const int side : {0, 1}) {
+      // Of two products, rounding only one would keep equal ones from cancelling: sqrt(a * a - b * b) would be NaN.
+      const Value product = sum.operands[side];
+      if (graph[product].op == Op::Mul && uses[product] == 1 && !is_product(graph, sum.operands[1 - side])) return side;
     }
     return -1;
   };

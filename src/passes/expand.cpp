@@ -158,6 +158,7 @@ Value expand_composite(Builder& b, const Node& node) {
     case Op::ReduceWindow: return expand_reduce_window(b, node);
     case Op::SelectAndScatter: return expand_select_and_scatter(b, node);
     case Op::Convolution: return expand_convolution(b, node);
+    case Op::Winograd: return expand_winograd(b, node);
     case Op::Sort: return expand_sort(b, node);
     case Op::TopK: return expand_top_k(b, node);
     case Op::Threefry: return expand_threefry(b, node);

@@ -17,9 +17,6 @@ PassStats fold_scales(ir::Graph& graph);
 /// Makes every convolution work on channels-last arrays, and carries that layout through the ops between them.
 PassStats put_channels_last(ir::Graph& graph);
 
-/// For the CPU: gives 3x3 convolutions with constant kernels a form with fewer multiplications. Needs channels last.
-PassStats use_winograd(ir::Graph& graph, const PassOptions& options);
-
 /// Evaluates what depends only on constants, the packing of weights included, unless the cache already has it.
 PassStats precompute(ir::Graph& graph, const PassOptions& options);
 

@@ -46,7 +46,6 @@ constexpr auto kRows = std::to_array<Row>({
     {"contract", is_one_of<Op::Mul>, plain<contract_multiplies>},
     {"fold-scales", is_one_of<Op::Convolution>, plain<fold_scales>},
     {"channels-last", is_one_of<Op::Convolution>, plain<put_channels_last>},
-    {"winograd", is_one_of<Op::Convolution>, use_winograd},
     {"precompute", is_one_of<Op::Constant>, precompute},
 });
 
@@ -89,7 +88,6 @@ PassManager::PassManager(Level level, const PassOptions& options) {
   if (options.weights) {
     from(Level::O3, "fold-scales");
     from(Level::O3, "channels-last");
-    if (options.device == DeviceKind::Cpu) from(Level::O3, "winograd");
   }
   // Reducers and comparators are recognised before narrow types hide their meaning.
   from(Level::O0, "expand");
@@ -107,8 +105,9 @@ PassManager::PassManager(Level level, const PassOptions& options) {
   from(Level::O2, "hoist");
   if (options.weights) from(Level::O1, "precompute");
   from(Level::O0, "dead-code");
-  // Last, because it needs exact use counts and hides multiplies from the other rules.
-  from(Level::O3, "contract");
+  // Last, because it needs exact use counts and hides multiplies from the other rules. In ONNX each node rounds its
+  // own result, and models count on that.
+  if (!options.weights) from(Level::O3, "contract");
 }
 
 PassStats PassManager::run(Graph& graph, const Observer& observer) const {

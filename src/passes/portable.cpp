@@ -130,24 +130,6 @@ Value packed_dot(Builder& b, const Node& node) {
       node.type.dims);
 }
 
-/// Of the four points along each axis of the kernel, the outer two are taps, and the inner two differ by the third.
-Value winograd(Builder& b, const Node& node) {
-  const Dims input = b.dims(node.operands[0]);
-  const Dims& output = node.type.dims;
-  const Dims packed = b.dims(node.operands[1]);
-  Value kernel = b.reshape(b.move_axis(node.operands[1], 1, 2), {4, 4, packed[2], packed[1] * packed[3]});
-  kernel = b.slice_axis(kernel, 3, 0, output[3]);
-  Dims padding;
-  for (const int64_t axis : {0, 1}) {
-    const auto point = [&](int64_t index) { return Expr{&b, b.slice_axis(kernel, axis, index, index + 1)}; };
-    kernel = b.concatenate({point(0), point(1) - point(2), point(3)}, axis);
-    append(padding, Dims{node.list()[axis], output[axis + 1] + 2 - input[axis + 1] - node.list()[axis]});
-  }
-  return b.add(Op::Convolution, {node.operands[0], kernel},
-               {sequence(0, 4), {2, 0, 1, 3}, sequence(0, 4), {1, 1}, padding, {1, 1}, {1, 1}, {0, 0}, {1}, {1}},
-               node.type);
-}
-
 Value standard_form(Builder& b, const Node& node) {
   if (!ir::has_trait(node.op, ir::kOwn) || ir::is_chlo(node.op)) return kNoValue;
   if (!ir::has_trait(node.op, ir::kMultiple) && node.type.elements() == 0) return b.constant(node.type, nullptr);
@@ -161,6 +143,7 @@ Value standard_form(Builder& b, const Node& node) {
       return high | (operand(0) >> (bits - count));
     }
     case Op::OrderKey:
+    case Op::Winograd:
     case Op::Threefry: return expand_composite(b, node);
     case Op::Fold: return fold(b, node);
     case Op::Scan: return scan(b, node);
@@ -169,7 +152,6 @@ Value standard_form(Builder& b, const Node& node) {
     case Op::Reinterpret: return reinterpret(b, node);
     case Op::Pack: return pack(b, node);
     case Op::PackedDot: return packed_dot(b, node);
-    case Op::Winograd: return winograd(b, node);
     default: unsupported("there is no standard op for it");
   }
 }

@@ -264,7 +264,6 @@ bool is_opaque(Op op) {
     case Op::Dot:
     case Op::Pack:
     case Op::PackedDot:
-    case Op::Winograd:
     case Op::Fft:
     case Op::Cholesky:
     case Op::TriangularSolve:

@@ -94,12 +94,6 @@ BoundRoutine bind_routine(const Graph& graph, const Node& node, const Target& ta
     case Op::Dot:
     case Op::PackedDot: return bind_product(graph, node, target);
     case Op::Pack: return bind_pack(graph, node, target);
-    case Op::Winograd: {
-      const int64_t panel = graph.type(node.operands[1]).dims.back();
-      return {library::make_winograd({input.dims, node.type.dims, node.list()[0], node.list()[1], panel}, target.isa,
-                                     target.threads),
-              {}};
-    }
     case Op::Transpose: return bind_transpose(graph, node, target);
     case Op::Scan:
       return by_rows(

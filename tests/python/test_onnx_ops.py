@@ -42,32 +42,6 @@ def test_convolutions(rng, op):
         check_node(op, [x, weights, floats(rng, groups * outs)], **attributes)
 
 
-@pytest.mark.parametrize("isa", ["portable", "avx2", "avx512"])
-def test_winograd_is_as_accurate_as_the_direct_sum_and_keeps_its_bits(rng, isa, monkeypatch):
-    for batch, ins, outs, rows, columns, pads in [
-        (1, 32, 32, 12, 12, [1] * 4),
-        (3, 45, 77, 9, 14, [0, 2, 1, 0]),
-        (1, 256, 130, 21, 23, [1] * 4),
-    ]:
-        x, w = np.abs(floats(rng, batch, ins, rows, columns)), floats(rng, outs, ins, 3, 3)
-        padded = np.pad(x.astype(np.float64), [(0, 0), (0, 0), pads[::2], pads[1::2]])
-        windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (2, 3))
-        exact = np.einsum("nchwij,ocij->nohw", windows, w, optimize=True)
-
-        def run(x=x, w=w, pads=pads, **variables):
-            with monkeypatch.context() as patch:
-                for name, value in variables.items():
-                    patch.setenv(f"HOTFORGE_{name}", value)
-                return load(f"g (float[N,C,H,W] x) => (y) {{ y = Conv <pads = {pads}> (x, w) }}", w=w).run(
-                    None, {"x": x}
-                )[0]
-
-        fast, direct = run(ISA=isa, NUM_THREADS="3"), run(OPT="2")
-        np.testing.assert_array_equal(fast, run(NUM_THREADS="1"))
-        assert not np.array_equal(fast, direct)
-        assert np.linalg.norm(fast - exact) < 1.25 * np.linalg.norm(direct - exact) < 1e-6 * np.linalg.norm(exact)
-
-
 @pytest.mark.parametrize("op", ["MaxPool", "AveragePool", "LpPool"])
 def test_pools(rng, op):
     for _ in range(40):

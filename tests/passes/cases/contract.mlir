@@ -1,12 +1,17 @@
 // passes: contract
-// A product that is also a result is rounded once, for both of its users.
+// A product that is also a result is rounded once, for both of its users. Two products are both rounded.
 func.func @main(%a: tensor<4xf32>, %b: tensor<4xf32>) -> (tensor<4xf32>, tensor<4xf32>) {
   %once = stablehlo.multiply %a, %b : tensor<4xf32>
   %fused = stablehlo.subtract %a, %once : tensor<4xf32>
   %shared = stablehlo.multiply %a, %a : tensor<4xf32>
   %sum = stablehlo.add %shared, %fused : tensor<4xf32>
-  return %sum, %shared : tensor<4xf32>, tensor<4xf32>
+  %left = stablehlo.multiply %sum, %a : tensor<4xf32>
+  %right = stablehlo.multiply %sum, %b : tensor<4xf32>
+  %difference = stablehlo.subtract %left, %right : tensor<4xf32>
+  return %difference, %shared : tensor<4xf32>, tensor<4xf32>
 }
 // CHECK: hotforge.fma
 // CHECK: multiply"(%arg0, %arg0)
 // CHECK: stablehlo.add
+// CHECK-NOT: hotforge.fma
+// CHECK: stablehlo.subtract
