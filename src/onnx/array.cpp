@@ -58,6 +58,10 @@ Array Array::numbers(const std::vector<double>& list) const {
   return wrap(builder->constant({dtype(), {length(list)}}, data.data()));
 }
 
+Array Array::narrowed(DType type) const {
+  return dtype() == DType::F32 && ir::is_narrow_float(type) ? Array{builder, to(type).value, value} : *this;
+}
+
 Array Array::expand(const Dims& shape) const {
   require(rank() <= length(shape), "cannot broadcast {} to {}", type(), shape);
   return wrap(builder->broadcast(value, shape, sequence(length(shape) - rank(), length(shape))));

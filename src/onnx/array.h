@@ -17,6 +17,11 @@ using Arrays = std::vector<Array>;
 struct Array {
   ir::Builder* builder = nullptr;
   Value value = ir::kNoValue;
+  /// Of a narrow float that was computed in f32: what it was before rounding. Conversions start from that, so an f16
+  /// model overflows only in its outputs, as on onnxruntime.
+  Value unrounded = ir::kNoValue;
+  /// It comes straight from a Cast node, so a second one must start from `value`.
+  bool is_cast = false;
 
   explicit operator bool() const { return value != ir::kNoValue; }
   const ir::Type& type() const;
@@ -43,10 +48,15 @@ struct Array {
   /// With the type of this.
   Array numbers(const std::vector<double>& list) const;
 
-  Array to(DType type) const { return wrap(builder->convert(value, type)); }
+  Array to(DType type) const { return type == dtype() ? *this : wrap(builder->convert(exact().value, type)); }
   Array as(DType type) const { return wrap(builder->bitcast(value, type)); }
   /// In f32, if this is a narrower float.
   Array widened() const { return ir::is_narrow_float(dtype()) ? to(DType::F32) : *this; }
+  /// The way back, which keeps `unrounded`. Does nothing unless this is f32 and `type` is narrower.
+  Array narrowed(DType type) const;
+  /// The type of a result: `narrowed` where that applies, and otherwise a conversion.
+  Array as_result(DType type) const { return narrowed(type).to(type); }
+  Array exact() const { return unrounded != ir::kNoValue ? wrap(unrounded) : *this; }
   Array apply(Op op) const { return wrap(builder->add(op, {value})); }
 
   Array reshape(const Dims& shape) const { return wrap(builder->reshape(value, shape)); }

@@ -151,7 +151,7 @@ Arrays Context::call(const Graph& graph, const Arrays& arguments) const {
 Arrays Context::captures() const {
   Arrays arrays;
   for (const std::string& name : node_.captures) {
-    if (const Array array = scope_.lookup(name)) arrays.push_back(array);
+    if (const Array array = scope_.lookup(name)) arrays.push_back(array.exact());
   }
   return arrays;
 }
@@ -163,8 +163,8 @@ Arrays Context::call_in_region(ir::Builder& region, const Graph& graph, const Ar
   auto parameter = captures.begin();
   for (const std::string& name : node_.captures) {
     const Array outer = scope_.lookup(name);
-    captured.bind(name, outer ? parameter->value : ir::kNoValue);
-    if (outer) frame.capture(parameter++->value, outer.value);
+    captured.bind(name, outer ? parameter->narrowed(outer.dtype()) : Array{&region});
+    if (outer) frame.capture(parameter++->value, outer.exact().value);
   }
   Arrays outputs = Scope(frame, &captured, scope_.attributes()).expand(graph, arguments);
   require(std::ranges::all_of(outputs, &Array::operator bool), "an output of its graph has no value");

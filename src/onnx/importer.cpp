@@ -29,6 +29,14 @@ class Entered {
   Frame& frame_;
 };
 
+/// The type that the op's f32 results go back to, if it gets its narrow floats in f32.
+std::optional<DType> widened_from(Precision precision, const Arrays& inputs) {
+  const auto first = std::ranges::find_if(inputs, [](Array x) { return x && x.dtype() != DType::Bool; });
+  const bool unrounded = std::ranges::any_of(inputs, [](Array x) { return x.unrounded != ir::kNoValue; });
+  const bool widens = precision == Precision::Wide || (precision == Precision::Carried && unrounded);
+  return widens && first != inputs.end() ? std::optional(first->dtype()) : std::nullopt;
+}
+
 }  // namespace
 
 Frame::Origin Frame::origin(Value value) {
@@ -67,7 +75,7 @@ Values Frame::live() {
   return values;
 }
 
-std::optional<Value> Scope::find(std::string_view name) const {
+std::optional<Array> Scope::find(std::string_view name) const {
   for (const Scope* scope = this; scope != nullptr; scope = scope->outer_) {
     if (const auto found = scope->values_.find(name); found != scope->values_.end()) return found->second;
   }
@@ -75,9 +83,9 @@ std::optional<Value> Scope::find(std::string_view name) const {
 }
 
 Array Scope::lookup(std::string_view name) const {
-  const std::optional<Value> value = name.empty() ? ir::kNoValue : find(name);
-  require(value.has_value(), "nothing defines '{}'", name);
-  return {&frame.builder, *value};
+  const std::optional<Array> array = name.empty() ? Array{&frame.builder} : find(name);
+  require(array.has_value(), "nothing defines '{}'", name);
+  return *array;
 }
 
 const Attribute* Scope::resolve(const Attribute& attribute) const {
@@ -88,10 +96,7 @@ const Attribute* Scope::resolve(const Attribute& attribute) const {
 }
 
 void Scope::list_live(Values& live) const {
-  const auto add = [&](const std::string& name) {
-    live.push_back(find(name).value_or(ir::kNoValue));
-    if (unrounded_.contains(name)) live.push_back(unrounded_.at(name));
-  };
+  const auto add = [&](const std::string& name) { live.push_back(find(name).value_or(Array{}).exact().value); };
   for (size_t i = position_; i < graph_->nodes.size(); ++i) {
     std::ranges::for_each(graph_->nodes[i].inputs, add);
     std::ranges::for_each(graph_->nodes[i].captures, add);
@@ -112,25 +117,12 @@ Arrays Scope::call_function(const Node& node, const Arrays& inputs) const {
 }
 
 Arrays Scope::expand_operator(const Node& node, Arrays inputs) {
-  const auto first_number = std::ranges::find_if(inputs, [](Array x) { return x && x.dtype() != DType::Bool; });
-  const bool widens = node.built_in->precision == Precision::Wide && first_number != inputs.end();
-  const DType given = widens ? first_number->dtype() : DType::F32;
-  for (size_t i = 0; i < inputs.size() && widens; ++i) {
-    const auto exact = unrounded_.find(node.inputs[i]);
-    if (inputs[i]) inputs[i] = exact != unrounded_.end() ? inputs[i].wrap(exact->second) : inputs[i].widened();
-  }
+  const std::optional<DType> given = widened_from(node.built_in->precision, inputs);
+  for (Array& input : inputs) input = given && input ? input.widened() : input;
   Context context(*this, node, std::move(inputs));
   const Expansion& expansion = node.built_in->expansion;
   Arrays outputs = expansion.one != nullptr ? Arrays{expansion.one(context)} : expansion.all(context);
-  for (size_t i = 0; i < std::min(outputs.size(), node.outputs.size()) && ir::is_narrow_float(given); ++i) {
-    if (outputs[i].dtype() != DType::F32) continue;
-    unrounded_[node.outputs[i]] = outputs[i].value;
-    outputs[i] = outputs[i].to(given);
-  }
-  // An op that does nothing, such as a cast to the same type, does not round either.
-  if (!unrounded_.empty() && !node.inputs.empty() && unrounded_.contains(node.inputs[0]) && !node.outputs.empty() &&
-      !outputs.empty() && !widens && outputs[0].value == lookup(node.inputs[0]).value)
-    unrounded_[node.outputs[0]] = unrounded_.at(node.inputs[0]);
+  for (Array& output : outputs) output = given && output ? output.narrowed(*given) : output;
   return outputs;
 }
 
@@ -146,7 +138,7 @@ void Scope::expand(const Node& node) {
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     if (node.outputs[i].empty()) continue;
     require(i < outputs.size() && outputs[i], "there is no output {}", i);
-    bind(node.outputs[i], outputs[i].value);
+    bind(node.outputs[i], outputs[i]);
   }
 }
 
@@ -155,9 +147,10 @@ Arrays Scope::expand(const Graph& graph, const Arrays& arguments) {
           graph.inputs.size());
   graph_ = &graph;
   const Entered entered(*this);
-  for (size_t i = 0; i < arguments.size(); ++i) bind(graph.inputs[i].name, arguments[i].value);
+  for (size_t i = 0; i < arguments.size(); ++i) bind(graph.inputs[i].name, arguments[i]);
   for (const auto& [name, tensor] : graph.initializers) {
-    if (!values_.contains(name)) bind(name, passes::add_constant(frame.builder, tensor.type, tensor.data));
+    if (!values_.contains(name))
+      bind(name, {&frame.builder, passes::add_constant(frame.builder, tensor.type, tensor.data)});
   }
   for (position_ = 0; position_ < graph.nodes.size(); ++position_) {
     try {
@@ -179,7 +172,7 @@ Imported import_model(const Model& model, std::span<const std::string_view> name
   Import import{evaluator, oracle};
   Frame frame(import, builder);
   Scope scope(frame, nullptr, nullptr);
-  for (size_t i = 0; i < names.size(); ++i) scope.bind(names[i], static_cast<Value>(i));
+  for (size_t i = 0; i < names.size(); ++i) scope.bind(names[i], {&builder, static_cast<Value>(i)});
   Values results = values_of(scope.expand(model.graph, {}));
   require(!contains(results, ir::kNoValue), "an output of the model has no name");
   append(results, frame.checks);

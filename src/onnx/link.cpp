@@ -10,6 +10,13 @@ namespace {
 
 using Names = std::set<std::string>;
 
+/// Before IR version 4 every graph lists its constants among its inputs, but no op passes them to a subgraph.
+void drop_constant_inputs(Graph& subgraph) {
+  Names constants;
+  for (const auto& [name, tensor] : subgraph.initializers) constants.insert(name);
+  std::erase_if(subgraph.inputs, [&](const Port& input) { return constants.contains(input.name); });
+}
+
 class Linker {
  public:
   explicit Linker(Model& model) : model_(model) {
@@ -60,6 +67,8 @@ class Linker {
       link_function(*found->second);
     } else if (built_in != nullptr) {
       require(opset > 0, "{} uses {}, but imports no standard opset", model_.name, node.op);
+      if (opset > kNewestOpset)
+        model_.unsupported.insert(fmt::format("opset {} (the newest known is {})", opset, kNewestOpset));
       node.built_in = built_in;
       check_attributes(node);
     } else {
@@ -67,7 +76,9 @@ class Linker {
     }
     Names captures;
     for (const Attribute& attribute : node.attributes) {
-      if (attribute.graph) captures.merge(link_graph(*attribute.graph, opset));
+      if (!attribute.graph) continue;
+      drop_constant_inputs(*attribute.graph);
+      captures.merge(link_graph(*attribute.graph, opset));
     }
     node.captures.assign(captures.begin(), captures.end());
   }

@@ -15,6 +15,9 @@ constexpr int64_t kMaxExpandedNodes = 2'000'000;
 /// Of functions and graphs together.
 constexpr int kMaxNesting = 128;
 
+/// Of the standard domain. A later one may give a known op another meaning.
+constexpr int64_t kNewestOpset = 29;
+
 struct Graph;
 struct Function;
 struct Operator;
@@ -75,13 +78,15 @@ struct Model {
   std::vector<Function> functions;
   /// Phrases for what the reader could not represent.
   std::set<std::string> unsupported;
+  std::vector<std::filesystem::path> weight_files;
   // Set by `link`.
   std::vector<Port> required_inputs;
   std::vector<Port> optional_inputs;
 };
 
-/// `path` is where the bytes are from, or empty. The result does not refer to the bytes.
-Model read_model(std::string_view bytes, const std::filesystem::path& path, int threads);
+/// The result depends neither on the bytes nor on any file.
+Model read_model(std::string_view bytes, int threads);
+Model read_model_file(const std::filesystem::path& path, int threads);
 
 /// Finds what each node calls, and puts the nodes in an order in which they can run. Throws one error that lists all
 /// that is unsupported.

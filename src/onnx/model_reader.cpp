@@ -38,8 +38,8 @@ std::vector<Dimension> read_shape(std::string_view bytes) {
 
 class ModelReader {
  public:
-  ModelReader(Model& model, const std::filesystem::path& path, int threads)
-      : model_(model), tensors_(path, threads, model.unsupported), place_{Location::intern(model.name)} {}
+  ModelReader(Model& model, const std::filesystem::path& path, std::shared_ptr<FileCopy> file, int threads)
+      : model_(model), tensors_(model, path, std::move(file), threads), place_{Location::intern(model.name)} {}
 
   void read(std::string_view bytes) {
     bool has_graph = false;
@@ -163,14 +163,12 @@ class ModelReader {
   int depth_ = 0;
 };
 
-}  // namespace
-
-Model read_model(std::string_view bytes, const std::filesystem::path& path, int threads) {
+Model read(std::string_view bytes, const std::filesystem::path& path, std::shared_ptr<FileCopy> file, int threads) {
   Model model{.name = path.empty() ? "the model" : path.string()};
   require(!bytes.empty(), "{} is empty", model.name);
   reject_lfs_pointer(bytes, model.name);
   try {
-    ModelReader(model, path, threads).read(bytes);
+    ModelReader(model, path, std::move(file), threads).read(bytes);
   } catch (const protozero::end_of_buffer_exception&) {
     // A model starts with its first field, the IR version.
     fail("{} is {}: a field runs past the end of its {} bytes", model.name,
@@ -179,6 +177,15 @@ Model read_model(std::string_view bytes, const std::filesystem::path& path, int 
     fail("{} is not an ONNX model, or is damaged: it is not a valid protocol buffer", model.name);
   }
   return model;
+}
+
+}  // namespace
+
+Model read_model(std::string_view bytes, int threads) { return read(bytes, {}, nullptr, threads); }
+
+Model read_model_file(const std::filesystem::path& path, int threads) {
+  const auto file = std::make_shared<FileCopy>(path, threads);
+  return read(file->bytes(), path, file, threads);
 }
 
 }  // namespace hotforge::onnx

@@ -23,11 +23,14 @@ struct Expansion {
   Arrays (*all)(Context&) = nullptr;
 };
 
+/// How an expansion gets narrow floats. The f32 results of the first two kinds go back to the type of the first such
+/// input, and keep their unrounded values.
 enum class Precision : uint8_t {
+  /// For ops that only move, compare or choose: in f32 if one of them has an unrounded value, so that none is lost.
+  Carried,
+  Wide,  ///< In f32.
+  /// As they are, for ops whose results have types of their own or depend on the type.
   AsGiven,
-  /// The expansion sees narrow floats as f32, and its f32 results are rounded to the type of the first input. The next
-  /// such op reads them as they were before that, as in onnxruntime.
-  Wide,
 };
 
 /// An op of the standard domain, in all its versions.
@@ -36,7 +39,7 @@ struct Operator {
   /// Separated by spaces. A node with any other is refused, so a newer opset cannot quietly change a result.
   std::string_view attributes;
   Expansion expansion;
-  Precision precision = Precision::AsGiven;
+  Precision precision = Precision::Carried;
 
   bool takes(std::string_view attribute) const;
 };

@@ -18,6 +18,9 @@ struct Port {
   std::string name;
   std::optional<ir::DType> dtype;               ///< Every input has one.
   std::optional<std::vector<Dimension>> shape;  ///< Absent if even the rank is open.
+
+  /// Exporters declare no axes where they know none, so onnxruntime does not hold an input to being a scalar.
+  bool takes_any_shape() const { return !shape || shape->empty(); }
 };
 
 /// As in "[batch_size, 3, ?]".

@@ -57,7 +57,7 @@ class Scope {
   Scope(Frame& owner, const Scope* outer, const Attributes* attributes)
       : frame(owner), outer_(outer), attributes_(attributes) {}
 
-  void bind(std::string_view name, Value value) { values_[name] = value; }
+  void bind(std::string_view name, Array array) { values_[name] = array; }
   Array lookup(std::string_view name) const;
   const Attributes* attributes() const { return attributes_; }
   /// Follows a reference to the function's caller. Null if the caller gives none.
@@ -71,15 +71,14 @@ class Scope {
   Frame& frame;
 
  private:
-  std::optional<Value> find(std::string_view name) const;
+  std::optional<Array> find(std::string_view name) const;
   Arrays call_function(const Node& node, const Arrays& inputs) const;
   Arrays expand_operator(const Node& node, Arrays inputs);
   void expand(const Node& node);
 
   const Scope* outer_;
   const Attributes* attributes_;
-  std::unordered_map<std::string_view, Value> values_;
-  std::unordered_map<std::string_view, Value> unrounded_;  ///< See Precision::Wide.
+  std::unordered_map<std::string_view, Array> values_;
   const Graph* graph_ = nullptr;
   size_t position_ = 0;
 };

@@ -3,11 +3,10 @@
 #include <random>
 
 #include "ir/builder.h"
+#include "ir/normalise.h"
 #include "onnx/importer.h"
-#include "onnx/mapped_file.h"
 #include "passes/extract.h"
 #include "passes/weight_cache.h"
-#include "support/fork_safe_mutex.h"
 
 namespace hotforge::onnx {
 namespace {
@@ -15,20 +14,13 @@ namespace {
 using ir::Value;
 using ir::Values;
 
-constexpr size_t kMaxStages = 256;
 /// A question about smaller arrays is answered on the side, and does not cut the model in two.
 constexpr int64_t kLargeArray = 256;
 
-ForkSafeMutex& stages_mutex() {
-  static auto* mutex = new ForkSafeMutex;
-  return *mutex;
-}
-
-std::unique_ptr<Session> load(std::string_view bytes, const std::filesystem::path& path,
-                              const runtime::Options& options) {
-  auto model = std::make_shared<Model>(read_model(bytes, path, options.threads));
-  link(*model);
-  return std::make_unique<Session>(std::move(model), options);
+std::unique_ptr<Session> load(Model model, const runtime::Options& options) {
+  auto shared = std::make_shared<Model>(std::move(model));
+  link(*shared);
+  return std::make_unique<Session>(std::move(shared), options);
 }
 
 std::string list_names(const std::vector<Port>& ports) {
@@ -43,7 +35,7 @@ void check_input(const Port& port, const ir::Type& type) {
          number_of(type.dtype) != 0 ? describe_type(number_of(type.dtype)) : ir::to_string(type));
   }
   const auto fits = [](const Dimension& declared, int64_t size) { return declared.size < 0 || declared.size == size; };
-  if (port.shape && !std::ranges::equal(*port.shape, type.dims, fits))
+  if (!port.takes_any_shape() && !std::ranges::equal(*port.shape, type.dims, fits))
     fail("the input '{}' should have the shape {}, but has {}", port.name, describe_shape(port), type.dims);
 }
 
@@ -71,6 +63,16 @@ std::vector<Input> check_inputs(const Model& model, std::span<const Input> input
   return ordered;
 }
 
+/// The input's data, or a copy in `copies` if it has to be normalised.
+const void* normal_data(const Input& input, std::vector<Allocation>& copies) {
+  const std::span bytes(static_cast<const uint8_t*>(input.data), input.type.bytes());
+  if (ir::is_normal(input.type.dtype, bytes)) return input.data;
+  auto* copy = copies.emplace_back(input.type.bytes()).as<uint8_t>();
+  std::ranges::copy(bytes, copy);
+  ir::normalise(input.type.dtype, {copy, bytes.size()});
+  return copy;
+}
+
 Imported import_for(const Model& model, std::span<const Input> inputs, Isa isa, Oracle oracle) {
   std::vector<std::string_view> names;
   std::vector<ir::Type> types;
@@ -83,18 +85,6 @@ Imported import_for(const Model& model, std::span<const Input> inputs, Isa isa, 
 
 }  // namespace
 
-/// A run is a chain of stages. Each but the last computes a value that decides a shape, and that chooses the next one.
-/// Most models have only the last. Values are numbered as in the imported graph.
-struct Session::Stage {
-  std::unique_ptr<const runtime::Executable> executable;  ///< Null if there are no results.
-  Values arguments;
-  Values results;
-  std::vector<ir::Type> result_types;
-  Value question = ir::kNoValue;
-  int64_t answer_bytes = 0;
-  std::vector<std::string> checks;
-};
-
 class Session::Call {
  public:
   Call(const Session& session, std::vector<Input> inputs)
@@ -104,29 +94,41 @@ class Session::Call {
       require(input.data != nullptr || input.type.elements() == 0, "the input '{}' has no data", input.name);
       hasher.add_text(input.name);
       hasher.add_list(input.type.dims);
-      data_.emplace(data_.size(), input.data);
+      data_.emplace(data_.size(), normal_data(input, memory_));
     }
     data_.emplace(data_.size(), seed_.data());
     key_ = hasher.finish();
   }
 
   std::vector<Output> run() {
-    while (const std::shared_ptr<const Stage> stage = session_.find(key_)) {
+    while (StagePointer stage = session_.stages_.find(key_)) {
       if (stage->question == ir::kNoValue) return finish(*stage);
-      answer(*stage);
+      answer(*used_.emplace_back(std::move(stage)));
     }
+    try {
+      add_stages();
+    } catch (const Error&) {
+      session_.stages_.trim(*session_.model_, used_);
+      throw;
+    }
+    session_.stages_.trim(*session_.model_, used_);
+    return finish(*used_.back());
+  }
+
+ private:
+  /// Imports the model with the answers so far, and runs each new stage but the last.
+  void add_stages() {
     size_t asked = 0;
     const auto oracle = [&](const ir::Graph& graph, Value question, FunctionRef<Values()> live) {
-      if (asked == answers_.size()) answer(*remember(question_stage(graph, question, live)));
+      if (asked == answers_.size()) answer(remember(question_stage(graph, question, live)));
       return answers_[asked++];
     };
     Imported imported = import_for(*session_.model_, inputs_, session_.options_.isa, oracle);
     Stage last = compile(imported.graph, imported.graph.results);
     last.checks = std::move(imported.checks);
-    return finish(*remember(std::move(last)));
+    remember(std::move(last));
   }
 
- private:
   passes::Extract extract(const ir::Graph& graph, const Values& results) const {
     return passes::extract(graph, results, [&](Value value) { return data_.contains(value); });
   }
@@ -154,11 +156,7 @@ class Session::Call {
     return stage;
   }
 
-  std::shared_ptr<const Stage> remember(Stage stage) const {
-    auto shared = std::make_shared<const Stage>(std::move(stage));
-    session_.remember(key_, shared);
-    return shared;
-  }
+  const Stage& remember(Stage stage) { return *used_.emplace_back(session_.stages_.insert(key_, std::move(stage))); }
 
   std::vector<Allocation> execute(const Stage& stage) const {
     SmallVector<runtime::Argument, 8> arguments;
@@ -195,14 +193,15 @@ class Session::Call {
   std::unordered_map<Value, const void*> data_;
   std::vector<Allocation> memory_;
   std::vector<LiteralPointer> answers_;
+  std::vector<StagePointer> used_;
 };
 
 std::unique_ptr<Session> Session::from_file(const std::filesystem::path& path, const runtime::Options& options) {
-  return load(MappedFile(path).bytes(), path, options);
+  return load(read_model_file(path, options.threads), options);
 }
 
 std::unique_ptr<Session> Session::from_bytes(std::string_view bytes, const runtime::Options& options) {
-  return load(bytes, {}, options);
+  return load(read_model(bytes, options.threads), options);
 }
 
 Session::Session(std::shared_ptr<const Model> model, runtime::Options options)
@@ -219,6 +218,7 @@ std::unique_ptr<Session> Session::with_options(runtime::Options options) const {
 const std::vector<Port>& Session::inputs() const { return model_->required_inputs; }
 const std::vector<Port>& Session::optional_inputs() const { return model_->optional_inputs; }
 const std::vector<Port>& Session::outputs() const { return model_->graph.outputs; }
+const std::vector<std::filesystem::path>& Session::weight_files() const { return model_->weight_files; }
 
 std::vector<Output> Session::run(std::span<const Input> inputs) const {
   return Call(*this, check_inputs(*model_, inputs)).run();
@@ -232,7 +232,8 @@ ir::Program Session::program(std::span<const Input> inputs) const {
     const Input& input = inputs[parameter];
     require(input.data != nullptr || input.type.elements() == 0,
             "the value of the input '{}' decides a shape, so it must be given", input.name);
-    return std::make_shared<const ir::Literal>(input.data, input.type.bytes());
+    std::vector<Allocation> copies;
+    return std::make_shared<const ir::Literal>(normal_data(input, copies), input.type.bytes());
   };
   const auto oracle = [&](const ir::Graph& graph, Value question, FunctionRef<Values()>) {
     return runtime::constant_evaluator(options_.isa)(passes::close_over(graph, {question}, literal_of))[0];
@@ -245,25 +246,6 @@ ir::Program Session::program(std::span<const Input> inputs) const {
   if (!arguments.empty() && arguments.back() == length(inputs))
     arguments.back() = b.constant({ir::DType::U32, {length(seed)}}, seed.data());
   return {.graph = b.finish(b.inline_call(part.graph, arguments))};
-}
-
-std::shared_ptr<const Session::Stage> Session::find(Digest key) const {
-  const std::lock_guard lock(stages_mutex());
-  const auto found = index_.find(key);
-  if (found == index_.end()) return nullptr;
-  stages_.splice(stages_.begin(), stages_, found->second);
-  return found->second->second;
-}
-
-void Session::remember(Digest key, std::shared_ptr<const Stage> stage) const {
-  // Declared before the lock: destroying an executable takes other locks.
-  Stages evicted;
-  const std::lock_guard lock(stages_mutex());
-  if (index_.contains(key)) return;
-  index_[key] = stages_.emplace(stages_.begin(), key, std::move(stage));
-  if (stages_.size() <= kMaxStages) return;
-  index_.erase(stages_.back().first);
-  evicted.splice(evicted.begin(), stages_, std::prev(stages_.end()));
 }
 
 }  // namespace hotforge::onnx

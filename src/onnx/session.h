@@ -1,16 +1,12 @@
 #pragma once
 
 #include <filesystem>
-#include <list>
 #include <span>
-#include <unordered_map>
 
 #include "onnx/port.h"
-#include "runtime/executable.h"
+#include "onnx/stage_cache.h"
 
 namespace hotforge::onnx {
-
-struct Model;
 
 /// The value of one of a model's inputs: dense and row-major, with a byte for each element of a narrower type.
 struct Input {
@@ -42,6 +38,8 @@ class Session {
   /// Those that have a default in the model.
   const std::vector<Port>& optional_inputs() const;
   const std::vector<Port>& outputs() const;
+  /// Those beside the model that its weights were read from.
+  const std::vector<std::filesystem::path>& weight_files() const;
 
   /// Takes the inputs in any order, and gives every output.
   std::vector<Output> run(std::span<const Input> inputs) const;
@@ -53,19 +51,13 @@ class Session {
   const runtime::Options& options() const { return options_; }
 
  private:
-  struct Stage;
   class Call;
-  using Stages = std::list<std::pair<Digest, std::shared_ptr<const Stage>>>;
-
-  std::shared_ptr<const Stage> find(Digest key) const;
-  void remember(Digest key, std::shared_ptr<const Stage> stage) const;
 
   std::shared_ptr<const Model> model_;
   runtime::Options options_;
   uint32_t entropy_;
   mutable std::atomic<uint32_t> calls_{0};
-  mutable Stages stages_;  ///< The most recent first.
-  mutable std::unordered_map<Digest, Stages::iterator, DigestHash> index_;
+  mutable StageCache stages_;
 };
 
 }  // namespace hotforge::onnx

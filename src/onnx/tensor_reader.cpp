@@ -12,6 +12,9 @@ namespace {
 namespace fs = std::filesystem;
 using ir::DType;
 
+/// A smaller tensor is copied: that aligns it to cache lines, and does not keep the whole file in memory for it.
+constexpr int64_t kLeastBytesInPlace = 256 << 10;
+
 /// In a file, several elements of a type below a byte share one.
 int elements_per_byte(DType dtype) { return dtype == DType::Bool ? 1 : std::max(1, 8 / ir::info(dtype).bits); }
 
@@ -31,12 +34,12 @@ int64_t parse_size(std::string_view text) {
 
 }  // namespace
 
-std::shared_ptr<const MappedFile> TensorReader::open(std::string_view location) {
+std::shared_ptr<const FileCopy> TensorReader::open(std::string_view location) {
   require(!model_path_.empty(), "its data is in the file '{}', so the model must be loaded from its path", location);
   const fs::path relative = fs::path(location).lexically_normal();
   require(!relative.empty() && relative.is_relative() && *relative.begin() != "..",
           "its data is in '{}', which is outside the model's folder", location);
-  std::shared_ptr<const MappedFile>& file = files_[relative];
+  std::shared_ptr<const FileCopy>& file = files_[relative];
   if (file) return file;
   std::error_code error;
   const fs::path folder = fs::canonical(fs::absolute(model_path_, error).parent_path(), error);
@@ -47,14 +50,15 @@ std::shared_ptr<const MappedFile> TensorReader::open(std::string_view location) 
   require(!error, "cannot open {}: {}", (folder / relative).string(), error.message());
   require(is_inside(real, folder) || is_inside(real, real_folder),
           "its data is in '{}', which is a link to outside the model's folder", location);
-  file = std::make_shared<const MappedFile>(real);
+  file = std::make_shared<const FileCopy>(real, threads_);
+  model_.weight_files.push_back(real);
   reject_lfs_pointer(file->bytes(), location);
   return file;
 }
 
 std::shared_ptr<const ir::Literal> TensorReader::external(const ir::Type& type, const Entries& entries) {
   require(entries.contains("location"), "its external data has no location");
-  const std::shared_ptr<const MappedFile> file = open(entries.at("location"));
+  const std::shared_ptr<const FileCopy> file = open(entries.at("location"));
   const int64_t offset = entries.contains("offset") ? parse_size(entries.at("offset")) : 0;
   const int64_t size = stored_bytes(type);
   const int64_t declared = entries.contains("length") ? parse_size(entries.at("length")) : 0;
@@ -64,6 +68,16 @@ std::shared_ptr<const ir::Literal> TensorReader::external(const ir::Type& type, 
   const std::string_view stored = file->bytes().substr(offset, size);
   const bool usable = ir::info(type.dtype).bits >= 8 && size > 0 && offset % ir::byte_size(type.dtype) == 0;
   return usable ? std::make_shared<const ir::Literal>(stored.data(), size, file) : copy(type, stored);
+}
+
+std::shared_ptr<const ir::Literal> TensorReader::embedded(const ir::Type& type, std::string_view raw,
+                                                          std::string_view message) {
+  // Aligning it overwrites the fields before it, which have been read.
+  const int64_t alignment = ir::byte_size(ir::real_type(type.dtype));
+  const bool in_place = model_file_ && ir::info(type.dtype).bits >= 8 && length(raw) == type.bytes() &&
+                        length(raw) >= kLeastBytesInPlace && raw.data() - message.data() >= alignment - 1;
+  return in_place ? std::make_shared<const ir::Literal>(model_file_->align(raw, alignment), length(raw), model_file_)
+                  : copy(type, raw);
 }
 
 std::shared_ptr<const ir::Literal> TensorReader::copy(const ir::Type& type, std::string_view stored) const {
@@ -107,15 +121,20 @@ std::pair<std::string, Tensor> TensorReader::read(std::string_view bytes) {
   }
   const std::optional<DType> dtype = dtype_numbered(type_number);
   if (!dtype) {
-    unsupported_.insert(fmt::format("constants of type {}", describe_type(type_number)));
+    model_.unsupported.insert(fmt::format("constants of type {}", describe_type(type_number)));
     return {name, {}};
   }
   tensor.type.dtype = *dtype;
   try {
     ir::check_limits(tensor.type);
     const int64_t size = std::min<int64_t>(ir::byte_size(*dtype), sizeof(int64_t));
-    for (const int64_t& integer : integers) listed.append(reinterpret_cast<const char*>(&integer), size);
-    tensor.data = is_external ? external(tensor.type, entries) : copy(tensor.type, raw.value_or(listed));
+    for (int64_t& integer : integers) {
+      if (dtype == DType::Bool) integer = static_cast<int>(integer != 0);
+      listed.append(reinterpret_cast<const char*>(&integer), size);
+    }
+    tensor.data = is_external ? external(tensor.type, entries)
+                  : raw       ? embedded(tensor.type, *raw, bytes)
+                              : copy(tensor.type, listed);
   } catch (const Error& error) {
     throw error.at({}, fmt::format("tensor '{}'", name));
   }
@@ -132,7 +151,7 @@ std::pair<std::string, Tensor> TensorReader::read_sparse(std::string_view bytes)
     if (field.is(2)) indices = read(field.bytes()).second;
     if (field.is(3)) field.integers(type.dims);
   }
-  if (!unsupported_.empty()) return {name, {}};
+  if (!model_.unsupported.empty()) return {name, {}};
   type.dtype = values.type.dtype;
   ir::check_limits(type);
   // An index is a flat position, or a coordinate for each axis.

@@ -2,17 +2,17 @@
 
 #include <map>
 
-#include "onnx/mapped_file.h"
+#include "onnx/file_copy.h"
 #include "onnx/model.h"
 
 namespace hotforge::onnx {
 
-/// Reads TensorProtos. Data inside the model is copied, so that its file may change afterwards; external data is
-/// mapped.
+/// Reads TensorProtos. No tensor depends on a file or on the caller's bytes afterwards.
 class TensorReader {
  public:
-  TensorReader(std::filesystem::path model_path, int threads, std::set<std::string>& unsupported)
-      : model_path_(std::move(model_path)), threads_(threads), unsupported_(unsupported) {}
+  /// Large tensors stay where they are in `model_file`, if there is one. Notes in `model` what it finds.
+  TensorReader(Model& model, std::filesystem::path model_path, std::shared_ptr<FileCopy> model_file, int threads)
+      : model_(model), model_path_(std::move(model_path)), model_file_(std::move(model_file)), threads_(threads) {}
 
   /// With its name. One of an unsupported type is noted, and has no data.
   std::pair<std::string, Tensor> read(std::string_view bytes);
@@ -21,14 +21,16 @@ class TensorReader {
  private:
   using Entries = std::map<std::string_view, std::string_view>;
 
-  std::shared_ptr<const MappedFile> open(std::string_view location);
+  std::shared_ptr<const FileCopy> open(std::string_view location);
   std::shared_ptr<const ir::Literal> external(const ir::Type& type, const Entries& entries);
+  std::shared_ptr<const ir::Literal> embedded(const ir::Type& type, std::string_view raw, std::string_view message);
   std::shared_ptr<const ir::Literal> copy(const ir::Type& type, std::string_view stored) const;
 
+  Model& model_;
   std::filesystem::path model_path_;
+  std::shared_ptr<FileCopy> model_file_;
   int threads_;
-  std::set<std::string>& unsupported_;
-  std::map<std::filesystem::path, std::shared_ptr<const MappedFile>> files_;
+  std::map<std::filesystem::path, std::shared_ptr<const FileCopy>> files_;
 };
 
 }  // namespace hotforge::onnx

@@ -4,6 +4,7 @@ import collections
 import re
 import unittest
 import warnings
+from pathlib import Path
 
 import hotforge.onnx.backend
 import numpy as np
@@ -13,6 +14,8 @@ import pytest
 from hotforge.onnx import InferenceSession
 from onnx.backend.test.loader import load_model_tests
 from onnx_helpers import assert_same, peer
+
+REFUSED = Path(__file__).with_name("onnx_refused_cases.txt")
 
 
 def is_plain(case):
@@ -70,7 +73,9 @@ def test_node_cases(cases):
     print(f"hotforge: {collections.Counter(ours.values())}\nonnxruntime: {collections.Counter(theirs.values())}")
     wrong = [case for case in cases if ours[case.name] == "wrong"]
     assert [case.name for case in wrong if theirs[case.name] != "wrong" or not is_in_doubt(case)] == []
-    assert list(ours.values()).count("passed") >= list(theirs.values()).count("passed") > 1000
+    assert len(wrong) == 13
+    assert sorted(name for name, verdict in ours.items() if verdict == "refused") == REFUSED.read_text().split()
+    assert len(cases) == 2163
 
 
 def test_the_backend_serves_the_runner(cases):

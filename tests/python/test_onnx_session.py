@@ -53,7 +53,7 @@ def test_an_initializer_that_is_an_input_can_be_overridden():
     assert session.run(None, {"x": [1, 2]})[0].tolist() == [2, 3]
 
 
-def test_threads_share_a_session_with_more_shapes_than_it_keeps(session):
+def test_threads_share_a_session_over_many_shapes(session):
     def run(rows):
         x = np.ones((1 + rows % 300, 4), np.float32)
         np.testing.assert_array_equal(session.run(["y"], {"x": x})[0], x @ WEIGHTS)
@@ -189,11 +189,34 @@ def test_damaged_models_raise(rng):
             InferenceSession(damaged).run(None, {"x": np.ones((1, 2, 4, 4), np.float32)})
 
 
-def test_the_file_may_change_after_loading(model, tmp_path):
-    onnx.save(model, tmp_path / "m.onnx")
+@pytest.mark.parametrize("external", [False, True])
+def test_the_files_may_change_after_loading(rng, tmp_path, external):
+    # Large enough to stay in the file's copy, behind names that give them every alignment.
+    weights = {"w" * size: rng.integers(9, size=(300, 300)).astype(np.float64) for size in range(1, 9)}
+    model = parse(f"g (double[N,300,300] x) => (y) {{ y = Sum(x, {', '.join(weights)}) }}", **weights)
+    onnx.save(model, tmp_path / "m.onnx", save_as_external_data=external, location="w.bin")
     session = InferenceSession(str(tmp_path / "m.onnx"))
-    (tmp_path / "m.onnx").write_bytes(b"")
-    np.testing.assert_array_equal(session.run(["y"], {"x": X})[0], X @ WEIGHTS)
+    for count, rewrite in enumerate([lambda size: b"\1" * size, lambda _: b""], 1):
+        for path in tmp_path.iterdir():
+            path.write_bytes(rewrite(path.stat().st_size))
+        (y,) = session.run(None, {"x": np.zeros((count, 300, 300))})
+        np.testing.assert_array_equal(y[-1], sum(weights.values()))
+
+
+def test_memory_is_bounded_over_many_lengths():
+    """As in a Conformer, each layer projects a slice of a table, which is a constant for each length."""
+    layers = " ".join(f"p{i} = MatMul(places, w{i})  x{i + 1} = Add(x{i}, p{i})" for i in range(8))
+    session = load(
+        f"g (float[T,256] x0) => (x8) {{ end = Shape <end = 1> (x0)  places = Slice(table, start, end)  {layers} }}",
+        start=[0],
+        table=np.ones((1000, 256), np.float32),
+        **{f"w{i}": np.eye(256, dtype=np.float32) * i for i in range(8)},
+    )
+    before = int(Path("/proc/self/statm").read_text().split()[1])
+    for length in [*range(700, 800), 700]:
+        np.testing.assert_array_equal(session.run(None, {"x0": np.ones((length, 256), np.float32)})[0], 29)
+    # Each length has 6 MB.
+    assert (int(Path("/proc/self/statm").read_text().split()[1]) - before) * 4096 < 200e6
 
 
 def test_every_way_to_store_a_tensor():
@@ -219,7 +242,6 @@ def test_external_weights(model, tmp_path):
     onnx.save(model, folder / "m.onnx", save_as_external_data=True, location="w.bin")
     session = InferenceSession(folder / "m.onnx")
     np.testing.assert_array_equal(session.run(["y"], {"x": X})[0], X @ WEIGHTS)
-    assert str(folder / "w.bin") in Path("/proc/self/maps").read_text()
     with pytest.raises(ValueError, match="must be loaded from its path"):
         InferenceSession((folder / "m.onnx").read_bytes())
 

@@ -14,6 +14,7 @@ Array by_head(const Context& c, Array x, std::string_view heads) {
 Array attention_bias(const Context& c, Array scores, int64_t past) {
   const int64_t keys = scores.dim(3);
   const Array lengths = c.optional(6) ? c[6].reshape({scores.dim(0), 1, 1, 1}) : Array{};
+  if (lengths) c.check((lengths >= 0) & (lengths <= keys), "a length is longer than the keys, or negative");
   const Array key = scores.iota(keys);
   const Array behind = scores.iota(scores.dim(2), DType::I64, 2) - key +
                        (lengths ? lengths - scores.dim(2) : key.scalar(static_cast<double>(past)));
@@ -34,17 +35,17 @@ Array attention_bias(const Context& c, Array scores, int64_t past) {
 }
 
 Arrays attention(Context& c) {
-  const Array query = by_head(c, c[0], "q_num_heads").widened();
+  const Array query = by_head(c, c[0].widened(), "q_num_heads");
   const auto with_past = [&](int index) {
-    const Array own = by_head(c, c[index], "kv_num_heads");
-    return c.optional(index + 3) ? concatenate({c[index + 3], own}, 2) : own;
+    const Array own = by_head(c, c[index].widened(), "kv_num_heads");
+    return c.optional(index + 3) ? concatenate({c[index + 3].widened(), own}, 2) : own;
   };
   const Array keys = with_past(1);
   const Array values = with_past(2);
   // The query heads that share a key head become more rows of its product.
   const auto grouped = [&](Array x) { return x.split(1, {keys.dim(1), -1}); };
   const double scale = c.real("scale", 1 / std::sqrt(static_cast<double>(query.dim(3))));
-  Array scores = dot(grouped(query), 4, keys.widened(), 3, 2).merge(1) * scale;
+  Array scores = dot(grouped(query), 4, keys, 3, 2).merge(1) * scale;
   Arrays stages = {scores};
   if (const double cap = c.real("softcap", 0); cap > 0) scores = tanh(scores / cap) * cap;
   stages.push_back(scores);
@@ -56,11 +57,12 @@ Arrays attention(Context& c) {
   const Array top = scores.reduce(Op::Max, {3});
   const Array terms = exp(scores - select(eq(top, -INFINITY), 0, top));
   const Array total = terms.reduce(Op::Add, {3});
-  stages.push_back((terms * select(eq(total, 0), 0, 1 / total)).to(values.widened().dtype()));
-  const Array y = dot(grouped(stages.back()), 4, values.widened(), 2, 2).merge(1).to(c[0].dtype());
+  stages.push_back((terms * select(eq(total, 0), 0, 1 / total)).to(values.dtype()));
+  const Array y = dot(grouped(stages.back()), 4, values, 2, 2).merge(1);
   const int64_t shown = c.integer("qk_matmul_output_mode", 0);
   require(shown >= 0 && shown < length(stages), "qk_matmul_output_mode is {}, and should be from 0 to 3", shown);
-  return {c[0].rank() == 4 ? y : y.move(1, 2).merge(2), keys, values, stages[shown].to(c[0].dtype())};
+  return {(c[0].rank() == 4 ? y : y.move(1, 2).merge(2)).as_result(c[0].dtype()), keys.narrowed(c[1].dtype()),
+          values.narrowed(c[2].dtype()), stages[shown].as_result(c[0].dtype())};
 }
 
 Array rotary_embedding(Context& c) {
@@ -108,16 +110,17 @@ Arrays linear_attention(Context& c) {
   });
   const double scale = c.real("scale", 0) != 0 ? c.real("scale", 0) : 1 / std::sqrt(static_cast<double>(dims[2]));
   const DType stored = c[c.optional(3) ? 3 : 0].dtype();
-  return {(results[1].move(0, 1).merge(2, 3) * scale).to(c[0].dtype()), results[0].to(stored),
-          results[2].move(0, 1).to(stored)};
+  return {(results[1].move(0, 1).merge(2, 3) * scale).as_result(c[0].dtype()), results[0].as_result(stored),
+          results[2].move(0, 1).as_result(stored)};
 }
 
 constexpr Operator kOperators[] = {
     {"Attention",
      "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode right_window_size scale softcap "
      "softmax_precision",
-     attention},
-    {"LinearAttention", "chunk_size kv_num_heads q_num_heads scale update_rule v_num_heads", linear_attention},
+     attention, Precision::AsGiven},
+    {"LinearAttention", "chunk_size kv_num_heads q_num_heads scale update_rule v_num_heads", linear_attention,
+     Precision::AsGiven},
     {"RotaryEmbedding", "interleaved num_heads rotary_embedding_dim", rotary_embedding, Precision::Wide},
 };
 

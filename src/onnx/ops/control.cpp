@@ -19,6 +19,30 @@ Arrays joined(Arrays first, const Arrays& second) {
 
 Arrays last(const Arrays& arrays, size_t count) { return {arrays.end() - count, arrays.end()}; }
 
+/// Narrow floats enter and leave a subgraph in f32, so that they are no more rounded there than between two ops.
+class Passage {
+ public:
+  /// Notes the types.
+  Arrays widen(Arrays arrays) {
+    types_.clear();
+    for (Array& array : arrays) {
+      types_.push_back(array.dtype());
+      array = array.widened();
+    }
+    return arrays;
+  }
+
+  /// Gives back the types that were noted, to the arrays from position `first` on.
+  Arrays narrow(Arrays arrays, size_t first = 0) const {
+    for (size_t i = 0; i < types_.size() && first + i < arrays.size(); ++i)
+      arrays[first + i] = arrays[first + i].narrowed(types_[i]);
+    return arrays;
+  }
+
+ private:
+  std::vector<DType> types_;
+};
+
 /// A true fault comes up again in place, but only on a path that the run takes.
 Arrays in_region_or_place(FunctionRef<Arrays()> in_region, FunctionRef<Arrays()> in_place) {
   try {
@@ -38,18 +62,19 @@ Arrays branch(Context& c) {
   const auto in_region = [&] {
     ir::Builder& b = *test.builder;
     const Arrays captures = c.captures();
+    Passage out;
     ir::Attributes attributes;
     for (const char* name : {"else_branch", "then_branch"}) {
       attributes.regions.push_back(
           b.region(b.graph().types(values_of(captures)), [&](ir::Builder& inner, const Values& all) {
-            return values_of(c.call_in_region(inner, c.graph(name), {}, arrays_of(inner, all)));
+            return values_of(out.widen(c.call_in_region(inner, c.graph(name), {}, arrays_of(inner, all))));
           }));
     }
     Arrays results =
         arrays_of(b, b.results(b.add(Op::Case, values_of(joined({test.to(DType::I32)}, captures)), attributes, {})));
     c.check(results.back(), kFailedInside);
     results.pop_back();
-    return results;
+    return out.narrow(results);
   };
   return in_region_or_place(in_region, in_place);
 }
@@ -159,15 +184,18 @@ Arrays loop(Context& c) {
   require(length(body.inputs) == count + 1 && length(body.outputs) >= count,
           "its body should take {} values and give at least {}", count + 1, count);
   const Array limit = (c.optional(0) ? c[0] : c.scalar(DType::I64, 0).integers({INT64_MAX})).reshape({});
-  const bool heeds_test = c.optional(1) || !c.optional(0);
   Arrays carries = {c.optional(1) ? c[1].reshape({}) : c.scalar(DType::Bool, 1)};
   for (int64_t i = 1; i < count; ++i) carries.push_back(c[i + 1]);
+  Passage in;
+  carries = in.widen(carries);
+  Passage out = in;
   const auto step = [&](Array number, const Arrays& all, Invoke invoke) {
     Arrays arguments = joined({number}, sublist(all, 0, count));
     for (int i = 0; i < 2; ++i)
       arguments[i] = arguments[i].reshape(Dims(body.inputs[i].shape ? body.inputs[i].shape->size() : 0, 1));
-    Arrays next = invoke(arguments);
-    next[0] = heeds_test ? next[0].reshape({}) : all[0];
+    Arrays next = out.widen(invoke(in.narrow(arguments, 1)));
+    // By the specification a counted loop ignores this test, but exporters write `break` so and onnxruntime heeds it.
+    next[0] = next[0].reshape({});
     return next;
   };
   const Repetition repetition(c, carries, {limit}, step);
@@ -184,11 +212,11 @@ Arrays loop(Context& c) {
     return number < c.known_integer(limit) && c.known_integer(now[0]) != 0;
   };
   const Arrays results = in_region_or_place(in_region, [&] { return repetition.unrolled(goes_on, row_count); });
-  return sublist(results, 1, count + row_count);
+  return sublist(out.narrow(results), 1, count + row_count);
 }
 
 /// `inputs` are the states, and then the `sequences` that are scanned.
-Arrays scan_once(Context& c, const Arrays& inputs, int64_t sequences) {
+Arrays scan_once(Context& c, const Arrays& inputs, int64_t sequences, const Passage& in, Passage& out) {
   const int64_t states = length(inputs) - sequences;
   const int64_t row_count = length(c.graph("body").outputs) - states;
   require(states >= 0 && row_count >= 0, "it has {} inputs, of which {} are scanned", inputs.size(), sequences);
@@ -206,7 +234,7 @@ Arrays scan_once(Context& c, const Arrays& inputs, int64_t sequences) {
   }
   const auto step = [&](Array number, Arrays all, Invoke invoke) {
     for (size_t i = states; i < all.size(); ++i) all[i] = all[i].at(0, number);
-    return invoke(all);
+    return out.widen(invoke(in.narrow(all)));
   };
   const Repetition repetition(c, sublist(inputs, 0, states), scanned, step);
   const int64_t trips = scanned[0].dim(0);
@@ -226,7 +254,11 @@ Arrays scan(Context& c) {
   const int64_t sequences = c.positive("num_scan_inputs");
   Arrays inputs;
   for (int64_t i = c.opset() < 9 ? 1 : 0; i < length(c.inputs()); ++i) inputs.push_back(c[i]);
-  if (c.opset() >= 9) return scan_once(c, inputs, sequences);
+  Passage in;
+  Passage out;
+  out.widen(sublist(inputs, 0, std::max<int64_t>(0, length(inputs) - sequences)));
+  inputs = in.widen(inputs);
+  if (c.opset() >= 9) return out.narrow(scan_once(c, inputs, sequences, in, out));
   // In opset 8 everything has a batch axis, and each example may have its own length.
   const int64_t batch = c[1].dim(0);
   const int64_t longest = inputs.back().dim(1);
@@ -238,23 +270,23 @@ Arrays scan(Context& c) {
     Arrays own = inputs;
     for (int64_t i = 0; i < length(own); ++i)
       own[i] = i < states ? own[i].at(0, example) : own[i].at(0, example).slice(0, 0, lengths[example]);
-    own = scan_once(c, own, sequences);
+    own = scan_once(c, own, sequences, in, out);
     for (int64_t i = 0; i < length(own); ++i)
       examples[i].push_back(i < states ? own[i] : own[i].pad_axis(0, 0, longest - lengths[example]));
   }
   Arrays results;
   for (const Arrays& each : examples) results.push_back(stack(each, 0));
-  return results;
+  return out.narrow(results);
 }
 
 constexpr Operator kOperators[] = {
-    {"If", "then_branch else_branch", branch},
-    {"Loop", "body", loop},
+    {"If", "then_branch else_branch", branch, Precision::AsGiven},
+    {"Loop", "body", loop, Precision::AsGiven},
     {"OptionalGetElement", "", [](Context& c) { return c[0]; }},
     {"OptionalHasElement", "", [](Context& c) { return c.scalar(DType::Bool, c.optional(0) ? 1 : 0); }},
     {"Scan",
      "body directions num_scan_inputs scan_input_axes scan_input_directions scan_output_axes scan_output_directions",
-     scan},
+     scan, Precision::AsGiven},
 };
 
 }  // namespace

@@ -9,6 +9,7 @@ namespace {
 
 using std::numbers::ln2;
 constexpr Precision kWide = Precision::Wide;
+constexpr Precision kAsGiven = Precision::AsGiven;
 /// Beyond this, 1 is lost beside the square of a double.
 constexpr double kLarge = 1e9;
 
@@ -68,10 +69,21 @@ Array cosh(Context& c) {
   return half + 0.25 / half;
 }
 
+/// A float may be unable to hold the exponent, and would then lose whether it is odd.
+Array whole_power(Array base, Array exponent) {
+  const Array magnitude = pow(abs(base).to(DType::F64), exponent.to(DType::F64)).to(base.dtype());
+  return select(ne(exponent & 1, 0), with_sign_of(magnitude, base), magnitude);
+}
+
+bool is_small_constant(const Context& c, Array x) {
+  return c.is_constant(x) && c.known_integer((abs(x.to(DType::F64)) <= 1 << FLT_MANT_DIG).fold_all(Op::And)) != 0;
+}
+
 Array power(Context& c) {
   const DType base = c[0].dtype();
   if (ir::is_integer(base) && ir::is_integer(c[1].dtype()))
     return pow(c[0].to(DType::I64), c[1].to(DType::I64)).to(base);
+  if (ir::is_float(base) && ir::is_integer(c[1].dtype()) && !is_small_constant(c, c[1])) return whole_power(c[0], c[1]);
   const DType common = ir::is_float(base) && c[1].dtype() != DType::F64 ? base : DType::F64;
   return pow(c[0].to(common), c[1].to(common)).to(base);
 }
@@ -91,7 +103,8 @@ Array shift(Context& c) {
 
 Array is_infinite(Context& c) {
   const Array never = c.scalar(DType::Bool, 0).expand(c[0].dims());
-  const Array x = c[0].widened();
+  // Models ask this in order to catch what will overflow their type, so it sees the rounded value.
+  const Array x = c[0].wrap(c[0].value).widened();
   return (c.flag("detect_positive", true) ? eq(x, INFINITY) : never) |
          (c.flag("detect_negative", true) ? eq(x, -INFINITY) : never);
 }
@@ -108,6 +121,12 @@ Array gelu(Context& c) {
   if (c.choice("approximate", "none tanh") == "none")
     return x * 0.5 * (1 + (x * (1 / std::numbers::sqrt2)).apply(Op::Erf));
   return x * 0.5 * (1 + tanh((x + 0.044715 * (x * x * x)) * std::sqrt(2 / std::numbers::pi)));
+}
+
+Array parametric_relu(Context& c) {
+  // Before opset 7 there is no broadcasting, and a list of slopes is for the channels.
+  const bool by_channel = c.opset() < 7 && c[1].rank() == 1 && c[0].rank() > 1;
+  return select(c[0] < 0, c[0] * (by_channel ? c[1].along(c[0], 1) : c[1]), c[0]);
 }
 
 Array swish(Context& c) { return c[0] * sigmoid(c[0] * c.real("alpha", 1)); }
@@ -139,8 +158,14 @@ Array to_power_of_two(const Context& c, Array x) {
 }
 
 Array cast_node(const Context& c, DType to) {
-  if (to == DType::F8E8M0FNU && c[0].dtype() != to) return to_power_of_two(c, c[0]);
-  return cast(c[0], to, c.flag("saturate", true));
+  if (c[0].dtype() == to) return c[0];
+  const Array x = c[0].is_cast ? c[0].wrap(c[0].value) : c[0];
+  if (to == DType::F8E8M0FNU) return to_power_of_two(c, x);
+  const Array y = cast(x, to, c.flag("saturate", true));
+  if (to != DType::F16) return y;
+  // Converters put casts around the ops that they keep in f32. Such a cast rounds, but the next op sees no overflow.
+  const Array rounded = y.widened();
+  return {y.builder, y.value, select(abs(rounded) < INFINITY, rounded, x.to(DType::F32)).value, true};
 }
 
 Array bit_cast(Context& c) {
@@ -162,14 +187,14 @@ constexpr Operator kOperators[] = {
     {"Asinh", "", asinh, kWide},
     {"Atan", "", [](Context& c) { return binary(Op::Atan2, c[0], 1); }, kWide},
     {"Atanh", "", [](Context& c) { return (log1p(c[0]) - log1p(-c[0])) * 0.5; }, kWide},
-    {"BitCast", "to", bit_cast},
+    {"BitCast", "to", bit_cast, kAsGiven},
     {"BitShift", "direction", shift},
     {"BitwiseAnd", "", of_two<Op::And>},
     {"BitwiseNot", "", unary<Op::Not>},
     {"BitwiseOr", "", of_two<Op::Or>},
     {"BitwiseXor", "", of_two<Op::Xor>},
-    {"Cast", "to saturate round_mode", [](Context& c) { return cast_node(c, c.dtype("to")); }},
-    {"CastLike", "saturate round_mode", [](Context& c) { return cast_node(c, c[1].dtype()); }},
+    {"Cast", "to saturate round_mode", [](Context& c) { return cast_node(c, c.dtype("to")); }, kAsGiven},
+    {"CastLike", "saturate round_mode", [](Context& c) { return cast_node(c, c[1].dtype()); }, kAsGiven},
     {"Ceil", "", rounded<Op::Ceil>},
     {"Celu", "alpha",
      [](Context& c) { return select(c[0] > 0, c[0], expm1(c[0] / c.real("alpha", 1)) * c.real("alpha", 1)); }, kWide},
@@ -190,7 +215,7 @@ constexpr Operator kOperators[] = {
     {"HardSigmoid", "alpha beta",
      [](Context& c) { return clamp(c[0] * c.real("alpha", 0.2) + c.real("beta", 0.5), 0, 1); }, kWide},
     {"HardSwish", "", [](Context& c) { return c[0] * clamp(c[0] * (1.0 / 6) + 0.5, 0, 1); }, kWide},
-    {"IsInf", "detect_negative detect_positive", is_infinite},
+    {"IsInf", "detect_negative detect_positive", is_infinite, kAsGiven},
     {"IsNaN", "", [](Context& c) { return is_nan(c[0]); }},
     {"LeakyRelu", "alpha", [](Context& c) { return select(c[0] < 0, c[0] * c.real("alpha", 0.01), c[0]); }, kWide},
     {"Less", "", of_two<Op::Lt>},
@@ -206,7 +231,7 @@ constexpr Operator kOperators[] = {
     {"Neg", "", unary<Op::Neg>, kWide},
     {"Not", "", unary<Op::Not>},
     {"Or", "", of_two<Op::Or>},
-    {"PRelu", "", [](Context& c) { return select(c[0] < 0, c[0] * c[1], c[0]); }, kWide},
+    {"PRelu", "", parametric_relu, kWide},
     {"Pow", "", power, kWide},
     {"Reciprocal", "", [](Context& c) { return 1 / c[0]; }, kWide},
     {"Relu", "", [](Context& c) { return relu(c[0]); }, kWide},
@@ -217,7 +242,7 @@ constexpr Operator kOperators[] = {
               c.real("gamma", 1.05070102214813232421875);
      },
      kWide},
-    {"Shrink", "bias lambd", shrink},
+    {"Shrink", "bias lambd", shrink, kWide},
     {"Sigmoid", "", unary<Op::Logistic>, kWide},
     {"Sign", "", unary<Op::Sign>},
     {"Sin", "", unary<Op::Sin>, kWide},
@@ -246,8 +271,8 @@ Array softplus(Array x) { return relu(x) + log1p(exp(-abs(x))); }
 Array cast(Array x, DType to, bool saturate) {
   if (x.dtype() == to) return x;
   if (ir::is_narrow_integer(to) && ir::is_float(x.dtype())) {
-    // ONNX leaves a float out of range undefined. It becomes 0, as in NumPy.
-    const Array whole = x.to(DType::I64);
+    // Unlike wider integers, these round. ONNX leaves a float out of range undefined: it becomes 0, as in NumPy.
+    const Array whole = x.widened().apply(Op::RoundEven).to(DType::I64);
     return select(eq(whole.to(to).to(DType::I64), whole), whole, 0).to(to);
   }
   if (!saturate || !ir::is_float(to) || ir::info(to).bits != 8) return x.to(to);

@@ -112,8 +112,9 @@ Array one_hot(Context& c) {
   const int64_t axis = c.integer("axis", -1);
   Array positions = c[0].to(DType::I64).unsqueeze(axis);
   if (c.opset() >= 11) positions = select(positions < 0, positions + depth, positions);
-  const Array values = c[2].reshape({2});
-  return select(eq(positions, positions.iota(depth).along(positions, axis)), values.at(0, 1), values.at(0, 0));
+  const Array values = c[2].widened().reshape({2});
+  return select(eq(positions, positions.iota(depth).along(positions, axis)), values.at(0, 1), values.at(0, 0))
+      .narrowed(c[2].dtype());
 }
 
 Array reverse_sequence(Context& c) {
@@ -220,15 +221,15 @@ constexpr Operator kOperators[] = {
     {"GatherND", "batch_dims", gather_nd},
     {"NonMaxSuppression", "center_point_box", non_max_suppression},
     {"NonZero", "", [](Context& c) { return unravel(true_positions(c, ne(c[0], 0)), c[0].dims()); }},
-    {"OneHot", "axis", one_hot},
+    {"OneHot", "axis", one_hot, Precision::AsGiven},
     {"ReverseSequence", "batch_axis time_axis", reverse_sequence},
     {"Scatter", "axis", scatter_elements},
-    {"ScatterElements", "axis reduction", scatter_elements},
-    {"ScatterND", "reduction",
-     [](Context& c) { return scatter(c, c[0], checked_coordinates(c, c[1], c[0], 0), c[2]); }},
+    {"ScatterElements", "axis reduction", scatter_elements, Precision::Wide},
+    {"ScatterND", "reduction", [](Context& c) { return scatter(c, c[0], checked_coordinates(c, c[1], c[0], 0), c[2]); },
+     Precision::Wide},
     {"TensorScatter", "axis mode", tensor_scatter},
     {"TopK", "axis k largest sorted", top_k},
-    {"Unique", "axis sorted", unique},
+    {"Unique", "axis sorted", unique, Precision::AsGiven},
 };
 
 }  // namespace

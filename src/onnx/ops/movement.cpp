@@ -154,7 +154,9 @@ Array slice(Context& c) {
       x = x.slice(axes[i], start, wrapped(ends[i], size, start, size), step);
     } else {
       const int64_t start = wrapped(starts[i], size, 0, size - 1);
-      x = x.flip(axes[i]).slice(axes[i], size - 1 - start, size - 1 - wrapped(ends[i], size, -1, start), -step);
+      // Exporters write an open end as the largest integer in either direction, and onnxruntime reads it so.
+      const int64_t end = ends[i] == INT32_MAX || ends[i] == INT64_MAX ? -1 : wrapped(ends[i], size, -1, start);
+      x = x.flip(axes[i]).slice(axes[i], size - 1 - start, size - 1 - end, -step);
     }
   }
   return x;
@@ -235,7 +237,7 @@ constexpr Operator kOperators[] = {
     {"ConstantOfShape", "value", constant_of_shape},
     {"DepthToSpace", "blocksize mode", depth_to_space},
     {"Expand", "", [](Context& c) { return c[0].expand(broadcast_shape(c[0].dims(), c.known_integers(c[1]))); }},
-    {"EyeLike", "dtype k", eye_like},
+    {"EyeLike", "dtype k", eye_like, Precision::AsGiven},
     {"Flatten", "axis", flatten},
     {"Identity", "", [](Context& c) { return c[0]; }},
     {"Pad", "mode pads value", pad},

@@ -41,7 +41,7 @@ Array dequantise(Context& c) {
   Array x = c[0].to(DType::F32);
   if (c.optional(2)) x = x - spread(c, c[2], x).to(DType::F32);
   const DType usual = c[1].dtype() == DType::F8E8M0FNU ? DType::F32 : c[1].dtype();
-  return (x * spread(c, c[1], x).to(DType::F32)).to(c.dtype("output_dtype", usual));
+  return (x * spread(c, c[1].widened(), x).to(DType::F32)).as_result(c.dtype("output_dtype", usual));
 }
 
 Arrays quantise_dynamically(Context& c) {
@@ -149,13 +149,13 @@ constexpr std::string_view kConvolution = "auto_pad dilations group kernel_shape
 
 constexpr Operator kOperators[] = {
     {"ConvInteger", kConvolution, [](Context& c) { return integer_conv(c, c[0], c.optional(2), c[1], c.optional(3)); }},
-    {"DequantizeLinear", "axis block_size output_dtype", dequantise},
+    {"DequantizeLinear", "axis block_size output_dtype", dequantise, Precision::AsGiven},
     {"DynamicQuantizeLinear", "", quantise_dynamically},
     {"MatMulInteger", "", [](Context& c) { return integer_matmul(c[0], c.optional(2), c[1], c.optional(3)); }},
     {"Pack", "axis bits group_size output_type radix", pack},
     {"QLinearConv", kConvolution, quantised_conv},
-    {"QLinearMatMul", "", quantised_matmul},
-    {"QuantizeLinear", "axis block_size output_dtype precision saturate", quantise},
+    {"QLinearMatMul", "", quantised_matmul, Precision::AsGiven},
+    {"QuantizeLinear", "axis block_size output_dtype precision saturate", quantise, Precision::AsGiven},
     {"Unpack", "axis bits group_size radix", unpack},
 };
 

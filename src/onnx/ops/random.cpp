@@ -37,19 +37,19 @@ Arrays dropout(Context& c) {
   if (!c.optional(2) || c.known_integer(c[2]) == 0)
     return {c[0], c.scalar(c.opset() < 10 ? c[0].dtype() : DType::Bool, 1).expand(c[0].dims())};
   const Array x = c[0].widened();
-  const Array ratio = c.optional(1) ? c[1].reshape({}).to(x.dtype()) : x.scalar(0.5);
+  const Array ratio = c.optional(1) ? c[1].to(x.dtype()).reshape({}) : x.scalar(0.5);
   const Array kept = uniform(c, x.dims(), x.dtype()) >= ratio;
-  return {select(kept, x / (1 - ratio), 0).to(c[0].dtype()), kept};
+  return {select(kept, x / (1 - ratio), 0).as_result(c[0].dtype()), kept};
 }
 
 constexpr Operator kOperators[] = {
-    {"Bernoulli", "dtype seed", bernoulli},
-    {"Dropout", "ratio seed", dropout},
+    {"Bernoulli", "dtype seed", bernoulli, Precision::AsGiven},
+    {"Dropout", "ratio seed", dropout, Precision::AsGiven},
     {"Multinomial", "dtype sample_size seed", multinomial},
     {"RandomNormal", "dtype mean scale seed shape", sample<true, false>},
-    {"RandomNormalLike", "dtype mean scale seed", sample<true, true>},
+    {"RandomNormalLike", "dtype mean scale seed", sample<true, true>, Precision::AsGiven},
     {"RandomUniform", "dtype high low seed shape", sample<false, false>},
-    {"RandomUniformLike", "dtype high low seed", sample<false, true>},
+    {"RandomUniformLike", "dtype high low seed", sample<false, true>, Precision::AsGiven},
 };
 
 }  // namespace

@@ -145,6 +145,7 @@ Arrays recur(const Context& c, const Cell& cell) {
   const int64_t directions = way == "bidirectional" ? 2 : 1;
   const bool batch_first = c.flag("layout");
   const Array x = c[0].with_rank(3).move(batch_first ? 1 : 0, 0);
+  if (c.optional(4)) c.check((c[4] >= 0) & (c[4] <= x.dim(0)), "a length is longer than the sequence, or negative");
   const std::vector<Activation> activations = activations_of(c, cell.activations, directions);
   std::vector<Arrays> outputs(1 + cell.states);
   for (int64_t direction = 0; direction < directions; ++direction) {

@@ -8,6 +8,7 @@ namespace hotforge::onnx {
 namespace {
 
 constexpr Precision kWide = Precision::Wide;
+constexpr Precision kAsGiven = Precision::AsGiven;
 constexpr std::string_view kReduce = "axes keepdims noop_with_empty_axes";
 
 using Reducer = Array (*)(Array, const Dims&);
@@ -106,19 +107,18 @@ Standardised standardise(const Context& c, Array x, const Dims& axes) {
 Dims axes_from(Array x, int64_t first) { return sequence(first, x.rank()); }
 
 Arrays batch_norm(Context& c) {
-  const Array x = c[0].rank() == 1 ? c[0].unsqueeze(1) : c[0];
-  const auto channels = [&](int index) { return c[index].widened().to(x.widened().dtype()).along(x, 1); };
+  const Array x = c[0].rank() == 1 ? c[0].widened().unsqueeze(1) : c[0].widened();
+  const auto channels = [&](int index) { return c[index].widened().to(x.dtype()).along(x, 1); };
+  const auto like = [&](Array y, int index) { return y.reshape(c[index].dims()).as_result(c[index].dtype()); };
   if (!c.flag("training_mode") && (c.opset() >= 14 || !c.wants(1))) {
     const Array scale = channels(1) / sqrt(channels(4) + c.real("epsilon", 1e-5F));
-    return {(x.widened() * scale + (channels(2) - channels(3) * scale)).to(x.dtype()).reshape(c[0].dims())};
+    return {like(x * scale + (channels(2) - channels(3) * scale), 0)};
   }
-  const Standardised batch = standardise(c, x.widened(), other_axes(x.rank(), sequence(1, 1 + c[1].rank())));
-  const auto like = [&](Array statistic, int index) { return statistic.reshape(c[index].dims()).to(c[index].dtype()); };
+  const Standardised batch = standardise(c, x, other_axes(x.rank(), sequence(1, 1 + c[1].rank())));
   const double momentum = c.real("momentum", 0.9F);
-  return {(batch.value * channels(1) + channels(2)).to(x.dtype()).reshape(c[0].dims()),
-          like(channels(3) * momentum + batch.mean * (1 - momentum), 3),
-          like(channels(4) * momentum + batch.variance * (1 - momentum), 4), like(batch.mean, 3),
-          like(batch.variance, 4)};
+  return {
+      like(batch.value * channels(1) + channels(2), 0), like(channels(3) * momentum + batch.mean * (1 - momentum), 3),
+      like(channels(4) * momentum + batch.variance * (1 - momentum), 4), like(batch.mean, 3), like(batch.variance, 4)};
 }
 
 Array instance_norm(Context& c) {
@@ -137,14 +137,14 @@ Arrays layer_norm(Context& c) {
   const Standardised rows = standardise(c, c[0].widened(), axes_from(c[0], c[0].axis(c.integer("axis", -1))));
   const Array scaled = rows.value * c[1].widened();
   const DType stash = c.dtype("stash_type", DType::F32);
-  return {(c.optional(2) ? scaled + c[2].widened() : scaled).to(c[0].dtype()), rows.mean.to(stash),
+  return {(c.optional(2) ? scaled + c[2].widened() : scaled).as_result(c[0].dtype()), rows.mean.to(stash),
           rows.scale.to(stash)};
 }
 
 Array rms_norm(Context& c) {
   const Array x = c[0].widened();
   const Array square = (x * x).mean(axes_from(x, x.axis(c.integer("axis", -1))));
-  return (x * (1 / sqrt(square + c.real("epsilon", 1e-5F))) * c[1].to(x.dtype())).to(c[1].dtype());
+  return (x * (1 / sqrt(square + c.real("epsilon", 1e-5F))) * c[1].to(x.dtype())).as_result(c[1].dtype());
 }
 
 Array mean_variance_norm(Context& c) {
@@ -187,23 +187,23 @@ Arrays cross_entropy(Context& c) {
 constexpr Operator kOperators[] = {
     {"ArgMax", "axis keepdims select_last_index", arg_extreme<Op::Max>},
     {"ArgMin", "axis keepdims select_last_index", arg_extreme<Op::Min>},
-    {"BatchNormalization", "epsilon momentum spatial training_mode", batch_norm},
-    {"CumProd", "exclusive reverse", cumulative<Op::Mul>},
-    {"CumSum", "exclusive reverse", cumulative<Op::Add>},
+    {"BatchNormalization", "epsilon momentum spatial training_mode", batch_norm, kAsGiven},
+    {"CumProd", "exclusive reverse", cumulative<Op::Mul>, kWide},
+    {"CumSum", "exclusive reverse", cumulative<Op::Add>, kWide},
     {"GlobalAveragePool", "", [](Context& c) { return c[0].mean(axes_from(c[0], 2)); }, kWide},
     {"GlobalLpPool", "p", [](Context& c) { return norm(c[0], axes_from(c[0], 2), c.positive("p", 2)); }, kWide},
     {"GlobalMaxPool", "", [](Context& c) { return c[0].reduce(Op::Max, axes_from(c[0], 2)); }},
     {"GroupNormalization", "epsilon num_groups stash_type", group_norm, kWide},
     {"Hardmax", "axis", hardmax},
     {"InstanceNormalization", "epsilon", instance_norm, kWide},
-    {"LayerNormalization", "axis epsilon stash_type", layer_norm},
+    {"LayerNormalization", "axis epsilon stash_type", layer_norm, kAsGiven},
     {"LogCumSumExp", "axis", cumulative_log_sum_exp, kWide},
     {"LogSoftmax", "axis", [](Context& c) { return log_softmax(c[0], softmax_axes(c)); }, kWide},
     {"LpNormalization", "axis p", lp_normalise, kWide},
     {"MeanVarianceNormalization", "axes epsilon", mean_variance_norm, kWide},
     {"NegativeLogLikelihoodLoss", "ignore_index reduction", [](Context& c) { return negative_log_likelihood(c, c[0]); },
      kWide},
-    {"RMSNormalization", "axis epsilon stash_type", rms_norm},
+    {"RMSNormalization", "axis epsilon stash_type", rms_norm, kAsGiven},
     {"ReduceL1", kReduce, reduce<norm_1>, kWide},
     {"ReduceL2", kReduce, reduce<norm_2>, kWide},
     {"ReduceLogSum", kReduce, reduce<log_sum>, kWide},

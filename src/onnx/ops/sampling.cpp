@@ -37,11 +37,20 @@ Taps taps_around(Array x, bool cubic, double a = -0.75, double sharpness = 1) {
 
 Array is_inside(Array position, int64_t size) { return (position >= 0) & (position <= size - 1); }
 
+/// A scale as a fraction, so that one which comes from two sizes is exact.
+struct Ratio {
+  double to = 1;
+  double from = 1;
+
+  double value() const { return to / from; }
+  bool is_exact() const { return to == std::floor(to); }
+};
+
 /// One axis of a Resize.
 struct Stretch {
   int64_t axis;
   int64_t size;
-  double scale;
+  Ratio scale;
   double crop_start = 0;
   double crop_end = 1;
 };
@@ -51,52 +60,65 @@ std::vector<Stretch> stretches_of(const Context& c) {
   const Dims axes = x.axes(c.integers("axes", sequence(0, x.rank())));
   const bool by_size = c.optional(3) && c[3].size() > 0;
   const Attribute* listed = c.find("scales");
-  std::vector<double> scales = listed != nullptr ? listed->reals
-                                                 : c.known_reals(c[by_size          ? 3
-                                                                   : c.opset() < 11 ? 1
-                                                                                    : 2]);
-  require(scales.size() == axes.size(), "it needs a scale or a size for each of {} axes", axes.size());
-  const std::vector<double> sizes = scales;
-  for (size_t i = 0; i < axes.size() && by_size; ++i)
-    scales[i] = x.dim(axes[i]) > 0 ? sizes[i] / static_cast<double>(x.dim(axes[i])) : 1;
+  const int input = by_size ? 3 : c.opset() < 11 ? 1 : 2;
+  const std::vector<double> given = listed != nullptr ? listed->reals : c.known_reals(c[input]);
+  require(given.size() == axes.size(), "it needs a scale or a size for each of {} axes", axes.size());
+  std::vector<Ratio> scales;
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const auto size = static_cast<double>(x.dim(axes[i]));
+    scales.push_back(!by_size ? Ratio{given[i]} : size > 0 ? Ratio{given[i], size} : Ratio{});
+  }
   const std::string_view policy = by_size ? c.choice("keep_aspect_ratio_policy", "stretch not_larger not_smaller") : "";
   std::vector<Stretch> stretches;
   for (size_t i = 0; i < axes.size(); ++i) {
-    const double scale = policy == "not_larger"    ? std::ranges::min(scales)
-                         : policy == "not_smaller" ? std::ranges::max(scales)
-                                                   : scales[i];
-    const double exact = scale * static_cast<double>(x.dim(axes[i]));
+    const Ratio scale = policy == "not_larger"    ? std::ranges::min(scales, {}, &Ratio::value)
+                        : policy == "not_smaller" ? std::ranges::max(scales, {}, &Ratio::value)
+                                                  : scales[i];
+    const double exact = scale.to * static_cast<double>(x.dim(axes[i])) / scale.from;
     // Scales are f32, and other runtimes round their product with the size to that too.
-    const double size = by_size ? std::floor(exact + 0.5) : std::floor(static_cast<float>(exact));
-    require(size >= 0 && size <= ir::kMaxElements, "cannot scale {} by {}", x.type(), scale);
+    const double size = std::floor(scale.is_exact() ? exact + 0.5 : static_cast<float>(exact));
+    require(size >= 0 && size <= ir::kMaxElements, "cannot scale {} by {}", x.type(), scale.value());
     stretches.push_back({axes[i], static_cast<int64_t>(size), scale});
   }
   return stretches;
 }
 
-/// Where each pixel of the result is in the input.
-Array source_positions(const Stretch& stretch, Array x, std::string_view mode) {
-  const Array y = x.iota(stretch.size, DType::F64);
-  const auto last = static_cast<double>(x.dim(stretch.axis) - 1);
-  if (mode == "asymmetric") return y / stretch.scale;
-  if (mode == "tf_half_pixel_for_nn") return (y + 0.5) / stretch.scale;
-  if (mode == "align_corners") return stretch.size == 1 ? y : y * last / (stretch.size - 1);
-  if (mode == "tf_crop_and_resize") {
-    const double span = (stretch.crop_end - stretch.crop_start) * last;
-    return (stretch.size == 1 ? y + span / 2 : y * span / (stretch.size - 1)) + stretch.crop_start * last;
+/// Where each pixel of the result is in the input. With an exact scale each formula ends in one division of whole
+/// numbers, so a position on a pixel, or half way between two, comes out exactly there.
+Array source_positions(const Stretch& stretch, Array x, std::string_view mode, bool nearest) {
+  const auto [to, from] = stretch.scale;
+  const auto old_size = static_cast<double>(x.dim(stretch.axis));
+  const auto size = static_cast<double>(stretch.size);
+  const double last = old_size - 1;
+  // A scale such as 1/3 comes rounded to f32. Working in f32, as onnxruntime and PyTorch do, rounds that error away.
+  const bool crops = stretch.crop_start != 0 || stretch.crop_end != 1;
+  const bool by_corners = mode == "align_corners" || mode == "tf_crop_and_resize";
+  const bool rounded = nearest && (by_corners ? crops : !stretch.scale.is_exact());
+  const Array y = x.iota(stretch.size, rounded ? DType::F32 : DType::F64);
+  if (by_corners) {
+    const Array start = y.scalar(stretch.crop_start);
+    if (stretch.size == 1) return mode == "align_corners" ? y : y + (start + stretch.crop_end) * last / 2;
+    return y * (stretch.crop_end - start) * last / (size - 1) + start * last;
   }
+  if (mode == "asymmetric") return y * from / to;
+  if (mode == "tf_half_pixel_for_nn") return (y + 0.5) * from / to;
   if (mode == "pytorch_half_pixel" && stretch.size == 1) return y;
-  const Array centred = (y + 0.5) / stretch.scale - 0.5;
-  if (mode != "half_pixel_symmetric") return centred;
-  return centred + (last + 1 - static_cast<double>(stretch.size) / stretch.scale) / 2;
+  if (mode == "half_pixel_symmetric" && rounded) {
+    const Array offset = (1 - size / (y.scalar(to) * old_size)) * (old_size / 2);
+    return (offset.to(DType::F64) + (y.to(DType::F64) + 0.5) / to - 0.5).to(DType::F32);
+  }
+  if (mode == "half_pixel_symmetric") return ((y * 2 + 1 - size) * from + last * to) / (2 * to);
+  return rounded ? (y + 0.5) / to - 0.5 : ((y * 2 + 1) * from - to) / (2 * to);
 }
 
 Array resize_nearest(const Context& c, Array x, const Stretch& stretch, Array source) {
-  const std::string_view old = stretch.scale < 1 ? "ceil" : "floor";
+  const std::string_view old = stretch.scale.value() < 1 ? "ceil" : "floor";
   const std::string_view mode =
       c.opset() < 11 ? old : c.choice("nearest_mode", "round_prefer_floor round_prefer_ceil floor ceil");
   const bool up = mode == "ceil" || mode == "round_prefer_floor";
-  if (mode.starts_with("round")) source = source + (up ? -0.5 : 0.5);
+  // onnxruntime takes a rounded position this close to the middle for a tie.
+  const double half = source.dtype() == DType::F32 ? 0.5 + 1e-6 : 0.5;
+  if (mode.starts_with("round")) source = source.to(DType::F64) + (up ? -half : half);
   const int64_t size = x.dim(stretch.axis);
   const Array positions = clamp(source.apply(up ? Op::Ceil : Op::Floor), 0, size - 1).to(DType::I64);
   // Repeating each pixel needs no table.
@@ -109,7 +131,8 @@ Array resize_nearest(const Context& c, Array x, const Stretch& stretch, Array so
 Array resize_smoothly(const Context& c, Array x, const Stretch& stretch, Array source, bool cubic) {
   const int64_t size = x.dim(stretch.axis);
   const bool antialias = c.flag("antialias") && stretch.size > 0;
-  Taps taps = taps_around(source, cubic, c.real("cubic_coeff_a", -0.75), antialias ? std::min(stretch.scale, 1.0) : 1);
+  Taps taps =
+      taps_around(source, cubic, c.real("cubic_coeff_a", -0.75), antialias ? std::min(stretch.scale.value(), 1.0) : 1);
   Array total = source.scalar(0);
   for (Tap& tap : taps) {
     if (c.flag("exclude_outside")) tap.weight = select(is_inside(tap.position, size), tap.weight, 0);
@@ -135,6 +158,9 @@ Array resize(Context& c) {
   const bool crops = mode == "tf_crop_and_resize";
   const std::vector<double> crop = crops ? c.known_reals(c[1]) : std::vector<double>{};
   require(!crops || crop.size() == 2 * stretches.size(), "its region should have {} entries", 2 * stretches.size());
+  // Scales that change no size copy, in PyTorch and in onnxruntime.
+  if (!crops && std::ranges::all_of(stretches, [&](const Stretch& each) { return each.size == c[0].dim(each.axis); }))
+    return c[0];
   const DType given = c[0].dtype();
   const bool rounds = filter != "nearest" && ir::is_integer(given);
   Array x = rounds ? c[0].to(DType::F64) : c[0];
@@ -142,8 +168,8 @@ Array resize(Context& c) {
   for (size_t i = 0; i < stretches.size(); ++i) {
     Stretch& stretch = stretches[i];
     if (crops) std::tie(stretch.crop_start, stretch.crop_end) = std::pair(crop[i], crop[stretches.size() + i]);
-    if (stretch.scale == 1 && stretch.crop_start == 0 && stretch.crop_end == 1) continue;
-    const Array source = source_positions(stretch, x, mode);
+    if (stretch.scale.value() == 1 && stretch.crop_start == 0 && stretch.crop_end == 1) continue;
+    const Array source = source_positions(stretch, x, mode, filter == "nearest");
     if (crops) inside = inside & is_inside(source, x.dim(stretch.axis)).along(x, stretch.axis);
     x = filter == "nearest" ? resize_nearest(c, x, stretch, source)
                             : resize_smoothly(c, x, stretch, source, filter == "cubic");

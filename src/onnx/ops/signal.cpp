@@ -44,6 +44,7 @@ Array dft(Context& c) {
 Array short_time_fourier(Context& c) {
   const Array signal = c[0].rank() == 2 ? c[0].unsqueeze(2) : c[0].with_rank(3);
   const int64_t size = c.optional(3) ? c.known_integer(c[3]) : c.optional(2) ? c[2].size() : signal.dim(1);
+  require(size <= signal.dim(1), "a frame of {} samples is longer than the signal {}", size, signal.type());
   const Array windows = signal.windows({1, size, 1}, {1, c.known_integer(c[1]), 1}, {1, 1, 1});
   // In f32 a weak bin can cancel to exactly 0, and vocoders take its phase as atan(imaginary / real).
   Array frames = windows.merge(3, 3).move(2, 3).to(DType::F64);
@@ -69,9 +70,10 @@ Array mel_weights(Context& c) {
   const int64_t bands = c.known_integer(c[0]);
   const int64_t size = c.known_integer(c[1]);
   const auto real = [&](int index) { return c[index].reshape({}).to(DType::F64); };
-  const Array low = log1p(real(3) / 700);
-  const Array mels = low + low.iota(bands + 2, DType::F64) * ((log1p(real(4) / 700) - low) / (bands + 2));
-  const Array edges = floor(expm1(mels) * 700 * (size + 1) / real(2));
+  const Array low = real(3);
+  // Counted from the lowest frequency, which must not go through the mel scale and come back just below its bin.
+  const Array mels = low.iota(bands + 2, DType::F64) * (log1p((real(4) - low) / (low + 700)) / (bands + 2));
+  const Array edges = floor((low + expm1(mels) * (low + 700)) * (size + 1) / real(2));
   const auto edge = [&](int64_t offset) { return edges.slice(0, offset, offset + bands); };
   const Array bin = low.iota(size / 2 + 1, DType::F64, 2);
   const Array slope =

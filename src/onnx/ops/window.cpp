@@ -1,5 +1,8 @@
 // Convolutions and pools. Their arrays have a batch axis, a channel axis, and then the spatial ones.
 
+#include <map>
+#include <numeric>
+
 #include "onnx/ops/shared.h"
 
 namespace hotforge::onnx {
@@ -66,7 +69,91 @@ Array convolution(Array x, Array weights, const Window& window, int64_t groups) 
 
 Array with_bias(const Context& c, Array y) { return c.optional(2) ? y + c[2].reshape({y.dim(1)}).along(y, 1) : y; }
 
-/// Each phase of the stride is a plain convolution with some of the taps, so no product is with an inserted zero.
+/// Phases of a stride that the same number of taps reach. Phase `first + i` gets the taps `tap + i + n * step`.
+struct Phases {
+  int64_t first;
+  int64_t count;
+  int64_t tap = 0;
+  int64_t taps = 0;
+  int64_t step = 1;
+};
+
+/// Without dilation there are two groups at most. With it, each phase is a group.
+std::vector<Phases> phases_of(int64_t size, int64_t stride, int64_t dilation) {
+  const int64_t step = stride / std::gcd(stride, dilation);
+  std::map<int64_t, int64_t> first_taps;
+  for (int64_t tap = 0; tap < std::min(size, step); ++tap) first_taps[tap * dilation % stride] = tap;
+  std::vector<Phases> groups;
+  int64_t next = 0;
+  for (const auto [phase, tap] : first_taps) {
+    const int64_t taps = ceil_div(size - tap, step);
+    if (phase > next) groups.push_back({next, phase - next});
+    if (dilation == 1 && phase > 0 && groups.back().taps == taps) {
+      ++groups.back().count;
+    } else {
+      groups.push_back({phase, 1, tap, taps, step});
+    }
+    next = phase + 1;
+  }
+  if (next < stride) groups.push_back({next, stride - next});
+  return groups;
+}
+
+/// Each phase of the stride is a plain convolution with some of the taps. So no product is with an inserted zero, which
+/// would waste time and turn an infinity into NaN.
+class TransposedConvolution {
+ public:
+  TransposedConvolution(Array x, const Window& window, int64_t groups) : x_(x), window_(window), groups_(groups) {}
+
+  /// Positions along an axis, in each phase.
+  int64_t positions(int64_t axis) const { return x_.dim(axis + 2) + (window_.span(axis) - 1) / window_.strides[axis]; }
+
+  /// `weights` have a tap and a phase for each axis that is `chosen`. Gives [example, group, phase..., output,
+  /// position...].
+  Array run(Array weights, const std::vector<Phases>& chosen = {}) const {
+    const int64_t axis = length(chosen);
+    if (axis == window_.rank()) return convolve_phases(weights, chosen);
+    const int64_t tap_axis = 2 + 2 * axis;
+    Arrays parts;
+    for (const Phases& phases : phases_of(window_.sizes[axis], window_.strides[axis], window_.dilations[axis])) {
+      const int64_t rest = phases.taps * phases.step - (window_.sizes[axis] - phases.tap);
+      const Array own = weights.pad_axis(tap_axis, -phases.tap, rest).split(tap_axis, {phases.taps, phases.step});
+      std::vector<Phases> more = chosen;
+      more.push_back(phases);
+      parts.push_back(run(own.pad_axis(tap_axis + 1, 0, phases.count - phases.step).flip(tap_axis), more));
+    }
+    return concatenate(parts, 2 + axis);
+  }
+
+ private:
+  Array convolve_phases(Array weights, const std::vector<Phases>& chosen) const {
+    const int64_t rank = window_.rank();
+    Window window = window_;
+    Dims counts, sizes, phase_axes, tap_axes;
+    for (int64_t i = 0; i < rank; ++i) {
+      const int64_t delay = chosen[i].tap * window_.dilations[i] / window_.strides[i];
+      window.sizes[i] = chosen[i].taps;
+      window.dilations[i] = chosen[i].step * window_.dilations[i] / window_.strides[i];
+      window.strides[i] = 1;
+      window.low[i] = window.span(i) - 1 + delay;
+      window.high[i] = positions(i) - x_.dim(i + 2) - delay;
+      counts.push_back(chosen[i].count);
+      sizes.push_back(positions(i));
+      tap_axes.push_back(3 + 2 * i);
+      phase_axes.push_back(4 + 2 * i);
+    }
+    const Dims channels = join({groups_}, counts, {weights.dim(1)});
+    if (contains(window.sizes, 0)) return x_.full(join({x_.dim(0)}, channels, sizes), 0);
+    // From [group, input, output, (tap, phase)...] to [group, phase..., output, input, tap...].
+    weights = weights.split(0, {groups_, -1}).transpose(join(join({0}, phase_axes), {2, 1}, tap_axes));
+    return convolution(x_, weights.merge(0, rank + 2), window, groups_).split(1, channels);
+  }
+
+  Array x_;
+  const Window& window_;
+  int64_t groups_;
+};
+
 Array conv_transpose(Context& c) {
   const Array x = c[0];
   Window window(c, c[1].with_rank(x.rank()).dims_from(2));
@@ -76,8 +163,8 @@ Array conv_transpose(Context& c) {
   const Dims wanted = c.integers("output_shape");
   require(wanted.empty() || length(wanted) >= rank, "output_shape {} is too short", wanted);
   const std::string_view mode = c.choice("auto_pad", "NOTSET VALID SAME_UPPER SAME_LOWER");
-  Window phases = window;
-  Dims low = {0, 0}, high = {0, 0}, tap_padding = {0, 0}, gaps = {0, 0};
+  const TransposedConvolution by_phase(x, window, groups);
+  Dims low = {0, 0}, high = {0, 0}, dims = {x.dim(0), groups * c[1].dim(1)}, interleaved = {0, 1, rank + 2};
   for (int64_t i = 0; i < rank; ++i) {
     const int64_t stride = window.strides[i];
     const int64_t full = (x.dim(i + 2) - 1) * stride + window.span(i) + extra[i];
@@ -86,28 +173,12 @@ Array conv_transpose(Context& c) {
       window.share_padding(i, total, mode == "SAME_UPPER");
       if (total < 0) std::tie(window.low[i], window.high[i]) = std::pair(0, total);
     }
-    const int64_t taps = phases.sizes[i] = ceil_div(window.span(i), stride);
-    phases.low[i] = phases.high[i] = taps - 1;
-    phases.strides[i] = phases.dilations[i] = 1;
-    gaps.push_back(window.dilations[i] - 1);
-    tap_padding.push_back(taps * stride - window.span(i));
+    dims.push_back(by_phase.positions(i) * stride);
     low.push_back(-window.low[i]);
-    high.push_back(full - window.high[i] - (x.dim(i + 2) + taps - 1) * stride);
-  }
-  Array weights = x.wrap(x.builder->pad(c[1].value, c[1].scalar(0).value, Dims(rank + 2, 0), tap_padding, gaps));
-  for (int64_t i = rank - 1; i >= 0; --i) weights = weights.split(i + 2, {-1, window.strides[i]}).flip(i + 2);
-  // From [group, input, output, (tap, phase)...] to [group, phase..., output, input, tap...].
-  Dims phase_axes, tap_axes, interleaved = {0, 1, rank + 2};
-  for (int64_t i = 0; i < rank; ++i) {
-    tap_axes.push_back(3 + 2 * i);
-    phase_axes.push_back(4 + 2 * i);
+    high.push_back(full - window.high[i] - dims.back());
     append(interleaved, Dims{rank + 3 + i, 2 + i});
   }
-  weights = weights.split(0, {groups, -1}).transpose(join(join({0}, phase_axes), {2, 1}, tap_axes)).merge(0, rank + 2);
-  const Array y = convolution(x, weights, phases, groups).split(1, join({groups}, window.strides, {c[1].dim(1)}));
-  Dims dims = {x.dim(0), groups * c[1].dim(1)};
-  for (int64_t i = 0; i < rank; ++i) dims.push_back(y.dim(rank + 3 + i) * window.strides[i]);
-  return with_bias(c, y.transpose(interleaved).reshape(dims).pad(low, high, y.scalar(0)));
+  return with_bias(c, by_phase.run(c[1]).transpose(interleaved).reshape(dims).pad(low, high, x.scalar(0)));
 }
 
 class Pool {
@@ -121,6 +192,10 @@ class Pool {
       // A last, partial window counts unless it would start in the padding.
       const int64_t last_start = (floor_div(room - 1, stride) + 1) * stride;
       if (c.flag("ceil_mode") && last_start < before_end) overhang_[i] = last_start - room;
+      if (room >= 0 || c[0].size() == 0) continue;
+      // onnxruntime rounds the number of steps towards zero, so a window that overhangs by less than one step counts.
+      require(-room < stride, "the window {} is larger than the padded input {}", window_.sizes, c[0].type());
+      overhang_[i] = -room;
     }
   }
 
