@@ -3,6 +3,7 @@
 #include "api/compiled.h"
 #include "cli/inputs.h"
 #include "cli/npz.h"
+#include "cli/outputs.h"
 #include "import/files.h"
 #include "import/import.h"
 #include "inspect/profile.h"
@@ -31,6 +32,7 @@ bool is_model(const Graph& graph) { return api::Access::data(graph).model != nul
 /// For the commands that do not run the program.
 Graph static_program(const Request& request) {
   Graph graph = load_program(request);
+  check_outputs(request, graph, Output::Program);
   if (!is_model(graph) && request.inputs.empty() && request.dimensions.empty()) return graph;
   return graph.specialize(load_inputs(request, graph, Missing::Generate));
 }
@@ -104,6 +106,7 @@ void print_plugin(const std::string& path) {
 
 void run(const Request& request) {
   const Graph graph = load_program(request);
+  check_outputs(request, graph);
   const std::vector<std::string>& names = graph.output_names();
   const bool one_array = request.output.ends_with(".npy");
   require(!one_array || names.size() == 1, "the program has {} results, and a .npy file holds one; use .npz",
@@ -139,6 +142,7 @@ void opt(const Request& request) {
 }
 
 void emit(const Request& request) {
+  const Graph graph = static_program(request);
   CompileOptions options = options_of(request);
   const int64_t gpu = index_of(kDeviceNames, request.target);
   if (request.target != "kernel-ir") {
@@ -147,7 +151,7 @@ void emit(const Request& request) {
             request.device);
     options.device = device;
   }
-  const KernelModule module = lower(static_program(request), options);
+  const KernelModule module = lower(graph, options);
   const runtime::Executable& lowered = *api::Access::data(module).lowered;
   if (request.target == "kernel-ir") return fmt::print("{}", module.to_string());
   if (gpu >= 0) return fmt::print("{}", lowered.gpu()->source());
@@ -158,6 +162,7 @@ void emit(const Request& request) {
 void bench(const Request& request) {
   std::optional<Graph> graph;
   print_field("read", format_seconds(seconds_of([&] { graph = load_program(request); })));
+  check_outputs(request, *graph);
   const NamedTensors inputs = load_inputs(request, *graph, Missing::Generate);
   Call call;
   print_field("compile", format_seconds(seconds_of([&] { call = compile(request, *graph, inputs); })));
@@ -176,6 +181,7 @@ void bench(const Request& request) {
 
 void explain(const Request& request) {
   const Graph graph = load_program(request);
+  check_outputs(request, graph);
   const Call call = compile(request, graph, load_inputs(request, graph, Missing::Generate));
   const std::vector<inspect::ProgramProfile> programs = inspect::profile([&] { call(); });
   fmt::print("{}", inspect::to_text(programs));

@@ -40,9 +40,21 @@ std::vector<onnx::Port> ports_of(const Graph& graph) {
   return ports;
 }
 
+/// numpy.savez calls the arrays that it got without names arr_0, arr_1 and so on.
+std::optional<uint64_t> savez_number(std::string_view name) {
+  constexpr std::string_view kPrefix = "arr_";
+  if (!name.starts_with(kPrefix)) return std::nullopt;
+  uint64_t number = 0;
+  const auto [end, error] = std::from_chars(name.data() + kPrefix.size(), name.data() + name.size(), number);
+  return error == std::errc() && end == name.data() + name.size() ? std::optional(number) : std::nullopt;
+}
+
 class Loader {
  public:
-  explicit Loader(const Graph& graph) : required_(graph.input_names().size()), ports_(ports_of(graph)) {
+  explicit Loader(const Graph& graph)
+      : required_(graph.input_names().size()),
+        is_model_(api::Access::data(graph).model != nullptr),
+        ports_(ports_of(graph)) {
     for (const onnx::Port& port : ports_) names_.push_back(port.name);
   }
 
@@ -61,22 +73,10 @@ class Loader {
     sizes_[name] = size;
   }
 
-  void add(const std::string& argument) {
-    std::error_code ignored;
-    const size_t equals = std::filesystem::exists(argument, ignored) ? std::string::npos : argument.find('=');
-    if (equals != std::string::npos) {
-      const std::string path = argument.substr(equals + 1);
-      add_array(argument.substr(0, equals), import::read_file(path), path);
-    } else if (!argument.ends_with(".npz")) {
-      unnamed_.emplace_back(argument, import::read_file(argument));
-    } else {
-      for (auto& [name, bytes] : read_npz(argument)) {
-        // numpy.savez numbers the arrays that it got without names.
-        const std::string label = fmt::format("{} in {}", name, argument);
-        name.starts_with("arr_") && !contains(names_, name) ? void(unnamed_.emplace_back(label, std::move(bytes)))
-                                                            : add_array(name, bytes, label);
-      }
-    }
+  void add(const InputFile& file) {
+    if (file.name) return add_array(*file.name, import::read_file(file.path), file.path);
+    if (file.is_archive()) return add_archive(file.path);
+    unnamed_.emplace_back(file.path, import::read_file(file.path));
   }
 
   /// Arrays without names go to the inputs that are still free, in order.
@@ -100,6 +100,19 @@ class Loader {
   }
 
  private:
+  void add_archive(const std::string& path) {
+    std::map<uint64_t, std::pair<std::string, std::string>> numbered;
+    for (auto& [name, bytes] : read_npz(path)) {
+      const std::string label = fmt::format("{} in {}", name, path);
+      if (const std::optional<uint64_t> number = savez_number(name); number && !contains(names_, name)) {
+        require(numbered.try_emplace(*number, label, std::move(bytes)).second, "{} is there twice", label);
+      } else {
+        add_array(name, bytes, label);
+      }
+    }
+    for (auto& [number, array] : numbered) unnamed_.push_back(std::move(array));
+  }
+
   TensorType type_for(const onnx::Port& port) {
     require(port.shape.has_value(), "the input {} has no declared shape, so it needs a file", port.name);
     TensorType type{static_cast<DType>(*port.dtype)};
@@ -122,13 +135,15 @@ class Loader {
       if (!axis.name.empty()) sizes_.try_emplace(axis.name, size);
       return axis.size < 0 || axis.size == size;
     };
-    require(array.type.dtype == port.dtype && (!port.shape || std::ranges::equal(*port.shape, array.type.dims, fits)),
+    const bool any_shape = is_model_ && port.takes_any_shape();
+    require(array.type.dtype == port.dtype && (any_shape || std::ranges::equal(*port.shape, array.type.dims, fits)),
             "{} holds {} {}, and the input {} should be {} {}", label, array.type.dtype, array.type.dims, name,
             *port.dtype, onnx::describe_shape(port));
     inputs_[name] = api::Access::tensor(api::from_ir(array.type), std::move(array.memory));
   }
 
   size_t required_;
+  bool is_model_;
   std::vector<onnx::Port> ports_;  ///< Those with defaults come last.
   std::vector<std::string> names_;
   std::map<std::string, int64_t> sizes_;
@@ -138,6 +153,14 @@ class Loader {
 
 }  // namespace
 
+InputFile::InputFile(const std::string& argument) : path(argument) {
+  std::error_code ignored;
+  const size_t equals = argument.find('=');
+  if (equals == std::string::npos || std::filesystem::exists(argument, ignored)) return;
+  name = argument.substr(0, equals);
+  path = argument.substr(equals + 1);
+}
+
 Graph load_program(const Request& request) {
   return request.program == "-" ? Graph::parse(import::read_file("/dev/stdin"), "<stdin>")
                                 : Graph::load(request.program);
@@ -146,7 +169,7 @@ Graph load_program(const Request& request) {
 NamedTensors load_inputs(const Request& request, const Graph& graph, Missing missing) {
   Loader loader(graph);
   for (const std::string& argument : request.dimensions) loader.set_dimension(argument);
-  for (const std::string& argument : request.inputs) loader.add(argument);
+  for (const std::string& argument : request.inputs) loader.add(InputFile(argument));
   return loader.finish(missing);
 }
 

@@ -6,6 +6,15 @@ namespace hotforge::cli {
 
 Graph load_program(const Request& request);
 
+/// An argument of the form FILE or NAME=FILE.
+struct InputFile {
+  explicit InputFile(const std::string& argument);
+  bool is_archive() const { return !name && path.ends_with(".npz"); }
+
+  std::optional<std::string> name;
+  std::string path;
+};
+
 enum class Missing : uint8_t { Fail, Generate };
 
 /// The files of the request, under the names of the graph's inputs.

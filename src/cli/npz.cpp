@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "api/access.h"
+#include "import/files.h"
 #include "import/npy.h"
 
 namespace hotforge::cli {
@@ -19,6 +20,24 @@ bool write_all(zipFile zip, std::string_view bytes) {
     if (zipWriteInFileInZip(zip, bytes.data() + at, std::min(kChunk, bytes.size() - at)) != ZIP_OK) return false;
   }
   return true;
+}
+
+bool write_zip(const std::string& path, const std::vector<std::string>& names, const std::vector<Tensor>& arrays) {
+  std::vector<std::string> headers;
+  for (const Tensor& array : arrays) headers.push_back(import::npy_header(api::to_ir(array.type())));
+  zipFile zip = zipOpen64(path.c_str(), APPEND_STATUS_CREATE);
+  bool good = zip != nullptr;
+  // A fixed date makes equal results equal files.
+  const zip_fileinfo details{.tmz_date = {.tm_mday = 1, .tm_year = 1980}};
+  constexpr int kUtf8Names = 1 << 11;
+  for (size_t i = 0; good && i < arrays.size(); ++i) {
+    const std::string_view data(static_cast<const char*>(arrays[i].data()), arrays[i].type().bytes());
+    good =
+        zipOpenNewFileInZip4_64(zip, (names[i] + ".npy").c_str(), &details, nullptr, 0, nullptr, 0, nullptr, 0, 0, 0, 0,
+                                0, 0, nullptr, 0, 0, kUtf8Names, static_cast<int>(data.size() > INT32_MAX)) == ZIP_OK &&
+        write_all(zip, headers[i]) && write_all(zip, data) && zipCloseFileInZip(zip) == ZIP_OK;
+  }
+  return zip != nullptr && zipClose(zip, nullptr) == ZIP_OK && good;
 }
 
 }  // namespace
@@ -47,22 +66,7 @@ std::vector<std::pair<std::string, std::string>> read_npz(const std::string& pat
 }
 
 void write_npz(const std::string& path, const std::vector<std::string>& names, const std::vector<Tensor>& arrays) {
-  std::vector<std::string> headers;
-  for (const Tensor& array : arrays) headers.push_back(import::npy_header(api::to_ir(array.type())));
-  zipFile zip = zipOpen64(path.c_str(), APPEND_STATUS_CREATE);
-  bool good = zip != nullptr;
-  // A fixed date makes equal results equal files.
-  const zip_fileinfo details{.tmz_date = {.tm_mday = 1, .tm_year = 1980}};
-  constexpr int kUtf8Names = 1 << 11;
-  for (size_t i = 0; good && i < arrays.size(); ++i) {
-    const std::string_view data(static_cast<const char*>(arrays[i].data()), arrays[i].type().bytes());
-    good =
-        zipOpenNewFileInZip4_64(zip, (names[i] + ".npy").c_str(), &details, nullptr, 0, nullptr, 0, nullptr, 0, 0, 0, 0,
-                                0, 0, nullptr, 0, 0, kUtf8Names, static_cast<int>(data.size() > INT32_MAX)) == ZIP_OK &&
-        write_all(zip, headers[i]) && write_all(zip, data) && zipCloseFileInZip(zip) == ZIP_OK;
-  }
-  if (zip != nullptr && zipClose(zip, nullptr) != ZIP_OK) good = false;
-  if (!good) fail("cannot write {}: {}", path, std::strerror(errno));
+  import::write_file_with(path, [&](const std::string& draft) { return write_zip(draft, names, arrays); });
 }
 
 }  // namespace hotforge::cli

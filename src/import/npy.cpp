@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "import/files.h"
+#include "ir/normalise.h"
 
 namespace hotforge::import {
 namespace {
@@ -30,8 +31,11 @@ std::string_view field(std::string_view header, std::string_view key) {
 }
 
 DType element_type(std::string_view code, std::optional<DType> raw) {
-  // ml_dtypes gives one of its types the letter of a float.
-  if (code.starts_with('V') || code == "f1") {
+  // ml_dtypes saves e5m2 as '<f1' and its other types as '<V1' or '<V2'. Plain bytes, '|V1', may be any of them.
+  if (code == "<V1" && raw == DType::F8E5M2) fail("it holds a type of ml_dtypes other than {}", *raw);
+  if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
+  if (code == "f1") return DType::F8E5M2;
+  if (code.starts_with('V')) {
     require(raw && kind_of(*raw) == 'V' && code.substr(1) == code_of(*raw).substr(1), "it holds raw bytes ('{}'), {}",
             code, raw ? fmt::format("which cannot be {}", *raw) : "and nothing says of which type");
     return *raw;
@@ -84,7 +88,6 @@ NpyArray read(std::string_view bytes, std::optional<DType> raw) {
   require(!code.starts_with('['), "it holds records, not numbers");
   code = code.substr(0, code.find_first_of("'\""));
   const bool big_endian = code.starts_with('>');
-  if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
   const ir::Type type{element_type(code, raw), shape_of(field(header, "shape"))};
   ir::check_limits(type);
   require(length(data) >= type.bytes(), "{} needs {} bytes, and the file has {}", type, type.bytes(), data.size());
@@ -98,12 +101,7 @@ NpyArray read(std::string_view bytes, std::optional<DType> raw) {
   }
   const int64_t word = ir::byte_size(ir::real_type(type.dtype));
   for (auto at = memory.begin(); big_endian && at != memory.end(); at += word) std::reverse(at, at + word);
-  if (ir::info(type.dtype).bits < 8) {
-    for (std::byte& byte : memory) {
-      const auto bits = static_cast<uint64_t>(byte);
-      byte = static_cast<std::byte>(type.dtype == DType::Bool ? bits != 0 : ir::truncate_bits(type.dtype, bits));
-    }
-  }
+  ir::normalise(type.dtype, {array.memory.as<uint8_t>(), memory.size()});
   return array;
 }
 

@@ -105,7 +105,7 @@ Trace::Contents Trace::contents() const {
 void trace_to_file(const std::string& path) {
   if (trace_file != nullptr) return;
   // A path that cannot be written is better reported now than at exit.
-  import::write_file(path, {});
+  import::check_writable(path);
   auto file = std::make_unique<const TraceFile>(std::filesystem::absolute(path));
   if (const TraceFile* none = nullptr; trace_file.compare_exchange_strong(none, file.get()))
     add_observer(file.release()->trace);

@@ -34,8 +34,9 @@ def cli(tmp_path, monkeypatch):
     np.save("x.npy", X)
     np.save("y.npy", Y)
 
-    def run(*arguments, status=0, **kwargs):
-        done = subprocess.run([sys.executable, "-m", "hotforge", *arguments], capture_output=True, text=True, **kwargs)
+    def run(*arguments, status=0, through=(), **kwargs):
+        command = [*through, sys.executable, "-B", "-m", "hotforge", *arguments]
+        done = subprocess.run(command, capture_output=True, text=True, **kwargs)
         assert done.returncode == status, done.stderr
         return done
 
@@ -107,7 +108,8 @@ def test_lowered_text_with_chlo(cli, tmp_path, rng, x64, dtype):
 def test_inputs_by_name_and_from_archives(cli):
     np.savez_compressed("ordered.npz", X, Y)
     np.savez("named.npz", arg1=Y, arg0=X)
-    for inputs in (["arg1=y.npy", "x.npy"], ["ordered.npz"], ["named.npz"]):
+    np.savez("numbered.npz", arr_10=Y, arr_9=X)
+    for inputs in (["arg1=y.npy", "x.npy"], ["ordered.npz"], ["named.npz"], ["numbered.npz"]):
         cli("run", "f.mlir", *inputs, "-o", "out.npz")
         assert_results()
 
@@ -181,6 +183,79 @@ def test_errors_name_the_cause(cli, tmp_path):
         assert message in cli("run", *arguments, status=1).stderr
     for arguments in ([], ["jump"], ["run"], ["emit", "f.mlir"], ["run", "f.mlir", "--tier", "top"]):
         assert cli(*arguments, status=2).stderr
+
+
+def test_one_8_bit_float_is_not_read_as_another(cli):
+    types = [ml_dtypes.float8_e5m2, ml_dtypes.float8_e4m3fn]
+    for taken, other in [types, types[::-1]]:
+        save_program("g.bin", lambda x: x.astype(np.float32), np.ones(1, taken))
+        np.save("x.npy", np.ones(1, other))
+        assert "f8E5M2" in cli("run", "g.bin", "x.npy", status=1).stderr
+
+
+def files_in(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_no_output_replaces_an_input_of_another_format(cli, tmp_path):
+    model = onnx.parser.parse_model('<ir_version: 9, opset_import: ["": 18]> g (float[2,3] x) => (y) { y = Mul(x, w) }')
+    model.graph.initializer.append(onnx.numpy_helper.from_array(Y, "w"))
+    onnx.save(model, "m.onnx", save_as_external_data=True, location="weights", size_threshold=0)
+    save_program("g.bin", jnp.negative, X)
+    os.symlink("m.onnx", "link")
+    os.link("x.npy", "twin")
+    before = files_in(tmp_path)
+    for command in [
+        "opt m.onnx -o m.onnx",
+        "opt m.onnx -o ./link",
+        "opt m.onnx -o weights",
+        "opt g.bin -o g.bin",
+        "opt g.bin x.npy -o x.npy",
+        "run m.onnx x.npy -o m.onnx",
+        "run f.mlir x.npy y.npy -o f.mlir",
+        "run f.mlir arg0=x.npy y.npy -o twin",
+        "run f.mlir x.npy y.npy --trace y.npy",
+        "bench f.mlir --trace f.mlir",
+        "explain f.mlir --graphviz f.mlir",
+    ]:
+        assert "by a file of another format" in cli(*command.split(), status=1).stderr, command
+    assert "does not write ONNX models" in cli("opt", "f.mlir", "-o", "m.onnx", status=1).stderr
+    assert "two outputs" in cli("run", "g.bin", "x.npy", "-o", "out", "--trace", "out", status=1).stderr
+    assert files_in(tmp_path) == before
+    cli("run", "g.bin", "x.npy", "-o", "x.npy")
+    np.testing.assert_array_equal(np.load("x.npy"), -X)
+    cli("opt", "f.mlir", "-o", "f.mlir")
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["opt g.bin -o old", "run g.bin x.npy -o old", "run g.bin x.npy -o old.npy", "explain g.bin --graphviz old"],
+)
+def test_a_file_appears_whole_or_not_at_all(cli, tmp_path, command):
+    save_program("g.bin", jnp.negative, X)
+    target = tmp_path / command.split()[-1]
+
+    def fails_and_changes_nothing():
+        before = files_in(tmp_path)
+        done = cli(*command.split(), status=1, through=["prlimit", "--fsize=20"])
+        assert f"cannot write {target.name}: File too large" in done.stderr
+        assert files_in(tmp_path) == before
+
+    fails_and_changes_nothing()
+    (tmp_path / "real").write_text("earlier results")
+    (tmp_path / "real").chmod(0o640)
+    target.symlink_to("real")
+    fails_and_changes_nothing()
+    cli(*command.split())
+    assert target.is_symlink() and target.stat().st_size > 20 and target.stat().st_mode & 0o777 == 0o640
+
+
+def test_an_output_may_be_a_pipe_or_an_open_file(cli, tmp_path):
+    text = cli("opt", "f.mlir").stdout
+    assert cli("opt", "f.mlir", "-o", "/dev/stdout").stdout == text
+    with open(tmp_path / "held", "w+") as held:
+        cli("opt", "f.mlir", "-o", f"/dev/fd/{held.fileno()}", pass_fds=[held.fileno()])
+        assert held.read() == text
 
 
 def test_every_command_has_help(cli):
