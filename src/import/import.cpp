@@ -254,9 +254,9 @@ class Translator {
     return closure;
   }
 
-  ir::Region closed_region(const Builder& outer, const Block& block, const Closure& closure) {
-    std::vector<ir::Type> types;
-    for (const MlirType* type : block.arguments) flatten(*type, types);
+  /// `body` gets the parameters of `types`, and finds the closure's values under their names.
+  ir::Region closed_region(const Builder& outer, std::vector<ir::Type> types, const Closure& closure,
+                           FunctionRef<Values(Builder&, const Values&)> body) {
     const int64_t own = length(types);
     append(types, outer.graph().types(closure.captured));
     return outer.region(types, [&](Builder& inner, const Values& parameters) {
@@ -268,10 +268,17 @@ class Translator {
           value = bits ? inner.splat_bits(outer.type(value), *bits) : parameters[own + closure.positions.at(value)];
         }
       }
-      Values results = run_block(inner, block, sublist(parameters, 0, own));
+      Values results = body(inner, sublist(parameters, 0, own));
       for (size_t i = 0; i < saved.size(); ++i) bindings_[closure.names[i]].values = saved[i];
       return results;
     });
+  }
+
+  ir::Region closed_region(const Builder& outer, const Block& block, const Closure& closure) {
+    std::vector<ir::Type> types;
+    for (const MlirType* type : block.arguments) flatten(*type, types);
+    return closed_region(outer, std::move(types), closure,
+                         [&](Builder& inner, const Values& own) { return run_block(inner, block, own); });
   }
 
   ir::Region scalar_region(const Builder& builder, const Block& block) {
@@ -282,11 +289,41 @@ class Translator {
     return closed_region(builder, block, closure);
   }
 
+  /// Each branch takes all that any branch reads, which grows with the square of their number. So many become a tree.
+  Values choose(Builder& builder, Value index, std::span<const Block> blocks) {
+    constexpr size_t kMostBranches = 32;
+    const Closure closure = close_over(builder, blocks);
+    Values operands = {index};
+    ir::Attributes attributes;
+    if (blocks.size() <= kMostBranches) {
+      for (const Block& block : blocks) attributes.regions.push_back(closed_region(builder, block, closure));
+    } else {
+      const ir::Type type{ir::DType::I32, {}};
+      require(builder.type(index) == type, "its index is {}, and should be {}", builder.type(index), type);
+      const size_t share = ceil_div(length(blocks), kMostBranches);
+      const auto with = [&](Op op, Value x, size_t number) {
+        return builder.add(op, {x, builder.splat_bits(builder.type(x), number)});
+      };
+      // An index out of range, a negative one too, means the last branch.
+      const Value clamped = with(Op::Min, builder.bitcast(index, ir::DType::U32), blocks.size() - 1);
+      operands = {builder.bitcast(with(Op::Div, clamped, share), type.dtype),
+                  builder.bitcast(with(Op::Rem, clamped, share), type.dtype)};
+      for (size_t first = 0; first < blocks.size(); first += share) {
+        attributes.regions.push_back(closed_region(builder, {type}, closure, [&](Builder& inner, const Values& own) {
+          return choose(inner, own[0], blocks.subspan(first, std::min(share, blocks.size() - first)));
+        }));
+      }
+    }
+    append(operands, closure.captured);
+    return builder.results(builder.add(Op::Case, operands, std::move(attributes), {}));
+  }
+
   Values control_flow(Builder& builder, const Operation& op, Values operands) {
+    require(op.name == "while" || operands.size() == 1, "takes one operand");
+    if (op.name == "case") return choose(builder, operands[0], op.regions);
     const Closure closure = close_over(builder, op.regions);
     ir::Attributes attributes;
     for (const Block& block : op.regions) attributes.regions.push_back(closed_region(builder, block, closure));
-    require(op.name == "while" || operands.size() == 1, "takes one operand");
     if (op.name == "if") {
       std::ranges::reverse(attributes.regions);
       operands[0] = builder.convert(operands[0], ir::DType::I32);

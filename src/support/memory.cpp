@@ -1,15 +1,19 @@
 #include "support/memory.h"
 
+#include <malloc.h>
 #include <sys/mman.h>
 
 #include <array>
 #include <bit>
 #include <cstdlib>
+#include <thread>
+#include <utility>
 #include <vector>
 
 #include "support/containers.h"
 #include "support/error.h"
 #include "support/fork_safe_mutex.h"
+#include "support/thread_pool.h"
 
 namespace hotforge {
 namespace {
@@ -21,6 +25,11 @@ constexpr int64_t kLargeBytes = 1 << 20;
 constexpr int64_t kPooledLargeBytes = int64_t{1} << 30;
 constexpr int64_t kPooledBytesPerClass = 8 << 20;
 constexpr int kClassesPerDoubling = 4;
+/// A block that lies unused for one whole period goes back to the system. Faulting a gigabyte in again takes about a
+/// third of this, so a program that pauses for longer loses little.
+constexpr std::chrono::milliseconds kIdlePeriod{750};
+/// Less than this is not worth a thread.
+constexpr int64_t kLeastIdleBytes = 4 << 20;
 /// The address sanitizer has to see where each block ends, and when it is freed.
 constexpr bool kPoolsSmallBlocks = !__has_feature(address_sanitizer);
 
@@ -65,16 +74,18 @@ class Pool {
     stats_.bytes_in_use -= capacity;
     stats_.pooled_bytes += capacity;
     if (capacity > kLargeBytes) {
-      large_.push_back({data, capacity});
+      large_.push_back({data, capacity, period_});
       large_bytes_ += capacity;
       trim_large(kPooledLargeBytes);
     } else if (auto& blocks = small_[class_of(capacity)];
                kPoolsSmallBlocks && length(blocks) * capacity < kPooledBytesPerClass) {
-      blocks.push_back(data);
+      blocks.push_back({data, capacity, period_});
     } else {
       stats_.pooled_bytes -= capacity;
+      freed_bytes_ += capacity;
       std::free(data);
     }
+    if (!sweeping_ && is_worth_sweeping()) start_sweeping();
   }
 
   MemoryStats stats() {
@@ -86,13 +97,62 @@ class Pool {
   struct Block {
     std::byte* data;
     int64_t capacity;
+    int64_t period;  ///< In which it was given back.
   };
+  /// The oldest first.
+  using Blocks = std::vector<Block>;
+
+  bool is_worth_sweeping() const { return stats_.pooled_bytes + freed_bytes_ >= kLeastIdleBytes; }
+
+  /// The thread exists only while there is something to give back.
+  void start_sweeping() noexcept {
+    try {
+      sweeping_ = start_thread("idle-memory", [this] {
+        do {
+          std::this_thread::sleep_for(kIdlePeriod);
+        } while (sweep());
+      });
+    } catch (const std::bad_alloc&) {
+      sweeping_ = false;
+    }
+    if (!sweeping_) trim_large(0);
+  }
+
+  /// Ends a period. Returns whether there is more to wait for.
+  bool sweep() {
+    std::unique_lock lock(mutex_);
+    int64_t idle_bytes = 0;
+    for (const Block& block : large_) idle_bytes += block.period < period_ ? block.capacity : 0;
+    trim_large(large_bytes_ - idle_bytes);
+    for (Blocks& blocks : small_) {
+      auto oldest = blocks.begin();
+      for (; oldest != blocks.end() && oldest->period < period_; ++oldest) {
+        stats_.pooled_bytes -= oldest->capacity;
+        freed_bytes_ += oldest->capacity;
+        std::free(oldest->data);
+      }
+      blocks.erase(blocks.begin(), oldest);
+    }
+    ++period_;
+    const bool trims = std::exchange(freed_bytes_, 0) >= kLargeBytes;
+    const bool goes_on = sweeping_ = is_worth_sweeping();
+    lock.unlock();
+    // By itself the C library returns only the end of its heap.
+    if (trims) malloc_trim(0);
+    return goes_on;
+  }
+
+  /// The child has no thread, and would hold its copies of these blocks for ever.
+  void after_fork() {
+    sweeping_ = false;
+    trim_large(0);
+  }
 
   std::byte* take_small(int64_t capacity) {
     auto& blocks = small_[class_of(capacity)];
     if (void* fresh = nullptr; blocks.empty())
       return posix_memalign(&fresh, kAlignment, capacity) == 0 ? static_cast<std::byte*>(fresh) : nullptr;
-    std::byte* data = blocks.back();
+    std::byte* data = blocks.back().data;
     blocks.pop_back();
     stats_.pooled_bytes -= capacity;
     return data;
@@ -124,10 +184,13 @@ class Pool {
     large_.erase(large_.begin(), oldest);
   }
 
-  ForkSafeMutex mutex_;
-  std::array<std::vector<std::byte*>, size_t{21} * kClassesPerDoubling> small_;
-  std::vector<Block> large_;
+  ForkSafeMutex mutex_{ForkSafeMutex::Level::Leaf, [this] { after_fork(); }};
+  std::array<Blocks, size_t{21} * kClassesPerDoubling> small_;
+  Blocks large_;
   int64_t large_bytes_ = 0;
+  int64_t freed_bytes_ = 0;  ///< Handed to the C library in this period.
+  int64_t period_ = 0;
+  bool sweeping_ = false;
   MemoryStats stats_;
 };
 

@@ -90,6 +90,54 @@ def test_memory_stays_flat_over_many_compiles(run_script):
     assert int(run_script(script)) < 1 << 20
 
 
+STATUS = """
+    def megabytes(field):
+        return int(open("/proc/self/status").read().split(field + ":")[1].split()[0]) >> 10
+"""
+
+
+@pytest.mark.parametrize(("count", "elements"), [(12, 8 << 20), (4000, 25_000)])
+def test_deleted_arrays_go_back_to_the_system(run_script, count, elements):
+    script = f"""
+    import time
+    fill = jax.jit(lambda value: jnp.full({elements}, value))
+    fill(0.0)
+    before = megabytes("VmRSS")
+    arrays = [fill(float(i)) for i in range({count})]
+    # The heap cannot shrink past what was allocated last.
+    last = arrays.pop()
+    assert megabytes("VmRSS") > before + 300
+    del arrays
+    deadline = time.monotonic() + 60
+    while megabytes("VmRSS") > before + 50:
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+    """
+    run_script(STATUS + script)
+
+
+def test_a_switch_takes_memory_in_proportion_to_its_branches(run_script):
+    script = """
+    import jax.extend
+    # Each branch reads a constant of its own from outside, a splat or a list.
+    array = "tensor<2xi32>"
+    constants = "".join(f"%c{k} = stablehlo.constant dense<[{k}, {k + k % 2}]> : {array} " for k in range(3000))
+    branches = ", ".join(f"{{ %r = stablehlo.add %c{k}, %x : {array} stablehlo.return %r : {array} }}" for k in range(3000))
+    text = f'''func.func @main(%i: tensor<i32>, %x: {array}) -> {array} {{
+      {constants} %y = "stablehlo.case"(%i) ({branches}) : (tensor<i32>) -> {array}
+      return %y : {array}
+    }}'''
+    client, x = jax.extend.backend.get_backend(), jnp.array([0, 10])
+    before = megabytes("VmHWM")
+    executable = client.compile_and_load(text, client.devices(), jax.extend.backend.get_compile_options(1, 1))
+    assert megabytes("VmHWM") - before < 250
+    for index in [*range(3002), -1, -(2**31), 2**31 - 1]:
+        k = index if 0 <= index < 3000 else 2999
+        assert executable.execute([jnp.int32(index), x])[0].tolist() == [k, k + k % 2 + 10]
+    """
+    run_script(STATUS + script)
+
+
 @pytest.mark.skipif(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") < 12 << 30, reason="needs 12 GB")
 @pytest.mark.parametrize("tier", ["interpreter", "native"])
 def test_arrays_past_two_billion_elements(run_script, tier):
