@@ -3,11 +3,16 @@
 #include <cstdio>
 #include <vector>
 
+#include "backends/llvm/headroom.h"
 #include "support/fork_safe_mutex.h"
 #include "support/thread_pool.h"
 
 namespace hotforge::runtime {
 namespace {
+
+/// A new thread takes a stack of 16 MB, and the C library maps 128 MB to give it a heap. Without that heap each
+/// allocation takes a page, and the thread may be unable even to throw.
+constexpr int64_t kThreadBytes = 160 << 20;
 
 /// Its thread exists only while there is work.
 class Compiler {
@@ -15,7 +20,11 @@ class Compiler {
   void add(std::weak_ptr<Code> code) {
     const std::lock_guard lock(mutex_);
     queue_.push_back(std::move(code));
-    if (!running_) running_ = start_thread("hotforge-llvm", [this] { work(); });
+    if (running_) return;
+    running_ = native::has_headroom(kThreadBytes) && start_thread("hotforge-llvm", [this] { work(); });
+    if (running_) return;
+    queue_.clear();
+    warn("there is no room for the compiler's thread");
   }
 
   int64_t pending() {
@@ -24,10 +33,21 @@ class Compiler {
   }
 
  private:
+  /// The interpreter gives the same results, so the program goes on.
+  void warn(const char* reason) {
+    if (!has_warned_.exchange(true)) std::fprintf(stderr, "hotforge: some code stays in the interpreter: %s\n", reason);
+  }
+
   /// Code is released only outside the lock, because unloading it takes another.
   std::shared_ptr<Code> take_hottest() {
     std::vector<std::shared_ptr<Code>> alive;
     const std::lock_guard lock(mutex_);
+    try {
+      alive.reserve(queue_.size());
+    } catch (const std::bad_alloc&) {
+      queue_.clear();
+      warn("out of memory");
+    }
     for (const std::weak_ptr<Code>& queued : queue_) {
       if (std::shared_ptr<Code> code = queued.lock()) alive.push_back(std::move(code));
     }
@@ -46,8 +66,7 @@ class Compiler {
       try {
         code->make_native();
       } catch (const std::exception& error) {
-        // The interpreter gives the same results, so the program goes on.
-        std::fprintf(stderr, "hotforge: some code stays in the interpreter: %s\n", error.what());
+        warn(error.what());
       }
     }
   }
@@ -62,6 +81,7 @@ class Compiler {
   std::vector<std::weak_ptr<Code>> queue_;
   std::weak_ptr<Code> current_;
   bool running_ = false;
+  std::atomic<bool> has_warned_{false};
 };
 
 Compiler& compiler() {

@@ -101,8 +101,7 @@ void Executable::prepare(Dump& dump) {
     if (storage.kind != Storage::Kind::Unused && storage.kind != Storage::Kind::Scratch) used_storages_.push_back(id);
     if (storage.kind == Storage::Kind::Constant) bytes_ += storage.bytes;
   }
-  kernel::for_each_step(plan_.steps,
-                        [&](const kernel::Step& step) { has_loops_ |= step.kind == kernel::Step::Kind::While; });
+  may_take_long_ = may_take_long(plan_.steps);
   if (options_.tier == Tier::Native) make_native();
 }
 

@@ -69,7 +69,7 @@ class Executable {
   std::vector<Task> tasks_;
   std::shared_ptr<const GpuProgram> gpu_;
   std::vector<kernel::StorageId> used_storages_;
-  bool has_loops_ = false;
+  bool may_take_long_ = false;
   int64_t bytes_ = 0;
   mutable std::atomic<bool> has_run_{false};
   mutable std::atomic<bool> has_dumped_{false};

@@ -38,7 +38,7 @@ Frame::Frame(const Executable& executable, std::span<const Argument> arguments, 
       plan_(executable.plan_),
       context_{executable.options_.threads, host},
       urgency_(executable.has_run_.load(std::memory_order_relaxed) ? Urgency::Repeated : Urgency::FirstCall),
-      interrupts_(executable.has_loops_),
+      interrupts_(executable.may_take_long_),
       memory_(table_bytes(plan_) + plan_.arena_bytes),
       table_(memory_.as<void*>()),
       arguments_(arguments) {
@@ -76,7 +76,13 @@ void Frame::run(const std::vector<Task>& tasks) {
   for (const Task& task : tasks) run(task);
 }
 
+void Frame::check_interrupt() const {
+  if (interrupts_.flag().load(std::memory_order_relaxed) != 0) [[unlikely]]
+    InterruptWatch::handle();
+}
+
 void Frame::run(const Task& task) {
+  check_interrupt();
   if (!observers_) [[likely]]
     return perform(task);
   const int64_t begin = now();
@@ -98,6 +104,8 @@ void Frame::perform(const Task& task) {
   switch (step.kind) {
     case Step::Kind::Kernel: return run_leaf(task);
     case Step::Kind::Routine: try { return run_leaf(task);
+      } catch (const Interrupted&) {
+        throw;
       } catch (const Error& error) {
         throw error.at(step.location, step.routine->name());
       }
@@ -121,22 +129,29 @@ void Frame::run_range(const Task& task, void* const* buffers, int64_t begin, int
   task.code ? task.code->run(buffers, begin, end) : task.step->routine->run(buffers, begin, end, context_);
 }
 
+template <class Body>
+void Frame::run_pieces(const Task& task, const Body& body) {
+  for (int64_t first = 0; first < task.pieces; first += task.round) {
+    check_interrupt();
+    parallel_for(context_.threads, std::min(task.round, task.pieces - first), [&](int64_t piece) {
+      const int64_t begin = (first + piece) * task.piece;
+      body(begin, std::min(task.step->extent, begin + task.piece));
+    });
+  }
+}
+
 void Frame::run_leaf(const Task& task) {
   warm(task);
   const Step& step = *task.step;
   Buffers buffers;
   for (const Access& access : step.accesses) buffers.push_back(address(access));
   if (task.pieces == 1) return run_range(task, buffers.data(), 0, step.extent);
-  parallel_for(context_.threads, task.pieces, [&](int64_t piece) {
-    run_range(task, buffers.data(), piece * task.piece, std::min(step.extent, (piece + 1) * task.piece));
-  });
+  run_pieces(task, [&](int64_t begin, int64_t end) { run_range(task, buffers.data(), begin, end); });
 }
 
 void Frame::run_group(const Task& group) {
   for (const Task& member : group.blocks[0]) warm(member);
-  parallel_for(context_.threads, group.pieces, [&](int64_t piece) {
-    run_tiles(group, piece * group.piece, std::min(group.step->extent, (piece + 1) * group.piece));
-  });
+  run_pieces(group, [&](int64_t begin, int64_t end) { run_tiles(group, begin, end); });
 }
 
 void Frame::run_tiles(const Task& group, int64_t begin, int64_t end) const {
@@ -186,7 +201,7 @@ void Frame::iterate(const Task& task) {
     if (*static_cast<const uint8_t*>(address(task.step->accesses[0])) == 0) return;
     run(task.blocks[1]);
     if (may_tier_up) task.loop->code->warm(task.saving, urgency_);
-    if (interrupts_.flag().load(std::memory_order_relaxed) != 0) InterruptWatch::handle();
+    check_interrupt();
   }
 }
 

@@ -25,6 +25,9 @@ class Frame {
   void perform(const Task& task);
   void report(const Task& task, int64_t begin, bool one_tile) const;
   void run_range(const Task& task, void* const* buffers, int64_t begin, int64_t end) const;
+  void check_interrupt() const;
+  template <class Body>
+  void run_pieces(const Task& task, const Body& body);
   void run_leaf(const Task& task);
   void run_group(const Task& group);
   void run_tiles(const Task& group, int64_t begin, int64_t end) const;

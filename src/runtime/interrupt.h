@@ -11,7 +11,7 @@ struct Interrupted : Error {
   Interrupted() : Error(ErrorKind::Cancelled, "interrupted") {}
 };
 
-/// Lets Ctrl-C reach a loop on the main thread. While one of these exists there, SIGINT raises a flag and then goes on
+/// Lets Ctrl-C reach a call on the main thread. While one of these exists there, SIGINT raises a flag and then goes on
 /// to the handler that the process had installed. Without such a handler, the signal keeps its usual effect.
 class InterruptWatch {
  public:
@@ -30,7 +30,7 @@ class InterruptWatch {
   bool installed_ = false;
 };
 
-/// While one exists, the loops that this thread runs end with Interrupted once `flag` is raised.
+/// While one exists, the long calls that this thread runs end with Interrupted once `flag` is raised.
 class Cancellation {
  public:
   explicit Cancellation(const std::atomic<int32_t>& flag);

@@ -10,6 +10,9 @@ using kernel::Step;
 /// Spare pieces let a thread that falls behind be helped.
 constexpr int64_t kPiecesPerThread = 8;
 constexpr double kLeastPieceCost = 50'000;
+/// Roughly a twentieth of a second of one thread, and a few milliseconds.
+constexpr double kRoundCost = 1e8;
+constexpr double kWatchedCost = 1e7;
 
 void cut_into_pieces(Task& task, int threads) {
   const Step& step = *task.step;
@@ -24,6 +27,17 @@ void cut_into_pieces(Task& task, int threads) {
     if (step.kind == Step::Kind::Routine && grains < 4 * useful_threads)
       task.piece = ceil_div(step.extent, std::min(grains, useful_threads));
   }
+  task.round = task.pieces = ceil_div(step.extent, task.piece);
+}
+
+/// A very long step takes several rounds, each of which keeps all threads busy.
+void cut_into_rounds(Task& task, int threads) {
+  const Step& step = *task.step;
+  const int64_t grains = ceil_div(step.extent, step.grain);
+  const auto rounds = static_cast<int64_t>(std::min(step.cost / kRoundCost, static_cast<double>(grains)) / threads);
+  if (rounds < 2) return;
+  task.round = threads == 1 ? 1 : threads * std::min(kPiecesPerThread, grains / rounds / threads);
+  task.piece = step.grain * ceil_div(grains, rounds * task.round);
   task.pieces = ceil_div(step.extent, task.piece);
 }
 
@@ -60,6 +74,7 @@ std::vector<Task> make_tasks(const kernel::Plan& plan, const kernel::Steps& step
     task.saving = step.kernel ? interpreter_time(*step.kernel) : 10;
     if (step.kernel) task.code = KernelCode::get(step, options);
     cut_into_pieces(task, options.threads);
+    cut_into_rounds(task, options.threads);
     // An inlined loop has a function of its own too, since the outer one can take over only between its iterations.
     const bool compiled_loop =
         step.kind == Step::Kind::While && options.tier != Tier::Interpreter && kernel::can_compile_loop(step);
@@ -70,6 +85,15 @@ std::vector<Task> make_tasks(const kernel::Plan& plan, const kernel::Steps& step
     bind_loop(plan, task, options);
   }
   return tasks;
+}
+
+bool may_take_long(const kernel::Steps& steps) {
+  double cost = 0;
+  kernel::for_each_step(steps, [&](const Step& step) {
+    const bool unknown = step.kind == Step::Kind::While || step.op == ir::Op::CustomCall;
+    cost += unknown ? kWatchedCost : step.cost;
+  });
+  return cost >= kWatchedCost;
 }
 
 }  // namespace hotforge::runtime

@@ -20,6 +20,8 @@ struct Task {
   /// Into how many pieces threads cut its range, and the length of one.
   int64_t pieces = 1;
   int64_t piece = 1;
+  /// How many pieces run between two looks for Ctrl-C.
+  int64_t round = 1;
   /// Interpreter time that the step, or one iteration of it, would save by being native.
   double saving = 0;
   /// It is part of an enclosing loop's function, and is not compiled on its own.
@@ -30,6 +32,9 @@ struct Task {
 /// `in_compiled_loop` says that the steps are directly inside a loop that will become one function.
 std::vector<Task> make_tasks(const kernel::Plan& plan, const kernel::Steps& steps, const Options& options,
                              bool in_compiled_loop = false);
+
+/// Whether a call may last long enough to be worth watching for Ctrl-C, which takes a few system calls.
+bool may_take_long(const kernel::Steps& steps);
 
 template <class Visit>
 void for_each_task(const std::vector<Task>& tasks, const Visit& visit) {

@@ -2,6 +2,7 @@ import hotforge
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from numpy.testing import assert_array_equal
 
 HOT_PROGRAM = """
@@ -115,6 +116,97 @@ def test_ctrl_c_ends_a_loop_unless_a_handler_wants_to_go_on(run_script):
         print(result)
     """
     assert run_script(script).split() == ["interrupted", "10", "noted", "400000000"]
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "functools.reduce(lambda y, _: y @ y, range(2000), jnp.full((4096, 4096), x))",
+        "jnp.tanh(jnp.arange(2.0**26)[:, None] * x + jnp.arange(2.0**16)).sum(1)",
+    ],
+    ids=["many steps", "one step"],
+)
+def test_ctrl_c_ends_a_program_without_loops(run_script, body, threads):
+    """Either would take far longer than the script may."""
+    script = f"""
+        import functools, os, signal, threading
+        compiled = jax.jit(lambda x: {body}).lower(0.0).compile()
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+        try:
+            compiled(0.0).block_until_ready()
+        except KeyboardInterrupt:
+            print("interrupted", jnp.arange(4).sum())
+    """
+    assert run_script(script, HOTFORGE_NUM_THREADS=threads).split() == ["interrupted", "6"]
+
+
+def test_code_stays_in_the_interpreter_when_llvm_has_no_memory(run_script):
+    script = """
+        import os, resource, time, warnings
+        warnings.simplefilter("ignore")
+
+        def step(_, x):
+            for i in range(20):
+                x = jnp.tanh(x * 1.5) + jnp.sin(x + i)
+            return x
+
+        x = jnp.asarray(np.ones(40, np.float32))
+        compiled = jax.jit(lambda x: jax.lax.fori_loop(0, 2000, step, x)).lower(x).compile()
+        for spare in [*range(8, 64, 8), 150, 170, 1000]:
+            if (child := os.fork()) == 0:
+                size = int(open("/proc/self/statm").read().split()[0]) * 4096
+                resource.setrlimit(resource.RLIMIT_AS, [size + (spare << 20)] * 2)
+                results = [np.asarray(compiled(x)) for _ in range(2)]
+                while hotforge.cache_stats().pending:
+                    time.sleep(0.01)
+                same = (np.asarray(compiled(x)) == results).all()
+                os._exit(10 + bool(hotforge.cache_stats().native_kernels) if same else 1)
+            print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+    """
+    endings = run_script(script, HOTFORGE_TIER="auto", HOTFORGE_NUM_THREADS=1).split()
+    assert (set(endings), endings[0], endings[-1]) == ({"10", "11"}, "10", "11")
+
+
+def test_a_fork_does_not_wait_for_the_compile_in_progress(run_script):
+    script = """
+        import os, time, warnings
+        warnings.simplefilter("ignore")
+
+        def step(_, x):
+            for i in range(200):
+                x = jax.lax.cond(x[0] > i, lambda v: jnp.tanh(v) + jnp.log(v), lambda v: v + 1, x)
+            return x
+
+        f, x = jax.jit(lambda n, x: jax.lax.fori_loop(0, n, step, x)), np.ones(3, np.float32)
+        want = np.asarray(f(5, x))
+        while not hotforge.cache_stats().compiles:
+            f(5, x)
+        forks = 0
+        while hotforge.cache_stats().pending:
+            if (child := os.fork()) == 0:
+                os._exit(int((np.asarray(f(5, x)) != want).any()))
+            assert os.waitpid(child, 0)[1] == 0
+            forks += 1
+        print(forks, hotforge.cache_stats().compiles, (np.asarray(f(5, x)) == want).all())
+    """
+    forks, compiles, same = run_script(script, HOTFORGE_TIER="auto").split()
+    # A fork that waited would leave time for one more at most, before the compile is reported as done.
+    assert int(forks) > 2 * int(compiles) and same == "True"
+
+
+def test_hundreds_of_math_functions_have_the_same_bits_in_both_tiers(run_script):
+    script = """
+        def step(_, x):
+            for i in range(150):
+                x = jnp.sin(x * 1e5) + jnp.exp(-x * x) + jnp.abs(x) ** 0.3 % 0.7
+            return x
+
+        x = np.float32([0.1, 0.5, 2])
+        print(jax.jit(lambda x: (jax.lax.fori_loop(0, 3, step, x), step(0, jnp.tile(x, 7)), step(0, x[0])))(x))
+    """
+    assert run_script(script, HOTFORGE_TIER="native") == run_script(script, HOTFORGE_TIER="interpreter")
 
 
 def test_many_arguments_and_a_long_unrolled_loop():

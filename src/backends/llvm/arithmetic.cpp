@@ -14,6 +14,10 @@ using ir::DType;
 using ir::Op;
 namespace intrinsic = llvm::Intrinsic;
 
+/// Further math functions are calls. LLVM's time grows with the square of their number, as their constants stay live
+/// across each other's rare paths: 600 took 5 s. So much code would also overflow the instruction cache.
+constexpr int kMostExpansions = 64;
+
 Value* from_handle(kernel::Emitter::Handle handle) { return std::bit_cast<Value*>(handle); }
 
 /// The float constant that `x` holds in every lane, or null.
@@ -218,6 +222,25 @@ Value* Arithmetic::convert(Value* x, DType from, DType to) {
 }
 
 Value* Arithmetic::function(Op op, DType type, Value* x, Value* y) {
+  if (++expansions_ <= kMostExpansions) return expand_function(op, type, x, y);
+  return b_.CreateCall(subroutine(op, type, x->getType()), {x, y});
+}
+
+llvm::Function* Arithmetic::subroutine(Op op, DType type, llvm::Type* lanes) {
+  llvm::Function* caller = b_.GetInsertBlock()->getParent();
+  const std::string name = fmt::format("{}.{}x{}", ir::info(op).name, width_of(llvm::PoisonValue::get(lanes)), type);
+  if (llvm::Function* known = caller->getParent()->getFunction(name)) return known;
+  llvm::Function* made = llvm::Function::Create(llvm::FunctionType::get(lanes, {lanes, lanes}, false),
+                                                llvm::Function::InternalLinkage, name, caller->getParent());
+  made->addFnAttrs(llvm::AttrBuilder(b_.getContext(), caller->getAttributes().getFnAttrs()));
+  made->setDoesNotAccessMemory();
+  const llvm::IRBuilder<>::InsertPointGuard guard(b_);
+  b_.SetInsertPoint(llvm::BasicBlock::Create(b_.getContext(), "", made));
+  b_.CreateRet(expand_function(op, type, made->getArg(0), made->getArg(1)));
+  return made;
+}
+
+Value* Arithmetic::expand_function(Op op, DType type, Value* x, Value* y) {
   const auto expansion =
       kernel::math::expand(*this, op, type, reinterpret_cast<Handle>(x), reinterpret_cast<Handle>(y));
   Value* usual = from_handle(expansion.value);

@@ -34,10 +34,13 @@ class Arithmetic : public kernel::Emitter {
   Value* compare(ir::Op op, ir::DType type, Value* a, Value* b);
   Value* convert(Value* x, ir::DType from, ir::DType to);
   Value* function(ir::Op op, ir::DType type, Value* x, Value* y);
+  Value* expand_function(ir::Op op, ir::DType type, Value* x, Value* y);
+  llvm::Function* subroutine(ir::Op op, ir::DType type, llvm::Type* lanes);
   Value* select(Value* test, Value* a, Value* b);
   Value* opaque(Value* x);
 
   llvm::IRBuilder<>& b_;
+  int expansions_ = 0;
 };
 
 /// The number of lanes, or 0 for a scalar.

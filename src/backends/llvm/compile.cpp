@@ -1,22 +1,30 @@
 #include <llvm/Analysis/TargetTransformInfo.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
+#include <llvm/IR/OptBisect.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/TargetParser/Host.h>
 #include <llvm/Transforms/Scalar.h>
+#include <pthread.h>
 
+#include <thread>
 #include <unordered_set>
 
 #include "backends/llvm/emit.h"
+#include "backends/llvm/headroom.h"
 #include "backends/llvm/native.h"
 #include "backends/llvm/split_blocks.h"
 #include "support/fork_safe_mutex.h"
 
 namespace hotforge::native {
 namespace {
+
+/// What a compile is taken to need: about twice the most that was seen.
+constexpr int64_t kLeastBytes = 16 << 20;
+constexpr int64_t kBytesPerInstruction = 4 << 10;
 
 /// The features are those that the ISA stands for, whatever else the processor has; its name only tunes the code.
 std::string baseline_cpu([[maybe_unused]] Isa isa) {
@@ -61,64 +69,109 @@ void add_function(llvm::Module& module, const std::string& name, const kernel::N
 }
 
 /// The code is emitted vectorised and simplified, so a few passes do.
-void clean_up(llvm::Module& module, const llvm::TargetMachine& machine) {
-  llvm::legacy::PassManager passes;
+void add_clean_up(llvm::legacy::PassManager& passes, const llvm::TargetMachine& machine) {
   passes.add(llvm::createTargetTransformInfoWrapperPass(machine.getTargetIRAnalysis()));
   passes.add(llvm::createSROAPass(false));
   passes.add(llvm::createEarlyCSEPass());
   passes.add(llvm::createCFGSimplificationPass());
   passes.add(llvm::createDeadCodeEliminationPass());
-  passes.run(module);
 }
 
-class Compiler {
- public:
-  std::string compile(Isa isa, Format format, llvm::function_ref<void(llvm::Module&)> fill) {
-    const std::lock_guard lock(mutex_);
-    const FloatMode mode(FloatMode::Subnormals::Keep);
-    llvm::TargetMachine& machine = machine_for(isa);
-    llvm::LLVMContext context;
-    llvm::Module module("hotforge", context);
-    module.setTargetTriple(machine.getTargetTriple());
-    module.setDataLayout(machine.createDataLayout());
-    fill(module);
+std::unique_ptr<llvm::TargetMachine> make_machine(Isa isa) {
+  llvm::InitializeNativeTarget();
+  llvm::InitializeNativeTargetAsmPrinter();
+  const llvm::Triple triple(llvm::sys::getProcessTriple());
+  std::string error;
+  const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple, error);
+  if (target == nullptr) bug("{}", error);
+  llvm::TargetOptions options;
+  options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
+  return std::unique_ptr<llvm::TargetMachine>(target->createTargetMachine(triple, baseline_cpu(isa), "", options,
+                                                                          llvm::Reloc::PIC_, llvm::CodeModel::Small,
+                                                                          llvm::CodeGenOptLevel::Default));
+}
 
-    llvm::SmallString<0> output;
-    llvm::raw_svector_ostream stream(output);
+/// A child forked while LLVM holds one of its own locks would hang there, so fork() has to wait. But LLVM holds none
+/// between two passes, where it asks this gate: a compile stands aside there until the fork is done.
+class ForkGate : public llvm::OptPassGate {
+ public:
+  ForkGate() {
+    // Registered after the mutex's handlers, so that the first of these runs before fork() waits for the mutex.
+    pthread_atfork([] { ++forks_; }, [] { --forks_; }, [] { forks_ = 0; });
+  }
+
+  bool isEnabled() const override { return forks_ > 0; }
+
+  bool shouldRunPass(llvm::StringRef, llvm::StringRef) const override {
+    mutex.unlock();
+    while (forks_ > 0) std::this_thread::sleep_for(std::chrono::microseconds(100));
+    mutex.lock();
+    return true;
+  }
+
+  mutable ForkSafeMutex mutex{ForkSafeMutex::Level::Outer};
+
+ private:
+  static inline std::atomic<int> forks_{0};
+};
+
+/// All of LLVM's objects for one compile, so that they can be abandoned together.
+struct Job {
+  std::string run(Isa isa, Format format, llvm::function_ref<void(llvm::Module&)> fill) {
+    if (!machine) machine = make_machine(isa);
+    module.setTargetTriple(machine->getTargetTriple());
+    module.setDataLayout(machine->createDataLayout());
+    fill(module);
+    require_headroom(kLeastBytes + module.getInstructionCount() * kBytesPerInstruction);
     if (llvm::verifyModule(module, &stream)) bug("invalid LLVM IR: {}", output.c_str());
-    clean_up(module, machine);
+    add_clean_up(clean_up, *machine);
+    clean_up.run(module);
     for (llvm::Function& function : module) split_blocks(function, isa);
     if (format == Format::LlvmIr) {
       module.print(stream, nullptr);
     } else {
-      llvm::legacy::PassManager passes;
       const auto file_type =
           format == Format::Object ? llvm::CodeGenFileType::ObjectFile : llvm::CodeGenFileType::AssemblyFile;
-      if (machine.addPassesToEmitFile(passes, stream, nullptr, file_type))
+      if (machine->addPassesToEmitFile(emission, stream, nullptr, file_type))
         bug("LLVM cannot emit code for this machine");
-      passes.run(module);
+      emission.run(module);
     }
     return std::string(output);
   }
 
- private:
-  llvm::TargetMachine& machine_for(Isa isa) {
-    std::unique_ptr<llvm::TargetMachine>& machine = machines_[static_cast<int>(isa)];
-    if (machine) return *machine;
-    llvm::InitializeNativeTarget();
-    llvm::InitializeNativeTargetAsmPrinter();
-    const llvm::Triple triple(llvm::sys::getProcessTriple());
-    std::string error;
-    const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple, error);
-    if (target == nullptr) bug("{}", error);
-    llvm::TargetOptions options;
-    options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
-    machine.reset(target->createTargetMachine(triple, baseline_cpu(isa), "", options, llvm::Reloc::PIC_,
-                                              llvm::CodeModel::Small, llvm::CodeGenOptLevel::Default));
-    return *machine;
+  std::unique_ptr<llvm::TargetMachine> machine;
+  llvm::LLVMContext context;
+  llvm::Module module{"hotforge", context};
+  llvm::SmallString<0> output;
+  llvm::raw_svector_ostream stream{output};
+  llvm::legacy::PassManager clean_up;
+  llvm::legacy::PassManager emission;
+};
+
+class Compiler {
+ public:
+  std::string compile(Isa isa, Format format, llvm::function_ref<void(llvm::Module&)> fill) {
+    const std::lock_guard lock(gate_.mutex);
+    const FloatMode mode(FloatMode::Subnormals::Keep);
+    require_headroom(kLeastBytes);
+    std::unique_ptr<Job> job;
+    try {
+      job = std::make_unique<Job>();
+      job->context.setOptPassGate(gate_);
+      // The job takes the machine, because another may start while it stands aside.
+      std::unique_ptr<llvm::TargetMachine>& spare = machines_[static_cast<int>(isa)];
+      job->machine = std::move(spare);
+      std::string output = job->run(isa, format, fill);
+      spare = std::move(job->machine);
+      return output;
+    } catch (const std::bad_alloc&) {
+      std::ignore = job.release();
+      give_up_llvm();
+    }
   }
 
-  ForkSafeMutex mutex_{ForkSafeMutex::Level::Outer};
+ private:
+  ForkGate gate_;
   std::array<std::unique_ptr<llvm::TargetMachine>, 3> machines_;
 };
 

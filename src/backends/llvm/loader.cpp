@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "backends/llvm/headroom.h"
 #include "backends/llvm/native.h"
 #include "kernel/math.h"
 #include "support/fork_safe_mutex.h"
@@ -16,6 +17,8 @@ namespace {
 namespace orc = llvm::orc;
 
 constexpr size_t kSlabBytes = 16 << 20;
+/// Linking takes a few times the size of the object, and little else.
+constexpr int64_t kLinkerBytes = 4 << 20;
 
 template <class T>
 void patch_lanes(ir::Op op, void* lanes, int32_t count) {
@@ -105,7 +108,8 @@ Linker& linker() {
 
 }  // namespace
 
-LoadedCode::LoadedCode(const std::string& object) {
+LoadedCode::LoadedCode(const std::string& object) try {
+  require_headroom(kLinkerBytes + 8 * length(object));
   Linker& shared = linker();
   const std::lock_guard lock(shared.mutex);
   orc::JITDylib& library = shared.session.createBareJITDylib(std::to_string(shared.loaded++));
@@ -113,17 +117,20 @@ LoadedCode::LoadedCode(const std::string& object) {
     library.addToLinkOrder(shared.helpers);
     check(shared.layer.add(library, llvm::MemoryBuffer::getMemBufferCopy(object)));
     entry_ = checked(shared.session.lookup({&library}, kEntrySymbol)).getAddress().toPtr<void*>();
-  } catch (...) {
+  } catch (const Error&) {
     llvm::consumeError(shared.session.removeJITDylib(library));
     throw;
   }
   library_ = &library;
   entry_bytes_ = shared.plugin->entry_bytes;
+} catch (const std::bad_alloc&) {
+  give_up_llvm();
 }
 
 LoadedCode::~LoadedCode() {
   Linker& shared = linker();
   const std::lock_guard lock(shared.mutex);
+  if (is_llvm_given_up() || !has_headroom(kLinkerBytes)) return;
   llvm::consumeError(shared.session.removeJITDylib(*static_cast<orc::JITDylib*>(library_)));
 }
 
