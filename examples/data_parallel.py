@@ -6,6 +6,8 @@ On a cluster, run it once on each machine, with the first one's address and with
 """
 
 import argparse
+import ipaddress
+import socket
 import subprocess
 import sys
 from functools import partial
@@ -69,6 +71,18 @@ def train(batch_size: int, steps: int) -> None:
     print(f"{report}\n", end="", flush=True)
 
 
+def listening_address(coordinator: str) -> str:
+    """The coordinator's own address, so that no other network reaches it.
+
+    But on Debian a machine's name resolves to a loopback address there, which would shut the other machines out.
+    """
+    host, _, port = coordinator.rpartition(":")
+    if host == "localhost" or host.startswith(("127.", "[")):
+        return coordinator
+    resolved = (ipaddress.ip_address(entry[4][0]) for entry in socket.getaddrinfo(host, port))
+    return f"[::]:{port}" if all(address.is_loopback for address in resolved) else coordinator
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--processes", type=int, default=1)
@@ -89,7 +103,7 @@ def main() -> int:
             args.processes,
             args.process_id,
             cluster_detection_method="deactivate",
-            coordinator_bind_address=args.coordinator,
+            coordinator_bind_address=listening_address(args.coordinator),
         )
     train(args.batch, args.steps)
     return 0

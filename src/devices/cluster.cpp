@@ -2,17 +2,20 @@
 
 #include <dlfcn.h>
 #include <sched.h>
+#include <unistd.h>
 
 #include <filesystem>
 #include <fstream>
 
+#include "devices/addresses.h"
 #include "ir/collectives.h"
 #include "support/settings.h"
 
 namespace hotforge::devices {
 namespace {
 
-constexpr int64_t kDefaultTimeoutSeconds = 300;
+/// As XLA:CPU. One process may save or evaluate for this long, and a death is noticed without it.
+constexpr int64_t kDefaultTimeoutSeconds = 1800;
 constexpr int64_t kLongestTimeoutSeconds = 1'000'000;
 constexpr std::chrono::seconds kConnectTimeout{60};
 
@@ -37,7 +40,7 @@ std::unique_ptr<Transport> load_transport() {
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   void* factory = library != nullptr ? dlsym(library, "hotforge_new_transport") : nullptr;
   if (factory == nullptr)
-    unsupported("several processes need Gloo: use the wheel, or install libgloo-dev and build hotforge again ({})",
+    unsupported("several processes need Gloo: use the wheel, or run scripts/setup and build hotforge again ({})",
                 dlerror());
   std::unique_ptr<Transport> transport(reinterpret_cast<NewTransport*>(factory)());
   if (!transport) throw std::bad_alloc();
@@ -55,7 +58,7 @@ Store with_fresh_keys(const Store& store) {
 }  // namespace
 
 Cluster::Cluster(int64_t local_devices, Connection connection, runtime::Options& options)
-    : process_(connection.process) {
+    : process_(connection.process), owner_(getpid()) {
   local_devices = count_setting("HOTFORGE_NUM_DEVICES", local_devices, kMaxLocalDevices);
   require(local_devices > 0 && local_devices <= kMaxLocalDevices,
           "{} devices are asked for, and a process can have from 1 to {}", local_devices, kMaxLocalDevices);
@@ -75,18 +78,24 @@ Cluster::Cluster(int64_t local_devices, Connection connection, runtime::Options&
   require(connection.store.put && connection.store.get, "several processes need the key-value callbacks");
   transport_ = load_transport();
   connection.store = with_fresh_keys(connection.store);
-  connection.interface = setting("GLOO_SOCKET_IFNAME");
+  // PyTorch takes a list here, and spreads its groups over them. A job here is one group.
+  const std::string interfaces(setting("GLOO_SOCKET_IFNAME"));
+  connection.interface = interfaces.substr(0, interfaces.find(','));
   const std::string cores = cores_in_use();
-  connection.store.put(fmt::format("process/{}", process_), fmt::format("{} {}", local_devices, cores));
+  connection.store.put(fmt::format("process/{}", process_),
+                       fmt::format("{} {} {}", local_devices, connection.address, cores));
+  std::vector<std::string> addresses;
   int neighbours = 0;
   for (int process = 0; process < connection.processes; ++process) {
     const std::string entry = connection.store.get(fmt::format("process/{}", process));
-    const int64_t count =
-        parse_count("another process's count of devices", entry.substr(0, entry.find(' ')), kMaxLocalDevices);
+    const size_t space = entry.find(' ');
+    const int64_t count = parse_count("another process's count of devices", entry.substr(0, space), kMaxLocalDevices);
+    addresses.push_back(entry.substr(space + 1, entry.rfind(' ') - space - 1));
     processes_.insert(processes_.end(), count, process);
     require(length(processes_) <= ir::kMaxDevices, "a job can have {} devices at most", ir::kMaxDevices);
     neighbours += entry.ends_with(cores) ? 1 : 0;
   }
+  connection.address = reachable_address(connection.address, addresses);
   if (setting("HOTFORGE_NUM_THREADS").empty() && setting("OMP_NUM_THREADS").empty())
     options.threads = std::max(1, options.threads / std::max(1, neighbours));
   try {
@@ -96,6 +105,11 @@ Cluster::Cluster(int64_t local_devices, Connection connection, runtime::Options&
                 fmt::format("process {} cannot connect to the others (GLOO_SOCKET_IFNAME chooses the network): {}",
                             process_, error.what()));
   }
+}
+
+Cluster::~Cluster() {
+  // A forked child has none of the threads that the transport would wait for.
+  if (getpid() != owner_) std::ignore = transport_.release();
 }
 
 Transport& Cluster::transport() const {

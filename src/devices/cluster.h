@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <atomic>
 #include <vector>
 
@@ -16,6 +18,7 @@ class Cluster {
   /// HOTFORGE_NUM_DEVICES overrides `local_devices`. With several processes, this waits for the others and connects
   /// to them; and if they share cores, it lowers `options.threads` to this one's part.
   Cluster(int64_t local_devices, Connection connection, runtime::Options& options);
+  ~Cluster();
 
   int process() const { return process_; }
   /// For each device.
@@ -32,6 +35,7 @@ class Cluster {
 
  private:
   int process_;
+  pid_t owner_;
   std::vector<int> processes_;
   std::chrono::duration<double> timeout_{};
   std::unique_ptr<Transport> transport_;

@@ -273,6 +273,53 @@ def test_the_others_fail_cleanly_when_a_process_is_killed(start_job):
     assert time.monotonic() - killed < 45
 
 
+@pytest.mark.parametrize(
+    "child", ["os.posix_spawn('/bin/sleep', ['sleep', '600'], {})", "os.fork() or time.sleep(600) or os._exit(0)"]
+)
+def test_a_death_is_noticed_though_a_child_lives_on(start_job, tmp_path, child):
+    source = SUMS + textwrap.dedent(f"""
+        if jax.process_index() == 1:
+            print({child}, file=open({str(tmp_path / "child")!r}, "w"), flush=True)
+            os._exit(1)
+        total(x)
+    """)
+    survivor, _ = start_job(source, [1, 1], GLOO_SOCKET_IFNAME="lo,lo", HOTFORGE_COLLECTIVE_TIMEOUT="60")
+    try:
+        assert "the connection to process 1 is lost" in finish(survivor)
+    finally:
+        os.kill(int((tmp_path / "child").read_text()), signal.SIGKILL)
+
+
+def test_stray_connections_take_no_place_of_a_peer(start_job):
+    """Each process connects to its own listening socket, as soon as there is one."""
+    source = textwrap.dedent("""
+        import contextlib, socket, threading
+
+        def listening():
+            for name in os.listdir("/proc/self/fd"):
+                with contextlib.suppress(OSError), socket.fromfd(int(name), socket.AF_INET, socket.SOCK_STREAM) as own:
+                    option = lambda which: own.getsockopt(socket.SOL_SOCKET, which)
+                    if option(socket.SO_DOMAIN) == socket.AF_INET and option(socket.SO_ACCEPTCONN):
+                        yield own.getsockname()[1]
+
+        def intrude(known):
+            while not (found := set(listening()) - known):
+                time.sleep(0.001)
+            for port in found:
+                for greeting in [b"", b"GET / HTTP/1.0\\r\\n\\r\\n", bytes(64), b"\\1" + bytes(7), b"x"]:
+                    strays.append(socket.create_connection(("127.0.0.1", port)))
+                    strays[-1].sendall(greeting)
+            strays.pop().close()
+
+        strays, intruder = [], threading.Thread(target=intrude, args=[set(listening())])
+        intruder.start()
+    """)
+    ending = "intruder.join()\nprint(len(strays), total(x).addressable_data(0)[0])"
+    for process in start_job(source + SUMS + ending, [1, 1], GLOO_SOCKET_IFNAME="lo"):
+        output = finish(process)
+        assert "running\n4 2.0\n" in output and process.returncode == 0, output
+
+
 def test_a_collective_times_out_when_a_process_stays_away(start_job):
     source = SUMS + textwrap.dedent("""
         if jax.process_index() == 1:

@@ -3,6 +3,7 @@
 #include "devices/transport.h"
 
 #include <gloo/rendezvous/context.h>
+#include <gloo/transport/context.h>
 #include <gloo/transport/tcp/device.h>
 #include <gloo/transport/unbound_buffer.h>
 #include <pthread.h>
@@ -10,6 +11,7 @@
 #include <condition_variable>
 #include <future>
 #include <mutex>
+#include <random>
 #include <thread>
 #include <vector>
 
@@ -28,7 +30,15 @@ constexpr uint64_t kUnusedTag = 0;
 std::shared_ptr<gloo::transport::Device> open_device(const gloo::transport::tcp::attr& where) {
   const sched_param priority{};
   pthread_setschedparam(pthread_self(), SCHED_BATCH, &priority);
-  return gloo::transport::tcp::CreateDevice(where);
+  // It is never freed: Gloo's handler for a stray connection may run at any later time, and uses the device.
+  return *new std::shared_ptr(gloo::transport::tcp::CreateDevice(where));
+}
+
+/// A peer names itself by the number of its pair. Those count from 0, so a stray that sent zeros would pass for the
+/// first peer. Making pairs is the only way to start them somewhere else.
+void skip_pair_numbers(gloo::transport::Device& device) {
+  const std::shared_ptr<gloo::transport::Context> unused = device.createContext(0, 1);
+  for (unsigned count = 1024 + std::random_device()() % 4096; count > 0; --count) unused->createPair(0);
 }
 
 class GlooStore : public gloo::rendezvous::Store {
@@ -65,6 +75,7 @@ class GlooTransport : public Transport {
     where.iface = connection.interface;
     if (where.iface.empty()) where.hostname = connection.address;
     auto device = std::async(std::launch::async, open_device, where).get();
+    skip_pair_numbers(*device);
     context_ = std::make_shared<gloo::rendezvous::Context>(connection.process, connection.processes);
     context_->setTimeout(timeout);
     GlooStore store(connection.store);
