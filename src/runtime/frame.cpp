@@ -3,6 +3,7 @@
 #include <cstring>
 #include <utility>
 
+#include "support/interruption.h"
 #include "support/thread_pool.h"
 
 namespace hotforge::runtime {
@@ -62,6 +63,8 @@ Frame::Frame(const Executable& executable, std::span<const Argument> arguments, 
 
 void Frame::run(std::span<Allocation> results) {
   const FloatMode mode(FloatMode::Subnormals::Flush);
+  const auto check = [this] { check_interrupt(); };
+  const InterruptionCheck in_routines(check);
   run(executable_.tasks_);
   if (urgency_ == Urgency::FirstCall) executable_.has_run_ = true;
   for (size_t i = 0; i < results.size(); ++i) {
