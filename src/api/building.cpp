@@ -223,6 +223,18 @@ Nodes GraphBuilder::switch_case(const Operand& index, const std::vector<std::fun
     require(state_->ir().type(chosen) == ir::Type{ir::DType::I32, {}}, "the index should be tensor<i32>, and is {}",
             state_->ir().type(chosen));
     require(!branches.empty(), "needs a branch");
+    // Each branch takes all that any branch reads, which grows with the square of their number. So many become a tree.
+    if (constexpr int64_t kMostBranches = 32; length(branches) > kMostBranches) {
+      const int64_t share = ceil_div(length(branches), kMostBranches);
+      const Node clamped = select(less(index, 0), length(branches) - 1, minimum(index, length(branches) - 1));
+      const Node within = remainder(clamped, share);
+      std::vector<std::function<Nodes()>> groups;
+      for (int64_t first = 0; first < length(branches); first += share)
+        groups.emplace_back([&, first] {
+          return switch_case(within, sublist(branches, first, std::min(first + share, length(branches))));
+        });
+      return switch_case(divide(clamped, share), groups);
+    }
     std::vector<BuilderState::Built> built;
     for (const auto& branch : branches) {
       built.push_back(state_->region({}, users(*state_, [&](const Nodes&) { return branch(); })));

@@ -1,4 +1,5 @@
 #include "api/building.h"
+#include "ir/normalise.h"
 #include "library/ffi.h"
 #include "support/fork_safe_mutex.h"
 
@@ -38,6 +39,9 @@ class CustomRoutine : public kernel::Routine {
       std::copy_n(static_cast<const std::byte*>(tensors[i].data()), types_[i].bytes(),
                   static_cast<std::byte*>(buffers[i]));
     }
+    for (size_t i = operand_count_; i < types_.size(); ++i)
+      ir::normalise(api::to_ir(types_[i].dtype),
+                    {static_cast<uint8_t*>(buffers[i]), static_cast<size_t>(types_[i].bytes())});
   }
 
  private:

@@ -1,5 +1,6 @@
 #include "api/compiled.h"
 #include "inspect/profile.h"
+#include "ir/normalise.h"
 #include "runtime/program_cache.h"
 #include "schedule/placement.h"
 #include "support/thread_pool.h"
@@ -70,7 +71,9 @@ std::vector<Tensor> Executable::execute(const std::vector<Tensor>& inputs) const
   }
   signature.check(inputs);
   SmallVector<runtime::Argument, 8> arguments;
-  for (const Tensor& input : inputs) arguments.push_back({input.data()});
+  std::vector<Allocation> copies;
+  for (ir::Value i = 0; i < length(inputs); ++i)
+    arguments.push_back({ir::normalised(executable->graph().type(i), inputs[i].data(), copies)});
   SmallVector<Allocation, 4> results(signature.outputs.size());
   executable->run({arguments.data(), arguments.size()}, {results.data(), results.size()});
   std::vector<Tensor> outputs;

@@ -4,6 +4,7 @@
 
 #include "api/building.h"
 #include "ir/expr.h"
+#include "ir/normalise.h"
 
 namespace hotforge {
 
@@ -129,8 +130,10 @@ Node GraphBuilder::constant(const Tensor& value, CallSite site) {
   return state_->call("constant", site, [&] {
     ir::Builder& b = state_->ir();
     const ir::Type type = api::to_ir(value.type());
-    return state_->node(type.elements() == 1 ? b.broadcast(b.constant({type.dtype, {}}, value.data()), type.dims)
-                                             : b.constant(type, value.data()));
+    std::vector<Allocation> copies;
+    const void* data = ir::normalised(type, value.data(), copies);
+    return state_->node(type.elements() == 1 ? b.broadcast(b.constant({type.dtype, {}}, data), type.dims)
+                                             : b.constant(type, data));
   });
 }
 

@@ -7,6 +7,7 @@
 #include "kernel/plan.h"
 #include "library/library.h"
 #include "library/multiply.h"
+#include "support/interruption.h"
 #include "support/simd.h"
 #include "support/thread_pool.h"
 
@@ -136,6 +137,7 @@ class Blocks {
   template <class Body>
   void for_each_panel(int64_t begin, int64_t end, int64_t work, Body body) const {
     const bool large = static_cast<double>(work) * static_cast<double>(end - begin) > 4 * kernel::kParallelCost;
+    if (large) interruption_point();
     parallel_for(large ? threads_ : 1, ceil_div(end - begin, kPanel),
                  [&](int64_t panel) { body(begin + panel * kPanel, std::min(kPanel, end - begin - panel * kPanel)); });
   }

@@ -63,16 +63,6 @@ std::vector<Input> check_inputs(const Model& model, std::span<const Input> input
   return ordered;
 }
 
-/// The input's data, or a copy in `copies` if it has to be normalised.
-const void* normal_data(const Input& input, std::vector<Allocation>& copies) {
-  const std::span bytes(static_cast<const uint8_t*>(input.data), input.type.bytes());
-  if (ir::is_normal(input.type.dtype, bytes)) return input.data;
-  auto* copy = copies.emplace_back(input.type.bytes()).as<uint8_t>();
-  std::ranges::copy(bytes, copy);
-  ir::normalise(input.type.dtype, {copy, bytes.size()});
-  return copy;
-}
-
 Imported import_for(const Model& model, std::span<const Input> inputs, Isa isa, Oracle oracle) {
   std::vector<std::string_view> names;
   std::vector<ir::Type> types;
@@ -94,7 +84,7 @@ class Session::Call {
       require(input.data != nullptr || input.type.elements() == 0, "the input '{}' has no data", input.name);
       hasher.add_text(input.name);
       hasher.add_list(input.type.dims);
-      data_.emplace(data_.size(), normal_data(input, memory_));
+      data_.emplace(data_.size(), ir::normalised(input.type, input.data, memory_));
     }
     data_.emplace(data_.size(), seed_.data());
     key_ = hasher.finish();
@@ -233,7 +223,7 @@ ir::Program Session::program(std::span<const Input> inputs) const {
     require(input.data != nullptr || input.type.elements() == 0,
             "the value of the input '{}' decides a shape, so it must be given", input.name);
     std::vector<Allocation> copies;
-    return std::make_shared<const ir::Literal>(normal_data(input, copies), input.type.bytes());
+    return std::make_shared<const ir::Literal>(ir::normalised(input.type, input.data, copies), input.type.bytes());
   };
   const auto oracle = [&](const ir::Graph& graph, Value question, FunctionRef<Values()>) {
     return runtime::constant_evaluator(options_.isa)(passes::close_over(graph, {question}, literal_of))[0];

@@ -70,6 +70,30 @@ TEST(Builder, LoopsAndBranchesUseOuterNodes) {
   EXPECT_THAT(error_of([&] { b.build({leaked}); }), HasSubstr("outside the loop or branch"));
 }
 
+TEST(Builder, ALargeSwitchTakesEachBranch) {
+  constexpr int kBranches = 1100;
+  GraphBuilder b;
+  const Node index = b.input("index", {DType::I32, {}});
+  std::vector<std::function<Nodes()>> branches;
+  for (int k = 0; k < kBranches; ++k) branches.emplace_back([own = index * 0 + k * 3] { return Nodes{own + 1}; });
+  const Executable f = JitCompiler().compile(b.build(b.switch_case(index, branches)));
+  for (int k = -2; k < kBranches + 2; ++k)
+    ASSERT_EQ(values_of<int>(f.execute({Tensor({}, {k})})[0])[0],
+              3 * (k < 0 || k >= kBranches ? kBranches - 1 : k) + 1);
+}
+
+TEST(Builder, AnyByteButZeroIsTrue) {
+  const std::array<uint8_t, 4> bytes = {0, 255, 2, 0};
+  const Tensor mask = Tensor::borrow({DType::Bool, {4}}, bytes.data());
+  register_custom_op("mask", [&](std::span<const Tensor>, std::span<Tensor> out) { out[0] = mask; });
+  GraphBuilder b;
+  Nodes counts;
+  for (const Node& x : {b.input("x", mask.type()), b.constant(mask), b.custom_op("mask", {}, {mask.type()})[0]})
+    counts.push_back(b.reduce_sum(b.convert(x, DType::I32)));
+  for (const Tensor& count : run(b.build(counts), {mask})) EXPECT_THAT(values_of<int>(count), ElementsAre(2));
+  EXPECT_EQ(bytes[1], 255);
+}
+
 TEST(Builder, CustomOpsCallTheLatestFunction) {
   GraphBuilder b;
   const Node x = b.input("x", {DType::F32, {3}});

@@ -3,14 +3,14 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pytest
 from numpy.testing import assert_allclose
 
 SLOPE = np.float32([[1.5], [-2.0], [0.5]])
 
 
 def fit(params, predict, rng):
-    optax = pytest.importorskip("optax")
+    import optax
+
     x = rng.normal(size=(64, 3)).astype(np.float32)
     optimizer = optax.chain(optax.clip_by_global_norm(5.0), optax.adam(optax.cosine_decay_schedule(0.1, 400)))
 
@@ -28,18 +28,20 @@ def fit(params, predict, rng):
 
 
 def test_flax_and_optax_fit_a_line(rng):
-    nn = pytest.importorskip("flax.linen")
+    import flax.linen as nn
+
     model = nn.Sequential([nn.Dense(8), nn.Dense(1)])
     fit(model.init(jax.random.key(0), jnp.ones((1, 3))), model.apply, rng)
 
 
 def test_equinox_and_optax_fit_a_line(rng):
-    eqx = pytest.importorskip("equinox")
+    import equinox as eqx
+
     fit(eqx.nn.Linear(3, 1, key=jax.random.key(0)), lambda model, x: jax.vmap(model)(x), rng)
 
 
 def test_diffrax_solves_and_differentiates_a_decay(x64):
-    diffrax = pytest.importorskip("diffrax")
+    import diffrax
 
     def final(rate, solver):
         term, steps = diffrax.ODETerm(lambda t, y, _: -rate * y), diffrax.PIDController(rtol=1e-8, atol=1e-10)
@@ -50,7 +52,8 @@ def test_diffrax_solves_and_differentiates_a_decay(x64):
 
 
 def test_numpyro_recovers_a_conjugate_posterior():
-    numpyro = pytest.importorskip("numpyro")
+    import numpyro
+
     dist = numpyro.distributions
 
     def model():
@@ -63,7 +66,8 @@ def test_numpyro_recovers_a_conjugate_posterior():
 
 
 def test_blackjax_samples_a_gaussian():
-    blackjax = pytest.importorskip("blackjax")
+    import blackjax
+
     mean, scale = np.float32([1, -2]), np.float32([0.5, 2])
     nuts = blackjax.nuts(lambda x: -0.5 * (((x - mean) / scale) ** 2).sum(), 0.4, scale**2)
 

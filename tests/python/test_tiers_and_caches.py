@@ -124,11 +124,12 @@ def test_ctrl_c_ends_a_loop_unless_a_handler_wants_to_go_on(run_script):
     [
         "functools.reduce(lambda y, _: y @ y, range(2000), jnp.full((4096, 4096), x))",
         "jnp.tanh(jnp.arange(2.0**26)[:, None] * x + jnp.arange(2.0**16)).sum(1)",
+        "jax.lax.linalg.lu(jnp.eye(12288, dtype=jnp.complex64) + x)[0]",
     ],
-    ids=["many steps", "one step"],
+    ids=["many steps", "one step", "one routine"],
 )
 def test_ctrl_c_ends_a_program_without_loops(run_script, body, threads):
-    """Either would take far longer than the script may."""
+    """Each would take longer than the script may."""
     script = f"""
         import functools, os, signal, threading
         compiled = jax.jit(lambda x: {body}).lower(0.0).compile()
