@@ -1,4 +1,5 @@
 #include <cstring>
+#include <filesystem>
 
 #include "api/compiled.h"
 #include "cli/inputs.h"
@@ -27,14 +28,27 @@ CompileOptions options_of(const Request& request) {
   return options;
 }
 
+/// What CMAKE_PREFIX_PATH needs: the library's own folder in the wheel, and otherwise one above it, as `lib` or
+/// `lib/ARCH`.
+std::string install_prefix() {
+  std::filesystem::path folder = std::filesystem::path(plugin_path()).parent_path();
+  for (int level = 0; level < 3; ++level, folder = folder.parent_path()) {
+    if (std::error_code ignored; std::filesystem::exists(folder / "include/hotforge/hotforge.h", ignored) &&
+                                 !std::filesystem::exists(folder / "CMakeLists.txt", ignored))
+      return folder;
+  }
+  return "none: this library is not installed";
+}
+
 bool is_model(const Graph& graph) { return api::Access::data(graph).model != nullptr; }
 
 /// For the commands that do not run the program.
 Graph static_program(const Request& request) {
-  Graph graph = load_program(request);
+  const Program program = load_program(request, Missing::Generate);
+  const Graph& graph = program.graph;
   check_outputs(request, graph, Output::Program);
   if (!is_model(graph) && request.inputs.empty() && request.dimensions.empty()) return graph;
-  return graph.specialize(load_inputs(request, graph, Missing::Generate));
+  return graph.specialize(load_inputs(request, program, Missing::Generate));
 }
 
 using Call = std::function<std::vector<Tensor>()>;
@@ -105,13 +119,14 @@ void print_plugin(const std::string& path) {
 }  // namespace
 
 void run(const Request& request) {
-  const Graph graph = load_program(request);
+  const Program program = load_program(request, Missing::Fail);
+  const Graph& graph = program.graph;
   check_outputs(request, graph);
   const std::vector<std::string>& names = graph.output_names();
   const bool one_array = request.output.ends_with(".npy");
   require(!one_array || names.size() == 1, "the program has {} results, and a .npy file holds one; use .npz",
           names.size());
-  const std::vector<Tensor> results = compile(request, graph, load_inputs(request, graph, Missing::Fail))();
+  const std::vector<Tensor> results = compile(request, graph, load_inputs(request, program, Missing::Fail))();
   if (one_array) return results[0].save(request.output);
   std::vector<std::string> keys;
   for (size_t i = 0; i < results.size(); ++i) {
@@ -160,12 +175,12 @@ void emit(const Request& request) {
 }
 
 void bench(const Request& request) {
-  std::optional<Graph> graph;
-  print_field("read", format_seconds(seconds_of([&] { graph = load_program(request); })));
-  check_outputs(request, *graph);
-  const NamedTensors inputs = load_inputs(request, *graph, Missing::Generate);
+  std::optional<Program> program;
+  print_field("read", format_seconds(seconds_of([&] { program = load_program(request, Missing::Generate); })));
+  check_outputs(request, program->graph);
+  const NamedTensors inputs = load_inputs(request, *program, Missing::Generate);
   Call call;
-  print_field("compile", format_seconds(seconds_of([&] { call = compile(request, *graph, inputs); })));
+  print_field("compile", format_seconds(seconds_of([&] { call = compile(request, program->graph, inputs); })));
   print_field("first call", format_seconds(seconds_of(call)));
   inspect::warm_up([&] { call(); });
   constexpr size_t kLeastCalls = 3;
@@ -180,9 +195,9 @@ void bench(const Request& request) {
 }
 
 void explain(const Request& request) {
-  const Graph graph = load_program(request);
-  check_outputs(request, graph);
-  const Call call = compile(request, graph, load_inputs(request, graph, Missing::Generate));
+  const Program program = load_program(request, Missing::Generate);
+  check_outputs(request, program.graph);
+  const Call call = compile(request, program.graph, load_inputs(request, program, Missing::Generate));
   const std::vector<inspect::ProgramProfile> programs = inspect::profile([&] { call(); });
   fmt::print("{}", inspect::to_text(programs));
   if (!request.graphviz.empty()) import::write_file(request.graphviz, {inspect::to_graphviz(programs)});
@@ -207,6 +222,7 @@ void info(const Request& request) {
   print_field("StableHLO", fmt::format("up to {}", fmt::join(import::kStablehloVersion, ".")));
   print_field("PJRT API", fmt::format("{}.{}", PJRT_API_MAJOR, PJRT_API_MINOR));
   print_field("plugin", plugin_path());
+  print_field("prefix", install_prefix());
   print_field("processor", native::host_description());
   print_field("ISA", isa_name(options.isa));
   print_field("threads", options.threads);

@@ -8,6 +8,7 @@
 #include "api/onnx_model.h"
 #include "cli/npz.h"
 #include "import/files.h"
+#include "import/import.h"
 #include "import/npy.h"
 
 namespace hotforge::cli {
@@ -40,6 +41,17 @@ std::vector<onnx::Port> ports_of(const Graph& graph) {
   return ports;
 }
 
+std::vector<onnx::Port> ports_of(const std::vector<import::DeclaredInput>& inputs) {
+  std::vector<onnx::Port> ports;
+  for (const auto& [type, size_names] : inputs) {
+    std::vector<onnx::Dimension> shape;
+    for (const int64_t size : type.dims)
+      shape.push_back({size, shape.size() < size_names.size() ? size_names[shape.size()] : ""});
+    ports.push_back({fmt::format("arg{}", ports.size()), type.dtype, shape});
+  }
+  return ports;
+}
+
 /// numpy.savez calls the arrays that it got without names arr_0, arr_1 and so on.
 std::optional<uint64_t> savez_number(std::string_view name) {
   constexpr std::string_view kPrefix = "arr_";
@@ -51,13 +63,19 @@ std::optional<uint64_t> savez_number(std::string_view name) {
 
 class Loader {
  public:
-  explicit Loader(const Graph& graph)
-      : required_(graph.input_names().size()),
-        is_model_(api::Access::data(graph).model != nullptr),
-        ports_(ports_of(graph)) {
+  /// The first `required` ports have no default.
+  Loader(std::vector<onnx::Port> ports, size_t required, bool is_model)
+      : required_(required), is_model_(is_model), ports_(std::move(ports)) {
     for (const onnx::Port& port : ports_) names_.push_back(port.name);
   }
 
+  NamedTensors load(const Request& request, Missing missing) {
+    for (const std::string& argument : request.dimensions) set_dimension(argument);
+    for (const std::string& argument : request.inputs) add(InputFile(argument));
+    return finish(missing);
+  }
+
+ private:
   void set_dimension(const std::string& argument) {
     const size_t equals = argument.rfind('=');
     const std::string name = argument.substr(0, equals);
@@ -99,7 +117,6 @@ class Loader {
     return std::move(inputs_);
   }
 
- private:
   void add_archive(const std::string& path) {
     std::map<uint64_t, std::pair<std::string, std::string>> numbered;
     for (auto& [name, bytes] : read_npz(path)) {
@@ -161,16 +178,37 @@ InputFile::InputFile(const std::string& argument) : path(argument) {
   path = argument.substr(equals + 1);
 }
 
-Graph load_program(const Request& request) {
-  return request.program == "-" ? Graph::parse(import::read_file("/dev/stdin"), "<stdin>")
-                                : Graph::load(request.program);
+Program load_program(const Request& request, Missing missing) {
+  if (request.program.ends_with(".onnx")) return {Graph::load(request.program)};
+  const bool is_piped = request.program == "-";
+  const std::string name = is_piped ? "<stdin>" : request.program;
+  const std::string bytes = import::read_file(is_piped ? "/dev/stdin" : name);
+  if (std::error_code ignored; api::looks_like_onnx(bytes))
+    return {!is_piped && std::filesystem::is_regular_file(name, ignored) ? Graph::load(name)
+                                                                         : Graph::parse(bytes, name)};
+
+  std::optional<NamedTensors> inputs;
+  const auto choose = [&](const std::vector<import::DeclaredInput>& declared) {
+    const std::vector<onnx::Port> ports = ports_of(declared);
+    const NamedTensors& loaded = inputs.emplace(Loader(ports, ports.size(), false).load(request, missing));
+    std::vector<ir::Type> types;
+    types.reserve(ports.size());
+    for (const onnx::Port& port : ports) types.push_back(api::to_ir(loaded.at(port.name).type()));
+    return types;
+  };
+  try {
+    Graph graph = api::make_graph({import::read_program(bytes, name, choose)});
+    return {std::move(graph), std::move(inputs)};
+  } catch (const Error& error) {
+    throw error.at({}, name);
+  }
 }
 
-NamedTensors load_inputs(const Request& request, const Graph& graph, Missing missing) {
-  Loader loader(graph);
-  for (const std::string& argument : request.dimensions) loader.set_dimension(argument);
-  for (const std::string& argument : request.inputs) loader.add(InputFile(argument));
-  return loader.finish(missing);
+NamedTensors load_inputs(const Request& request, const Program& program, Missing missing) {
+  if (program.inputs) return *program.inputs;
+  const Graph& graph = program.graph;
+  return Loader(ports_of(graph), graph.input_names().size(), api::Access::data(graph).model != nullptr)
+      .load(request, missing);
 }
 
 }  // namespace hotforge::cli

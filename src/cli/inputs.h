@@ -4,8 +4,6 @@
 
 namespace hotforge::cli {
 
-Graph load_program(const Request& request);
-
 /// An argument of the form FILE or NAME=FILE.
 struct InputFile {
   explicit InputFile(const std::string& argument);
@@ -17,7 +15,15 @@ struct InputFile {
 
 enum class Missing : uint8_t { Fail, Generate };
 
+struct Program {
+  Graph graph;
+  /// If StableHLO leaves sizes open, the inputs that settled them.
+  std::optional<NamedTensors> inputs;
+};
+
+Program load_program(const Request& request, Missing missing);
+
 /// The files of the request, under the names of the graph's inputs.
-NamedTensors load_inputs(const Request& request, const Graph& graph, Missing missing);
+NamedTensors load_inputs(const Request& request, const Program& program, Missing missing);
 
 }  // namespace hotforge::cli

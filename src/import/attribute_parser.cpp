@@ -98,10 +98,12 @@ MlirType AttributeParser::element_type(std::string_view name) {
 MlirType AttributeParser::tensor_type() {
   in_.expect("<");
   Dims dims;
-  bool dynamic = false;
+  bool unranked = false;
   for (;; in_.expect("x")) {
-    if (in_.accept("?") || in_.accept("*")) {
-      dynamic = true;
+    if (in_.accept("*")) {
+      unranked = true;
+    } else if (in_.accept("?")) {
+      dims.push_back(kOpenSize);
     } else if (in_.at_number()) {
       dims.push_back(in_.integer());
     } else {
@@ -111,11 +113,9 @@ MlirType AttributeParser::tensor_type() {
   const MlirType element = in_.at_word() ? element_type(in_.word()) : *type();
   if (in_.accept(",")) attribute();
   in_.expect(">");
-  if (dynamic) return {.description = "a dynamic shape"};
+  if (unranked) return {.description = "a tensor without a rank"};
   if (element.kind != MlirType::Kind::Element) return {.description = "a tensor of " + element.description};
-  MlirType tensor{MlirType::Kind::Tensor, {element.tensor.dtype, dims}};
-  ir::check_limits(tensor.tensor);
-  return tensor;
+  return MlirType::of_tensor({element.tensor.dtype, dims});
 }
 
 const MlirType* AttributeParser::type() {

@@ -315,10 +315,8 @@ MlirType BytecodeTables::tensor_type(ByteStream& in) {
   for (uint64_t left = in.count(); left > 0; --left) dims.push_back(in.signed_varint());
   const MlirType& element_type = *type(in.varint());
   if (element_type.kind != MlirType::Kind::Element) return unsupported_type("a tensor of " + element_type.description);
-  if (contains(dims, INT64_MIN)) return unsupported_type("a dynamic shape");
-  MlirType tensor{MlirType::Kind::Tensor, {element_type.tensor.dtype, dims}};
-  ir::check_limits(tensor.tensor);
-  return tensor;
+  std::ranges::replace(dims, INT64_MIN, kOpenSize);
+  return MlirType::of_tensor({element_type.tensor.dtype, dims});
 }
 
 MlirType BytecodeTables::complex_type(ByteStream& in) {

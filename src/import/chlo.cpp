@@ -3,7 +3,8 @@
 #include <cmath>
 #include <numbers>
 
-#include "ir/expr.h"
+#include "import/ragged_dot.h"
+#include "import/special_functions.h"
 
 namespace hotforge::import {
 namespace {
@@ -17,11 +18,6 @@ using std::numbers::pi;
 /// Beyond these, 1 is nothing beside the square, and exp(-x) is nothing beside exp(x).
 constexpr double kHuge = 0x1p28;
 constexpr double kLargeExponent = 20;
-
-/// The gamma functions move their argument up by this much, to where Stirling's series converges.
-constexpr int kShift = 10;
-/// The Bernoulli numbers B2, B4, ...
-constexpr std::array kBernoulli = {1. / 6, -1. / 30, 1. / 42, -1. / 30, 5. / 66, -691. / 2730, 7. / 6};
 
 Expr log(Expr x) { return x.apply(Op::Log); }
 Expr log1p(Expr x) { return x.apply(Op::Log1p); }
@@ -60,78 +56,159 @@ Expr acosh(Expr x) {
 
 Expr atanh(Expr x) { return copy_sign(log1p(abs(x) * 2 / (1 - abs(x))) * 0.5, x); }
 
-/// The sum over k from 0 of coefficient(2k + 2) * B(2k + 2) / z^2k.
-Expr bernoulli_series(Expr z, double (*coefficient)(double)) {
-  const Expr step = 1 / (z * z);
-  Expr sum = z.like(0);
-  for (int k = kBernoulli.size() - 1; k >= 0; --k) sum = sum * step + kBernoulli[k] * coefficient(2 * k + 2);
-  return sum;
+Expr real(Expr z) { return z.apply(Op::Real); }
+Expr imag(Expr z) { return z.apply(Op::Imag); }
+Expr complex(Expr re, Expr im) { return re.apply(Op::Complex, im); }
+Expr times_i(Expr z) { return complex(-imag(z), real(z)); }
+Expr over_i(Expr z) { return complex(imag(z), -real(z)); }
+
+/// What asin and acos of a complex number share, in Kahan's form: it keeps the side of a cut, and nothing cancels.
+struct Roots {
+  explicit Roots(Expr z)
+      : x(bounded(real(z))), y(bounded(imag(z))), below(sqrt(complex(1 - x, -y))), above(sqrt(complex(1 + x, y))) {}
+
+  /// Infinities would meet zeros, and only their direction matters.
+  static Expr bounded(Expr part) { return select(eq(abs(part), INFINITY), copy_sign(part.like(0x1p1020), part), part); }
+
+  Expr height(Expr z) const {
+    const Expr usual = asinh(real(below) * imag(above) - imag(below) * real(above));
+    return copy_sign(select(eq(abs(real(z)), INFINITY) | eq(abs(imag(z)), INFINITY), INFINITY, usual), y);
+  }
+
+  Expr x, y, below, above;
+};
+
+Expr complex_asin(Expr z) {
+  const Roots r(z);
+  return complex(r.x.apply(Op::Atan2, real(r.below) * real(r.above) - imag(r.below) * imag(r.above)), r.height(z));
 }
 
-Expr lgamma(Expr x) {
-  const Expr y = select(x < 0.5, 1 - x, x);
-  const Expr z = select(y < kShift, y + kShift, y);
-  Expr skipped = y;
-  for (int i = 1; i < kShift; ++i) skipped = skipped * (y + i);
-  const Expr stirling = (z - 0.5) * (log(z) - 1) + (std::log(2 * pi) - 1) / 2 +
-                        bernoulli_series(z, [](double n) { return 1 / (n * (n - 1)); }) / z;
-  const Expr direct = select(eq(y, 1) | eq(y, 2), 0, stirling - select(y < kShift, log(skipped), 0));
-  const Expr sine = (abs(x - x.apply(Op::RoundEven)) * pi).apply(Op::Sin);
-  return select(eq(abs(x), INFINITY), INFINITY, select(x < 0.5, std::log(pi) - log(sine) - direct, direct));
+Expr complex_acos(Expr z) {
+  const Roots r(z);
+  return complex(real(r.below).apply(Op::Atan2, real(r.above)) * 2, -r.height(z));
 }
 
-Expr digamma(Expr x) {
-  const Expr y = select(x < 0.5, 1 - x, x);
-  const Expr z = y + kShift;
-  Expr direct = log(z) - 0.5 / z - bernoulli_series(z, [](double n) { return 1 / n; }) / (z * z);
-  for (int i = kShift - 1; i >= 0; --i) direct = direct - 1 / (y + i);
-  const Expr fraction = x - x.apply(Op::RoundEven);
-  return select(x < 0.5, select(eq(fraction, 0), NAN, direct - pi / (fraction * pi).apply(Op::Tan)), direct);
+Expr complex_acosh(Expr z) {
+  const Expr turned = complex_acos(z);
+  return complex(abs(imag(turned)), copy_sign(real(turned), imag(z)));
+}
+
+Expr complex_atanh(Expr z) {
+  const Expr x = abs(real(z));
+  const Expr y = imag(z);
+  const Expr size = abs(z);
+  const Expr distance = abs(complex(1 - x, y));
+  const Expr ratio = x / distance * 4 / distance;
+  const Expr re = select(ratio < kHuge, log1p(ratio) * 0.25, (log(abs(complex(1 + x, y))) - log(distance)) * 0.5);
+  const Expr im = select(size > kHuge * kHuge, pi / 2, (y * 2).apply(Op::Atan2, (1 - x) * (1 + x) - y * y) * 0.5);
+  return complex(copy_sign(select(eq(size, INFINITY), 0, re), real(z)), copy_sign(im, y));
 }
 
 /// It works on the encodings, because arithmetic takes subnormals for zero.
 Expr next_after(Expr x, Expr target) {
+  const ir::DTypeInfo& format = ir::info(x.dtype());
   const Expr from = bits_of(x);
   const Expr to = bits_of(target);
-  const Expr sign = from.like_bits(uint64_t{1} << (ir::info(x.dtype()).bits - 1));
+  const Expr sign = from.like_bits(ir::is_unsigned_float(x.dtype()) ? 0 : uint64_t{1} << (format.bits - 1));
   const Expr shrinks = ((from & ~sign) > (to & ~sign)) | ne(from & sign, to & sign);
-  const Expr next = select(eq(from & ~sign, 0), (to & sign) | 1, select(shrinks, from - 1, from + 1));
+  Expr next = select(eq(from & ~sign, 0), (to & sign) | 1, select(shrinks, from - 1, from + 1));
+  if (format.specials == ir::Specials::NanNegativeZero) next = select(eq(next, sign), 0, next);
   const Expr equal = eq(from, to) | eq((from | to) & ~sign, 0);
-  return select(is_nan(x) | is_nan(target), NAN, select(equal, target, next.as(x.dtype())));
+  return select(is_nan(x), x, select(equal | is_nan(target), target, next.as(x.dtype())));
+}
+
+/// The upper half of a product of twice the width.
+Expr multiply_high(Expr a, Expr b) {
+  const DType dtype = a.dtype();
+  if (const int bits = ir::info(dtype).bits; bits < 64) {
+    const DType wide = (ir::is_signed(dtype) ? ir::signed_type : ir::unsigned_type)(std::max(8, 2 * bits));
+    return (a.to(wide) * b.to(wide) >> bits).to(dtype);
+  }
+  const Expr x = bits_of(a);
+  const Expr y = bits_of(b);
+  const auto low = [](Expr word) { return word & 0xffffffff; };
+  const Expr first = (x >> 32) * low(y) + (low(x) * low(y) >> 32);
+  const Expr second = low(x) * (y >> 32) + low(first);
+  const Expr high = (x >> 32) * (y >> 32) + (first >> 32) + (second >> 32);
+  return ir::is_signed(dtype) ? (high - select(a < 0, y, 0) - select(b < 0, x, 0)).as(dtype) : high;
+}
+
+/// JAX writes only running sums, products and extremes this way.
+ir::Values scan(Site& site) {
+  ir::Builder& b = site.builder;
+  const ir::Graph* body = site.regions.size() == 1 ? site.regions[0].get() : nullptr;
+  std::optional<Op> combiner;
+  if (body != nullptr && site.operands.size() == 2 && body->results.size() == 2 &&
+      body->results[0] == body->results[1]) {
+    ir::Graph step = *body;
+    step.results.pop_back();
+    combiner = ir::combiner_of(step);
+  }
+  if (!combiner) unsupported("only a scan of one array by one associative op is supported");
+  const int64_t axis = site.op.get("dimension").integer();
+  const Attribute* given = site.op.find("is_reverse");
+  const int64_t reverse = given != nullptr ? given->integer() : 0;
+  const Expr running{&b, b.add(Op::Scan, {site.operand(0)}, {{axis}, {static_cast<int64_t>(*combiner)}, {reverse}})};
+  const Dims& dims = running.type().dims;
+  const Expr all =
+      running.apply(*combiner, running.wrap(b.broadcast(site.operand(1), dims, other_axes(length(dims), {axis}))));
+  if (dims[axis] == 0) return {all, site.operand(1)};
+  const int64_t last = reverse != 0 ? 0 : dims[axis] - 1;
+  return {all, b.reshape(b.slice_axis(all, axis, last, last + 1), b.dims(site.operand(1)))};
 }
 
 struct Function {
   std::string_view name;
-  DType least;  ///< The narrowest type to compute in.
-  Expr (*compute)(Expr);
+  DType least;  ///< The narrowest real type to compute in.
+  Expr (*of_real)(Expr);
+  Expr (*of_complex)(Expr) = nullptr;
 };
 
 constexpr auto kFunctions = std::to_array<Function>({
-    {"acos", DType::F32, [](Expr x) { return other_side(x).apply(Op::Atan2, x); }},
-    {"asin", DType::F32, [](Expr x) { return x.apply(Op::Atan2, other_side(x)); }},
-    {"atan", DType::F32, [](Expr x) { return x.apply(Op::Atan2, x.like(1)); }},
-    {"sinh", DType::F32, sinh},
-    {"cosh", DType::F32, cosh},
-    {"asinh", DType::F32, asinh},
-    {"acosh", DType::F32, acosh},
-    {"atanh", DType::F32, atanh},
+    {"acos", DType::F32, [](Expr x) { return other_side(x).apply(Op::Atan2, x); }, complex_acos},
+    {"asin", DType::F32, [](Expr x) { return x.apply(Op::Atan2, other_side(x)); }, complex_asin},
+    {"atan", DType::F32, [](Expr x) { return x.apply(Op::Atan2, x.like(1)); },
+     [](Expr z) { return over_i(complex_atanh(times_i(z))); }},
+    {"sinh", DType::F32, sinh, [](Expr z) { return over_i(times_i(z).apply(Op::Sin)); }},
+    {"cosh", DType::F32, cosh, [](Expr z) { return times_i(z).apply(Op::Cos); }},
+    {"asinh", DType::F32, asinh, [](Expr z) { return over_i(complex_asin(times_i(z))); }},
+    {"acosh", DType::F32, acosh, complex_acosh},
+    {"atanh", DType::F32, atanh, complex_atanh},
     {"lgamma", DType::F64, lgamma},
     {"digamma", DType::F64, digamma},
+    {"bessel_i1e", DType::F64, bessel_i1e},
 });
 
-}  // namespace
-
-std::optional<ir::Value> decompose_chlo(Site& site) {
+std::optional<ir::Value> elementwise(Site& site) {
   const std::string_view name = site.op.name;
   const Expr x{&site.builder, site.operand(0)};
   const DType dtype = x.dtype();
+  const auto second = [&] {
+    const Expr y = x.wrap(site.operand(1));
+    require(y.type() == x.type(), "found {} where {} is needed", y.type(), x.type());
+    return y;
+  };
   if (name == "square") return x * x;
-  if (name == "conj") return ir::is_complex(dtype) ? x.apply(Op::Real).apply(Op::Complex, -x.apply(Op::Imag)) : x;
-  if (!ir::is_float(dtype) || dtype < DType::F16) return std::nullopt;
-  if (name == "next_after") return next_after(x, x.wrap(site.operand(1)));
+  if (name == "conj") return ir::is_complex(dtype) ? complex(real(x), -imag(x)) : x;
+  if (name == "mulhi" && ir::is_integer(dtype)) return multiply_high(x, second());
   const auto* function = std::ranges::find(kFunctions, name, &Function::name);
+  if (ir::is_complex(dtype) && function != kFunctions.end() && function->of_complex != nullptr)
+    return function->of_complex(x.to(DType::C128)).to(dtype);
+  if (!ir::is_float(dtype)) return std::nullopt;
+  if (name == "next_after") return next_after(x, second());
+  if (name == "zeta" || name == "polygamma")
+    return (name == "zeta" ? zeta : polygamma)(x.to(DType::F64), second().to(DType::F64)).to(dtype);
   if (function == kFunctions.end()) return std::nullopt;
-  return function->compute(x.to(std::max(dtype, function->least))).to(dtype);
+  return function->of_real(x.to(std::max(dtype, function->least))).to(dtype);
+}
+
+}  // namespace
+
+ir::Values decompose_chlo(Site& site) {
+  if (site.op.name == "scan") return scan(site);
+  if (site.op.name == "ragged_dot") return {ragged_dot(site)};
+  if (const std::optional<ir::Value> value = elementwise(site)) return {*value};
+  unsupported("this op is not supported on {}", site.builder.type(site.operand(0)));
 }
 
 }  // namespace hotforge::import

@@ -4,8 +4,7 @@
 
 namespace hotforge::import {
 
-/// The functions of CHLO that JAX leaves in the text of a lowered program. They are gone from what it exports, or sends
-/// to a plugin.
-std::optional<ir::Value> decompose_chlo(Site& site);
+/// Builds any op of CHLO that JAX writes from primitives. Only text has these: in bytecode, jaxlib has expanded them.
+ir::Values decompose_chlo(Site& site);
 
 }  // namespace hotforge::import

@@ -5,6 +5,8 @@
 
 #include "import/bytecode_reader.h"
 #include "import/custom_calls.h"
+#include "import/jax_export.h"
+#include "import/known_values.h"
 #include "import/operations.h"
 #include "import/shardings.h"
 #include "import/text_reader.h"
@@ -20,11 +22,32 @@ using ir::Op;
 using ir::Value;
 using ir::Values;
 
+bool fits(const ir::Type& type, const ir::Type& declared) {
+  const auto allows = [](int64_t size, int64_t wanted) { return wanted == kOpenSize || size == wanted; };
+  return type.dtype == declared.dtype && std::ranges::equal(type.dims, declared.dims, allows);
+}
+
+std::vector<ir::Type> settle(const std::vector<DeclaredInput>& inputs, const ChooseTypes& choose) {
+  std::vector<ir::Type> types;
+  for (const DeclaredInput& input : inputs) {
+    if (!contains(input.type.dims, kOpenSize)) {
+      types.push_back(input.type);
+    } else if (choose) {
+      return choose(inputs);
+    } else {
+      unsupported("input {} has the dynamic shape {}, which only the command line takes from its data", types.size(),
+                  input.type);
+    }
+  }
+  return types;
+}
+
 /// Finds the functions, inlines their calls, and closes regions over the values that they use.
 class Translator {
  public:
   Translator(const Module& module, std::optional<ir::DeviceCount> devices) : bindings_(module.value_count) {
     collect(module.top);
+    has_open_sizes_ = std::ranges::count(module.types, MlirType::Kind::OpenTensor, &MlirType::kind) > 0;
     declared_partitions_ = sharded_.devices.partitions;
     sharded_.devices = devices.value_or(sharded_.devices);
     const auto [replicas, partitions] = sharded_.devices;
@@ -33,23 +56,40 @@ class Translator {
     if (partitions > 1) shardings_.emplace(sharded_);
   }
 
-  ir::ShardedProgram translate() {
+  /// The inputs of an export are those of its function, and otherwise they are those of `main`.
+  ir::ShardedProgram translate(const std::optional<JaxExport>& exported, const ChooseTypes& choose) {
     const Operation& main = entry_point();
+    const Block& body = main.regions[0];
+    std::vector<const Attribute*> attributes;
+    std::vector<ir::Type> parameters;
     try {
-      const Block& body = main.regions[0];
       count_inlined_ops(body);
-      for (size_t i = 0; shardings_ && i < meshes_.size(); ++i) shardings_->add_mesh(*meshes_[i]);
-      std::vector<ir::Type> parameters;
       for (size_t i = 0; i < body.arguments.size(); ++i) {
         flatten(*body.arguments[i], parameters);
-        const Attribute* attributes = attributes_at(main, "arg_attrs", i);
-        program_.donated.resize(parameters.size(), attributes && (attributes->find("tf.aliasing_output") ||
-                                                                  attributes->find("jax.buffer_donor")));
-        while (shardings_ && sharded_.parameters.size() < parameters.size())
-          sharded_.parameters.push_back(shardings_->on_boundary(attributes, parameters[sharded_.parameters.size()]));
+        attributes.resize(parameters.size(), attributes_at(main, "arg_attrs", i));
       }
+    } catch (const Error& error) {
+      throw error.at(main.location, "main");
+    }
+    std::vector<DeclaredInput> declared;
+    for (const ir::Type& type : parameters) declared.push_back({type});
+    const Dims kept = exported ? exported->kept_inputs : sequence(0, length(parameters));
+    parameters = settle(exported ? exported->inputs : declared, choose);
+    try {
       Builder builder(parameters, nullptr, Builder::Duplicates::Keep);
-      program_.graph = builder.finish(run_block(builder, body, builder.parameters()));
+      Values arguments;
+      picks_branches_ = exported && exported->platform;
+      if (exported && exported->platform && !declared.empty())
+        arguments.push_back(builder.splat(declared[0].type, static_cast<double>(*exported->platform)));
+      require(arguments.size() + kept.size() == declared.size(), "takes {} values, and the export passes {}",
+              declared.size(), arguments.size() + kept.size());
+      std::vector<const Attribute*> of_parameters(parameters.size());
+      for (const int64_t input : kept) {
+        of_parameters[input] = attributes[arguments.size()];
+        arguments.push_back(static_cast<Value>(input));
+      }
+      describe_parameters(parameters, of_parameters);
+      program_.graph = builder.finish(run_block(builder, body, arguments));
       for (size_t i = 0; shardings_ && i < program_.graph.results.size(); ++i) {
         sharded_.results.push_back(shardings_->on_boundary(attributes_at(main, "res_attrs", i),
                                                            program_.graph.type(program_.graph.results[i])));
@@ -77,6 +117,15 @@ class Translator {
   static const Attribute* attributes_at(const Operation& function, std::string_view list, size_t index) {
     const Attribute* all = function.find(list);
     return all != nullptr && index < all->elements.size() ? all->elements[index] : nullptr;
+  }
+
+  void describe_parameters(const std::vector<ir::Type>& types, const std::vector<const Attribute*>& attributes) {
+    for (size_t i = 0; shardings_ && i < meshes_.size(); ++i) shardings_->add_mesh(*meshes_[i]);
+    for (size_t i = 0; i < types.size(); ++i) {
+      const Attribute* given = attributes[i];
+      program_.donated.push_back(given && (given->find("tf.aliasing_output") || given->find("jax.buffer_donor")));
+      if (shardings_) sharded_.parameters.push_back(shardings_->on_boundary(given, types[i]));
+    }
   }
 
   void collect(const Block& block) {
@@ -138,7 +187,8 @@ class Translator {
       flatten(*type, scratch_types_);
       for (const ir::Type& expected : scratch_types_) {
         require(next < values.size(), "has {} values, and declares more", values.size());
-        require(builder.type(values[next]) == expected, "{} is declared as {}", builder.type(values[next]), expected);
+        require(fits(builder.type(values[next]), expected), "{} is declared as {}", builder.type(values[next]),
+                expected);
         binding.values.push_back(values[next++]);
       }
     }
@@ -164,7 +214,9 @@ class Translator {
           builder.location = caller;
           return operands;
         }
-        bind(builder, op.first_result, {op.results.data(), op.results.size()}, run_operation(builder, op, operands));
+        Values results = run_operation(builder, op, operands);
+        for (size_t i = 0; has_open_sizes_ && i < results.size(); ++i) results[i] = fold_size(builder, results[i]);
+        bind(builder, op.first_result, {op.results.data(), op.results.size()}, results);
       } catch (const Error& error) {
         throw error.at(location, fmt::format("{}.{}", op.dialect, op.name));
       }
@@ -187,6 +239,8 @@ class Translator {
         .builder = builder, .op = op, .operands = operands, .devices = sharded_.devices, .meshes = &named_meshes_};
     if (op.name == "custom_call") site.tokens = token_positions(op);
     for (const MlirType* type : op.results) flatten(*type, site.results);
+    // The builder infers sizes where they are open, and `bind` checks them.
+    for (ir::Type& type : site.results) std::ranges::replace(type.dims, kOpenSize, 0);
     if (op.name == "composite") {
       if (std::optional<Values> whole = translate_composite(site)) return *whole;
       return run_block(builder, function(op.get("decomposition")), operands);
@@ -231,12 +285,17 @@ class Translator {
     }
   }
 
-  /// The outer values of some regions. Splat constants are copied into a region; the rest become its last parameters.
+  /// The outer values of some regions. Splat constants and sizes are copied into a region; the rest become its last
+  /// parameters.
   struct Closure {
     std::vector<int32_t> names;
     Values captured;
     std::unordered_map<Value, int32_t> positions;
   };
+
+  bool is_size(const Builder& builder, Value value) const {
+    return has_open_sizes_ && builder[value].op == Op::Constant && known_values(builder.graph(), value);
+  }
 
   Closure close_over(const Builder& builder, std::span<const Block> blocks) const {
     std::vector<int32_t> uses;
@@ -247,7 +306,7 @@ class Translator {
       if (!seen.insert(name).second) continue;
       closure.names.push_back(name);
       for (const Value value : bindings_[name].values) {
-        if (ir::splat_bits(builder.graph(), value)) continue;
+        if (ir::splat_bits(builder.graph(), value) || is_size(builder, value)) continue;
         if (closure.positions.try_emplace(value, closure.captured.size()).second) closure.captured.push_back(value);
       }
     }
@@ -265,7 +324,9 @@ class Translator {
         saved.push_back(bindings_[name].values);
         for (Value& value : bindings_[name].values) {
           const std::optional<uint64_t> bits = ir::splat_bits(outer.graph(), value);
-          value = bits ? inner.splat_bits(outer.type(value), *bits) : parameters[own + closure.positions.at(value)];
+          value = bits                    ? inner.splat_bits(outer.type(value), *bits)
+                  : is_size(outer, value) ? inner.insert(outer[value])
+                                          : parameters[own + closure.positions.at(value)];
         }
       }
       Values results = body(inner, sublist(parameters, 0, own));
@@ -320,10 +381,19 @@ class Translator {
 
   Values control_flow(Builder& builder, const Operation& op, Values operands) {
     require(op.name == "while" || operands.size() == 1, "takes one operand");
-    if (op.name == "case") return choose(builder, operands[0], op.regions);
+    if (op.name == "case") {
+      // An export for several platforms branches on a constant, and the others' branches may call what only they have.
+      const std::optional<uint64_t> index = ir::splat_bits(builder.graph(), operands[0]);
+      if (!index || !picks_branches_ || op.regions.empty()) return choose(builder, operands[0], op.regions);
+      return run_block(builder, op.regions[std::min(*index, op.regions.size() - 1)], {});
+    }
     const Closure closure = close_over(builder, op.regions);
     ir::Attributes attributes;
-    for (const Block& block : op.regions) attributes.regions.push_back(closed_region(builder, block, closure));
+    const std::vector<ir::Type> carries = builder.graph().types(op.name == "while" ? operands : Values{});
+    for (const Block& block : op.regions) {
+      attributes.regions.push_back(closed_region(
+          builder, carries, closure, [&](Builder& inner, const Values& own) { return run_block(inner, block, own); }));
+    }
     if (op.name == "if") {
       std::ranges::reverse(attributes.regions);
       operands[0] = builder.convert(operands[0], ir::DType::I32);
@@ -342,6 +412,8 @@ class Translator {
   std::unordered_set<const Block*> active_;
   std::vector<ir::Type> scratch_types_;
   std::unordered_map<const Block*, int64_t> inlined_ops_;
+  bool has_open_sizes_ = false;
+  bool picks_branches_ = false;
   int depth_ = 0;
   int scalar_regions_ = 0;
   int64_t declared_partitions_ = 1;
@@ -349,15 +421,17 @@ class Translator {
 
 }  // namespace
 
-ir::Program read_program(std::string_view bytes, std::string_view file_name) {
-  return read_sharded_program(bytes, file_name, ir::DeviceCount{}).program;
+ir::Program read_program(std::string_view bytes, std::string_view file_name, const ChooseTypes& choose) {
+  return read_sharded_program(bytes, file_name, ir::DeviceCount{}, choose).program;
 }
 
 ir::ShardedProgram read_sharded_program(std::string_view bytes, std::string_view file_name,
-                                        std::optional<ir::DeviceCount> devices) {
+                                        std::optional<ir::DeviceCount> devices, const ChooseTypes& choose) {
   const FloatMode mode(FloatMode::Subnormals::Keep);
+  std::optional<JaxExport> exported;
+  if (is_jax_export(bytes)) bytes = exported.emplace(read_jax_export(bytes)).module;
   const Module module = is_bytecode(bytes) ? read_bytecode(bytes) : read_text(bytes, file_name);
-  return Translator(module, devices).translate();
+  return Translator(module, devices).translate(exported, choose);
 }
 
 }  // namespace hotforge::import

@@ -14,8 +14,14 @@ namespace hotforge::import {
 /// How deep regions, calls, types and attributes may nest.
 constexpr int kMaxNesting = 128;
 
+/// The size of an axis that only the inputs decide.
+constexpr int64_t kOpenSize = -1;
+
 struct MlirType {
-  enum class Kind : uint8_t { Element, Tensor, Token, Tuple, Unsupported };
+  /// A tensor, open if any size is.
+  static MlirType of_tensor(ir::Type type);
+
+  enum class Kind : uint8_t { Element, Tensor, OpenTensor, Token, Tuple, Unsupported };
   Kind kind = Kind::Unsupported;
   ir::Type tensor;
   std::vector<const MlirType*> members;

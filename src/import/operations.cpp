@@ -5,6 +5,7 @@
 #include "import/chlo.h"
 #include "import/collectives.h"
 #include "import/custom_calls.h"
+#include "import/dynamic_shapes.h"
 #include "ir/expr.h"
 #include "ir/normalise.h"
 
@@ -144,9 +145,12 @@ Values bitcast_convert(Site& site) {
   const int to = ir::info(site.result().dtype).bits;
   const bool complex = ir::is_complex(b.dtype(x)) || ir::is_complex(site.result().dtype);
   if (from == to && !complex) return {b.bitcast(x, site.result().dtype)};
-  if (std::min(from, to) >= 8) return {b.reinterpret(x, site.result())};
-  if (complex) unsupported("reading {} as {}", b.type(x), site.result());
-  return {bitcast_sub_byte(b, x, site.result())};
+  // The axes that both have may be open in the declared type.
+  Type target = site.result();
+  std::copy_n(b.dims(x).begin(), std::min(b.rank(x), target.rank()), target.dims.begin());
+  if (std::min(from, to) >= 8) return {b.reinterpret(x, target)};
+  if (complex) unsupported("reading {} as {}", b.type(x), target);
+  return {bitcast_sub_byte(b, x, target)};
 }
 
 Values broadcast(Site& site) {
@@ -218,6 +222,12 @@ Values barrier(Site& site) {
 }
 
 Values fused_multiply_add(Site& site) { return translate_by_table(site, Op::Fma); }
+/// Sizes pass between `index` and other integers this way.
+Values cast(Site& site) {
+  if (site.operands.size() != 1 || !ir::is_integer(site.result().dtype)) return site.operands;
+  return {site.builder.convert(site.operand(0), site.result().dtype)};
+}
+
 Values pass_through(Site& site) { return site.operands; }
 Values zero(Site& site) { return {site.builder.splat(site.result(), 0)}; }
 Values nothing(Site&) { return {}; }
@@ -244,7 +254,7 @@ Handler handler_for(std::string_view name) {
       {"copy", pass_through},
       {"optimization_barrier", barrier},
       {"fma", fused_multiply_add},
-      {"unrealized_conversion_cast", pass_through},
+      {"unrealized_conversion_cast", cast},
       {"after_all", zero},
       {"create_token", zero},
       {"all_reduce", translate_collective},
@@ -282,6 +292,7 @@ void flatten(const MlirType& type, std::vector<Type>& leaves, Dims* tokens, int 
   constexpr size_t kMaxLeaves = 1 << 20;
   require(depth < kMaxNesting && leaves.size() < kMaxLeaves, "there are too many values in a tuple or a list");
   switch (type.kind) {
+    case MlirType::Kind::OpenTensor:
     case MlirType::Kind::Tensor: leaves.push_back(type.tensor); break;
     case MlirType::Kind::Token:
       if (tokens != nullptr) tokens->push_back(length(leaves));
@@ -314,10 +325,10 @@ Values translate_by_table(Site& site, Op op) {
 }
 
 Values translate_operation(Site& site) {
+  if (std::optional<Values> values = translate_dynamic(site)) return *values;
   if (site.op.dialect == "chlo") {
     if (std::optional<Values> values = translate_chlo(site, site.op.name)) return *values;
-    if (const std::optional<Value> value = decompose_chlo(site)) return {*value};
-    unsupported("this op is not supported; jax.export writes the same program without CHLO");
+    return decompose_chlo(site);
   }
   if (const Handler handler = handler_for(site.op.name)) {
     return handler(site);

@@ -27,7 +27,8 @@ struct Site {
   const ir::Type& result(size_t index = 0) const;
 };
 
-/// Appends the tensors that make up `type`. `tokens` gets the positions of those that stand for tokens.
+/// Appends the tensors that make up `type`, open sizes and all. `tokens` gets the positions of those that stand for
+/// tokens.
 void flatten(const MlirType& type, std::vector<ir::Type>& leaves, Dims* tokens = nullptr, int depth = 0);
 
 /// Adds the nodes for any operation but a call or control flow.

@@ -17,12 +17,14 @@ std::string_view attribute_for(std::string_view op, std::string_view keyword) {
   };
   static constexpr auto kRows = std::to_array<Row>({
       {"broadcast_in_dim", "dims", "broadcast_dimensions"},
+      {"dynamic_broadcast_in_dim", "dims", "broadcast_dimensions"},
       {"broadcast", "sizes", "broadcast_sizes"},
       {"transpose", "dims", "permutation"},
       {"reverse", "dims", "dimensions"},
       {"concatenate", "dim", "dimension"},
       {"get_dimension_size", "dim", "dimension"},
       {"iota", "dim", "iota_dimension"},
+      {"dynamic_iota", "dim", "iota_dimension"},
       {"dynamic_slice", "sizes", "slice_sizes"},
       {"pad", "low", "edge_padding_low"},
       {"pad", "high", "edge_padding_high"},
@@ -219,6 +221,8 @@ class Reader {
       loop(op);
     } else if (op.name == "reduce") {
       reduction(op);
+    } else if (op.name == "scan") {
+      scan(op);
     } else {
       items(op);
       attribute_dictionary(op);
@@ -300,6 +304,17 @@ class Reader {
     attribute_dictionary(op);
     function_type(op);
     op.regions.push_back(applied.empty() ? reducer(initial.size()) : applying(op, applied));
+  }
+
+  void scan(Operation& op) {
+    in_.expect("(");
+    in_.list_until(")", [&] { op.operands.push_back(operand()); });
+    for (const std::string_view token : {"inits", "("}) in_.expect(token);
+    in_.list_until(")", [&] { op.operands.push_back(operand()); });
+    keyed_item(op);
+    if (in_.accept_word("attributes")) attribute_dictionary(op);
+    op.regions.push_back(region());
+    function_type(op);
   }
 
   /// The arguments are written in pairs, one for each input.

@@ -165,7 +165,7 @@ std::string to_string(const Dims& dims) { return fmt::format("[{}]", fmt::join(d
 
 std::string to_string(const Type& type) {
   std::string text = "tensor<";
-  for (const int64_t dim : type.dims) text += fmt::format("{}x", dim);
+  for (const int64_t dim : type.dims) text += dim == -1 ? "?x" : fmt::format("{}x", dim);
   return fmt::format("{}{}>", text, type.dtype);
 }
 

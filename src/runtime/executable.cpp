@@ -1,6 +1,7 @@
 #include "runtime/executable.h"
 
 #include "passes/check_nans.h"
+#include "passes/rewrite.h"
 #include "runtime/dump.h"
 #include "runtime/frame.h"
 #include "runtime/gpu_pass.h"
@@ -73,7 +74,8 @@ Executable::Executable(ir::Program program, const Options& options) : options_(o
   prepare(dump);
 }
 
-Executable::Executable(std::shared_ptr<const Executable> planned, Tier tier)
+Executable::Executable(std::shared_ptr<const Executable> planned, Tier tier,
+                       const std::function<Location(Location)>& relocate)
     : options_(planned->options_),
       name_(planned->name_),
       planned_(std::move(planned)),
@@ -81,6 +83,12 @@ Executable::Executable(std::shared_ptr<const Executable> planned, Tier tier)
       plan_(planned_->plan_) {
   const FloatMode mode(FloatMode::Subnormals::Keep);
   options_.tier = tier;
+  if (relocate) {
+    kernel::for_each_step(plan_.steps, [&](kernel::Step& step) { step.location = relocate(step.location); });
+    passes::for_each_graph(graph_, [&](ir::Graph& graph) {
+      for (ir::Node& node : graph.nodes) node.location = relocate(node.location);
+    });
+  }
   Dump nowhere;
   prepare(nowhere);
 }

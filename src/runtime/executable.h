@@ -26,8 +26,9 @@ class Executable {
  public:
   /// Optimises and schedules. In the native tier it also compiles.
   Executable(ir::Program program, const Options& options);
-  /// The plan of another, in another tier.
-  Executable(std::shared_ptr<const Executable> planned, Tier tier);
+  /// The plan of another, in another tier, or for an identical program whose source is elsewhere.
+  Executable(std::shared_ptr<const Executable> planned, Tier tier,
+             const std::function<Location(Location)>& relocate = {});
   ~Executable();
   Executable(const Executable&) = delete;
   Executable& operator=(const Executable&) = delete;

@@ -15,13 +15,14 @@ struct CacheStats {
   int64_t misses = 0;
 };
 
-/// The programs that this process compiled most recently, by their structure and options.
+/// The programs that this process compiled most recently, by their structure and options. One that is found for
+/// other source lines is copied with those lines, so that errors and traces name the right ones.
 class ProgramCache {
  public:
   static constexpr int64_t kCapacity = 256;
   static constexpr int64_t kCapacityBytes = int64_t{256} << 20;
 
-  /// While one exists, programs are compiled afresh, and so have their own source locations.
+  /// While one exists, programs are compiled afresh, and so have their own graphs behind their steps.
   struct Bypass {
     Bypass();
     ~Bypass();
@@ -38,7 +39,17 @@ class ProgramCache {
   void clear();
 
  private:
-  using Entries = std::list<std::pair<Digest, std::shared_ptr<const Executable>>>;
+  struct Entry {
+    Digest key;
+    std::shared_ptr<const Executable> executable;
+    std::shared_ptr<const std::vector<Location>> locations;  ///< Of the program that it was made from.
+
+    int64_t bytes() const { return executable->bytes() + length(*locations) * int64_t{sizeof(Location)}; }
+  };
+  using Entries = std::list<Entry>;
+
+  std::optional<Entry> find(Digest key);
+  void add(Entry entry);
 
   Entries entries_;  ///< The most recent first.
   std::unordered_map<Digest, Entries::iterator, DigestHash> index_;

@@ -37,8 +37,9 @@ TEST(TextReader, ErrorsGiveThePlaceAndTheCause) {
   EXPECT_THAT(error_of(function_of("  %0 = stablehlo.dot_general %a, %a, contracting_dims = [1] x [0] : "
                                    "(tensor<2x3xf32>, tensor<2x3xf32>) -> tensor<2x3xf32>")),
               HasSubstr("model.mlir:2:3: stablehlo.dot_general: batch or contracted sizes differ"));
-  EXPECT_THAT(error_of(function_of("  %0 = stablehlo.abs %a : (tensor<2x3xf32>) -> tensor<?x3xf32>")),
-              HasSubstr("dynamic shape"));
+  EXPECT_THAT(error_of(function_of("  %0 = stablehlo.abs %a : (tensor<2x3xf32>) -> tensor<?x4xf32>")),
+              HasSubstr("tensor<2x3xf32> is declared as tensor<?x4xf32>"));
+  EXPECT_THAT(error_of("func.func @main(%a: tensor<?xf32>) { return }"), HasSubstr("dynamic shape"));
   EXPECT_THAT(error_of(function_of("  %0 = stablehlo.constant dense<300> : tensor<i8>")),
               HasSubstr("300 is not a value of i8"));
   EXPECT_THAT(error_of(function_of("  %0 = call @main(%a) : (tensor<2x3xf32>) -> tensor<2x3xf32>")),

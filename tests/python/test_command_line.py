@@ -11,7 +11,6 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
-from scipy import special
 
 PRETTY = """\
 // Scales and sums.
@@ -69,40 +68,6 @@ def test_programs_as_people_save_them(cli, tmp_path):
     cli("run", "g.bin", "x.npy", "y.npy", "-o", "out.npz", "--plugin", hotforge.plugin_path())
     assert_results()
     assert "tensor<2x3xf32> = [0, 2, 2, 0, 36, -5]" in cli("run", "-", "x.npy", "y.npy", input=PRETTY).stdout
-
-
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_lowered_text_with_chlo(cli, tmp_path, rng, x64, dtype):
-    pairs = [
-        (getattr(jax.lax, name), getattr(np, name))
-        for name in ["acos", "asin", "atan", "sinh", "cosh", "asinh", "acosh", "atanh", "square"]
-    ]
-    pairs += [(jax.lax.lgamma, lambda x: special.gammaln(np.where(np.isinf(x), np.inf, x)))]
-    pairs += [(jax.lax.digamma, lambda x: np.where(x == 0, np.nan, special.digamma(x)))]
-    edges = [0, -0.0, 1, -1, 2, -3, 0.5, 89, 710, 1e-15, 1e15, -1e15, np.inf, -np.inf, np.nan]
-    x = np.r_[edges, rng.normal(size=300) * 10 ** rng.uniform(-3, 2, 300)].astype(dtype)
-    np.save("x.npy", x)
-
-    def functions(x):
-        return (
-            [f(x) for f, _ in pairs],
-            jnp.nextafter(x, -x[::-1]),
-            jnp.conj(x * (1 + 2j))[20:],
-            jax.lax.top_k(x[20:], 2)[0],
-        )
-
-    (tmp_path / "g.mlir").write_text(jax.jit(functions).lower(x).as_text(debug_info=True))
-    cli("run", "g.mlir", "x.npy", "-o", "out.npz")
-    *smooth, after, conjugate, top = np.load("out.npz").values()
-    with np.errstate(all="ignore"):
-        for got, (f, reference) in zip(smooth, pairs, strict=True):
-            # Near their zeros, the gamma functions are differences of larger numbers.
-            atol = 1e-13 if "gamma" in f.__name__ else 0
-            want = reference(x.astype(float)).astype(dtype)
-            np.testing.assert_allclose(got, want, rtol=8 * np.finfo(dtype).eps, atol=atol, err_msg=f.__name__)
-    np.testing.assert_array_equal(after, np.nextafter(x, -x[::-1]))
-    np.testing.assert_array_equal(conjugate, x[20:] * (1 - 2j))
-    np.testing.assert_array_equal(top, -np.sort(-x[20:])[:2])
 
 
 def test_inputs_by_name_and_from_archives(cli):

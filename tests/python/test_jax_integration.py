@@ -29,6 +29,28 @@ def test_errors_name_the_op_and_the_line_and_the_process_goes_on():
     assert jnp.ones(3).sum() == 3
 
 
+def test_an_error_names_its_own_line_and_not_that_of_an_identical_program():
+    def first(v):
+        return lax.fori_loop(0, v[0], lambda _, x: jax.pure_callback(np.linalg.inv, x, x), v)
+
+    def second(v):
+        return lax.fori_loop(0, v[0], lambda _, x: jax.pure_callback(np.linalg.inv, x, x), v)
+
+    def third(v):
+        return v[:, None, None] * v[:, None] - v
+
+    def fourth(v):
+        return v[:, None, None] * v[:, None] - v
+
+    x, hits = np.ones(2**16, np.int32), hotforge.cache_stats().hits
+    for function in (first, second, third, fourth):
+        with pytest.raises(
+            jax.errors.JaxRuntimeError, match=rf"integration.py:{function.__code__.co_firstlineno + 1}:"
+        ):
+            jax.jit(function)(x)
+    assert hotforge.cache_stats().hits == hits + 2
+
+
 def test_donated_memory_is_reused_unless_someone_else_sees_it():
     bump = jax.jit(lambda x: x.at[3].add(1), donate_argnums=0)
     x = jnp.zeros(1000)
