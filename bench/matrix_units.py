@@ -19,7 +19,10 @@ def matmul_bf16(rng: Rng) -> Case:
 
 @workload("products", tol=2e-3)
 def matmul_f16(rng: Rng) -> Case:
-    return lambda a, b: a.T @ b, (normal(rng, 3000, 1000).astype(np.float16), normal(rng, 3000, 2000).astype(np.float16))
+    return lambda a, b: a.T @ b, (
+        normal(rng, 3000, 1000).astype(np.float16),
+        normal(rng, 3000, 2000).astype(np.float16),
+    )
 
 
 @workload("products", tol=0)

@@ -1,66 +1,21 @@
 #include <bit>
+#include <cstring>
 
 #include "drivers/cuda_toolkit.h"
 #include "drivers/driver.h"
-#include "drivers/shared_library.h"
 
 namespace hotforge::drivers {
 namespace {
 
+using cuda::Context;
 using cuda::Handle;
 
 cuda::Pointer on_device(const void* address) { return reinterpret_cast<uintptr_t>(address); }
 
-/// The driver's functions, and the primary context of the first device.
-class Context : public cuda::DriverApi {
- public:
-  Context() {
-    const SharedLibrary library({"libcuda.so.1"}, "The device cuda needs NVIDIA's driver");
-#define BIND(name, ...) library.bind(name, #name);
-    HOTFORGE_CUDA_DRIVER(BIND)
-#undef BIND
-    check(cuInit(0), "starting", ErrorKind::FailedPrecondition);
-    int device = 0;
-    check(cuDeviceGet(&device, 0), "looking for a GPU", ErrorKind::FailedPrecondition);
-    check(cuDeviceGetName(name.data(), static_cast<int>(name.size()) - 1, device), "naming the GPU");
-    for (const int part : {cuda::kMajorVersion, cuda::kMinorVersion}) {
-      int digit = 0;
-      check(cuDeviceGetAttribute(&digit, part, device), "asking for the GPU's version");
-      architecture = 10 * architecture + digit;
-    }
-    check(cuDevicePrimaryCtxRetain(&context_, device), "creating a context");
-  }
-
-  /// Another library may have changed the thread's context since the last call.
-  const Context& current() const {
-    check(cuCtxSetCurrent(context_), "selecting the context");
-    return *this;
-  }
-
-  void check(cuda::Status status, std::string_view doing, ErrorKind kind = ErrorKind::Internal) const {
-    if (status == 0) return;
-    const char* text = nullptr;
-    cuGetErrorString(status, &text);
-    throw Error(status == cuda::kOutOfMemory ? ErrorKind::OutOfMemory : kind,
-                fmt::format("CUDA error {} while {}: {}", status, doing, text != nullptr ? text : "unknown"));
-  }
-
-  /// For destructors. A context that has failed stays failed, so the next call reports it.
-  void dispose(cuda::Status (*destroy)(Handle), Handle handle) const noexcept {
-    if (cuCtxSetCurrent(context_) == 0) destroy(handle);
-  }
-
-  std::array<char, 256> name{};
-  int architecture = 0;
-
- private:
-  Handle context_ = nullptr;
-};
-
 class CudaModule : public Module {
  public:
   CudaModule(const Context& cu, Handle stream, const std::string& binary) : cu_(cu), stream_(stream) {
-    cu.check(cu.current().cuModuleLoadData(&module_, binary.data()), "loading code");
+    cu.call("loading code", cu.cuModuleLoadData, &module_, binary.data());
   }
   ~CudaModule() override {
     // Its kernels may still be queued.
@@ -70,9 +25,11 @@ class CudaModule : public Module {
   CudaModule(const CudaModule&) = delete;
   CudaModule& operator=(const CudaModule&) = delete;
 
-  KernelHandle kernel(const std::string& name) override {
+  KernelHandle kernel(const std::string& name, int64_t shared_bytes) override {
     Handle function = nullptr;
-    cu_.check(cu_.current().cuModuleGetFunction(&function, module_, name.c_str()), "finding a kernel");
+    cu_.call("finding a kernel", cu_.cuModuleGetFunction, &function, module_, name.c_str());
+    if (shared_bytes > cuda::kUnaskedSharedBytes)
+      cu_.call("asking for shared memory", cu_.cuFuncSetAttribute, function, cuda::kDynamicSharedBytes, shared_bytes);
     return function;
   }
 
@@ -82,92 +39,214 @@ class CudaModule : public Module {
   Handle module_ = nullptr;
 };
 
+/// All products share one workspace. One may be several kernels that keep partial sums there, so nothing that could use
+/// it may be queued between them.
+struct Multiplier {
+  std::mutex queueing;
+  std::optional<cuda::Blas> blas;
+  Allocation workspace;
+};
+
 class Graph : public Recording {
  public:
-  Graph(const Context& cu, Handle stream, Handle graph) : cu_(cu), stream_(stream) {
-    cu.check(cu.cuGraphInstantiateWithFlags(&executable_, graph, 0), "instantiating a graph");
+  Graph(const Context& cu, Handle stream, Multiplier& multiplier, Handle graph)
+      : cu_(cu), stream_(stream), multiplier_(multiplier) {
+    cu.call("instantiating a graph", cu.cuGraphInstantiateWithFlags, &executable_, graph, 0);
   }
   ~Graph() override { cu_.dispose(cu_.cuGraphExecDestroy, executable_); }
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
 
-  void replay() override { cu_.check(cu_.current().cuGraphLaunch(executable_, stream_), "launching a graph"); }
+  void replay() override {
+    const std::lock_guard lock(multiplier_.queueing);
+    cu_.call("launching a graph", cu_.cuGraphLaunch, executable_, stream_);
+  }
 
  private:
   const Context& cu_;
   Handle stream_;
+  Multiplier& multiplier_;
   Handle executable_ = nullptr;
-};
-
-struct Multiplier {
-  cuda::Blas blas;
-  Allocation workspace;
 };
 
 class Stream : public Queue {
  public:
-  Stream(const Context& cu, const std::unique_ptr<Multiplier>& multiplier) : cu_(cu), multiplier_(multiplier) {
-    cu.check(cu.current().cuStreamCreate(&handle, cuda::kNonBlocking), "creating a stream");
+  Stream(const Context& cu, Multiplier& multiplier) : cu_(cu), multiplier_(multiplier) {
+    cu.call("creating a stream", cu.cuStreamCreate, &handle, cuda::kNonBlocking);
   }
 
-  void launch(KernelHandle kernel, int64_t blocks, int64_t threads, std::span<void* const> arguments) override {
+  void launch(KernelHandle kernel, const Grid& grid, std::span<void* const> arguments) override {
     SmallVector<void*, 64> places;
     for (void* const& argument : arguments)
       places.push_back(const_cast<void**>(&argument));  // NOLINT(bugprone-multi-level-implicit-pointer-conversion)
-    cu_.check(cu_.current().cuLaunchKernel(kernel, blocks, 1, 1, threads, 1, 1, 0, handle, places.data(), nullptr),
-              "launching a kernel");
+    if (!grid.waits_by_itself || !starts_early_) {
+      return cu_.call("launching a kernel", cu_.cuLaunchKernel, kernel, grid.blocks, 1, 1, grid.threads, 1, 1,
+                      grid.shared_bytes, handle, places.data(), nullptr);
+    }
+    static constexpr cuda::LaunchAttribute kEarly{cuda::kMayStartEarly, {1}};
+    const cuda::LaunchConfig config{{static_cast<unsigned>(grid.blocks), 1, 1},
+                                    {static_cast<unsigned>(grid.threads), 1, 1},
+                                    static_cast<unsigned>(grid.shared_bytes),
+                                    handle,
+                                    &kEarly,
+                                    1};
+    cu_.call("launching a kernel", cu_.cuLaunchKernelEx, &config, kernel, places.data(), nullptr);
   }
 
   void copy(void* to, const void* from, int64_t bytes) override {
-    if (bytes > 0)
-      cu_.check(cu_.current().cuMemcpyDtoDAsync_v2(on_device(to), on_device(from), bytes, handle), "copying");
+    if (bytes > 0) cu_.call("copying", cu_.cuMemcpyDtoDAsync_v2, on_device(to), on_device(from), bytes, handle);
   }
 
-  void multiply(const kernel::TiledProduct& product, std::span<void* const> buffers) override {
-    cu_.current();
-    multiplier_->blas.multiply(product, buffers, multiplier_->workspace.data(), handle);
+  void multiply(const BlasProduct& product, std::span<void* const> buffers) override {
+    const std::lock_guard lock(multiplier_.queueing);
+    const Context::Current current(cu_);
+    multiplier_.blas->multiply(product, buffers, multiplier_.workspace.data(), handle);
   }
+
+  void wait() const { cu_.call("waiting for the GPU", cu_.cuStreamSynchronize, handle); }
 
   Handle handle = nullptr;
 
  private:
   const Context& cu_;
-  const std::unique_ptr<Multiplier>& multiplier_;
+  Multiplier& multiplier_;
+  /// Hopper can, and graphs keep it from CUDA 12.3 on.
+  bool starts_early_ = cu_.cuLaunchKernelEx != nullptr && cu_.limits.architecture >= 90 && cu_.version >= 12030;
+};
+
+class Event : public Fence {
+ public:
+  Event(const Context& cu, Handle stream) : cu_(cu) {
+    cu.call("creating an event", cu.cuEventCreate, &event_, cuda::kUntimed);
+    cu.call("waiting for the GPU", cu.cuEventRecord, event_, stream);
+  }
+  ~Event() override { cu_.dispose(cu_.cuEventDestroy_v2, event_); }
+  Event(const Event&) = delete;
+  Event& operator=(const Event&) = delete;
+
+  bool has_passed() override {
+    const Context::Current current(cu_);
+    const cuda::Status status = cu_.cuEventQuery(event_);
+    if (status != cuda::kNotReady) cu_.check(status, "waiting for the GPU");
+    return status == 0;
+  }
+  void wait() override { cu_.call("waiting for the GPU", cu_.cuEventSynchronize, event_); }
+
+ private:
+  const Context& cu_;
+  Handle event_ = nullptr;
+};
+
+/// For a driver without events: a byte that is sent to the device and back arrives after all the work before it.
+class Echo : public Fence {
+ public:
+  Echo(const Context& cu, Handle stream, DeviceMemory& memory) : cu_(cu), stream_(stream), place_(1, &memory) {}
+
+  bool has_passed() override { return false; }
+  void wait() override {
+    static constexpr uint8_t kSent = 1;
+    std::atomic<uint8_t> received{0};
+    cu_.call("waiting for the GPU", cu_.cuMemcpyHtoDAsync_v2, on_device(place_.data()), &kSent, 1, stream_);
+    cu_.call("waiting for the GPU", cu_.cuMemcpyDtoHAsync_v2, &received, on_device(place_.data()), 1, stream_);
+    if (received != kSent) cu_.call("waiting for the GPU", cu_.cuStreamSynchronize, stream_);
+  }
+
+ private:
+  const Context& cu_;
+  Handle stream_;
+  Allocation place_;
+};
+
+/// The driver may read the host's memory after an upload has returned, and does if that is page-locked. So small
+/// transfers go through page-locked memory of our own, which is also the fastest way, and large ones are waited for.
+class Transfers {
+ public:
+  Transfers(const Context& cu, const Stream& stream) : cu_(cu), stream_(stream) {
+    const Context::Current current(cu);
+    if (cu.cuMemHostAlloc == nullptr || cu.cuMemHostAlloc(&ring_, kRingBytes, 0) != 0) ring_ = nullptr;
+  }
+
+  void upload(void* to, const void* from, int64_t bytes) {
+    if (!is_staged(bytes)) {
+      send(to, from, bytes);
+      return stream_.wait();
+    }
+    const std::lock_guard lock(mutex_);
+    send(to, std::memcpy(next_place(bytes), from, bytes), bytes);
+  }
+
+  void download(void* to, const void* from, int64_t bytes) {
+    if (!is_staged(bytes)) return receive(to, from, bytes);
+    const std::lock_guard lock(download_mutex_);
+    void* place = static_cast<std::byte*>(ring_) + kRingBytes - kLargestStaged;
+    receive(place, from, bytes);
+    std::memcpy(to, place, bytes);
+  }
+
+ private:
+  static constexpr int64_t kLargestStaged = 256 << 10;
+  /// Its last part is for downloads.
+  static constexpr int64_t kRingBytes = 8 * kLargestStaged;
+
+  bool is_staged(int64_t bytes) const { return ring_ != nullptr && bytes <= kLargestStaged; }
+
+  void* next_place(int64_t bytes) {
+    if (used_ + bytes > kRingBytes - kLargestStaged) {
+      stream_.wait();
+      used_ = 0;
+    }
+    return static_cast<std::byte*>(ring_) + std::exchange(used_, used_ + round_up(bytes, kAlignment));
+  }
+
+  void send(void* to, const void* from, int64_t bytes) const {
+    cu_.call("copying to the GPU", cu_.cuMemcpyHtoDAsync_v2, on_device(to), from, bytes, stream_.handle);
+  }
+
+  void receive(void* to, const void* from, int64_t bytes) const {
+    cu_.call("copying from the GPU", cu_.cuMemcpyDtoHAsync_v2, to, on_device(from), bytes, stream_.handle);
+    stream_.wait();
+  }
+
+  const Context& cu_;
+  const Stream& stream_;
+  void* ring_ = nullptr;
+  std::mutex mutex_;
+  std::mutex download_mutex_;
+  int64_t used_ = 0;
 };
 
 class Cuda : public Driver {
  public:
   std::string description() const override {
-    return fmt::format("{} (CUDA, sm_{})", cu_.name.data(), cu_.architecture);
+    return fmt::format("{} (CUDA, sm_{})", cu_.name, cu_.limits.architecture);
   }
+  kernel::GpuLimits limits() const override { return cu_.limits; }
   Queue& queue() override { return stream_; }
 
-  std::string compiler_identity() const override {
-    return fmt::format("{} sm_{}", compiler_.version(), cu_.architecture);
-  }
-  std::string compile(const std::string& source) override { return compiler_.compile(source, cu_.architecture); }
+  std::string compiler_identity() const override { return compiler_.identity(); }
+  std::string compile(const std::string& source) override { return compiler_.compile(source); }
   std::unique_ptr<Module> load(const std::string& binary) override {
     return std::make_unique<CudaModule>(cu_, stream_.handle, binary);
   }
 
-  bool has_blas() override {
+  const BlasProduct* prepare(const kernel::TiledProduct& product, const std::array<int64_t, 3>& offsets) override {
+    const Context::Current current(cu_);
     std::call_once(blas_opened_, [&] {
-      cu_.current();
       try {
-        multiplier_ = std::make_unique<Multiplier>();
-      } catch (const Error& error) {
-        if (error.kind() == ErrorKind::FailedPrecondition) return;
-        throw;
+        multiplier_.blas.emplace(cu_);
+      } catch (const Error&) {
+        return;
       }
-      multiplier_->workspace = Allocation(cuda::Blas::kWorkspaceBytes, this);
+      multiplier_.workspace = Allocation(cuda::Blas::kWorkspaceBytes, this);
     });
-    return multiplier_ != nullptr;
+    return multiplier_.blas ? multiplier_.blas->prepare(product, offsets) : nullptr;
   }
 
   /// Recording has a stream of its own, so that the work of other threads stays out of it.
   std::unique_ptr<Recording> record(FunctionRef<void(Queue&)> work) override {
     const std::lock_guard lock(recorder_mutex_);
-    cu_.check(cu_.current().cuStreamBeginCapture_v2(recorder_.handle, cuda::kRelaxedCapture), "starting to record");
+    const Context::Current current(cu_);
+    cu_.check(cu_.cuStreamBeginCapture_v2(recorder_.handle, cuda::kRelaxedCapture), "starting to record");
     std::exception_ptr failure;
     try {
       work(recorder_);
@@ -179,38 +258,39 @@ class Cuda : public Driver {
     const std::unique_ptr<void, cuda::Status (*)(Handle)> owner(graph, cu_.cuGraphDestroy);
     if (failure) std::rethrow_exception(failure);
     cu_.check(status, "recording");
-    return std::make_unique<Graph>(cu_, stream_.handle, graph);
+    return std::make_unique<Graph>(cu_, stream_.handle, multiplier_, graph);
   }
 
-  /// The driver has taken its own copy of pageable memory by the time this returns.
   void upload(void* to, const void* from, int64_t bytes) override {
-    if (bytes > 0)
-      cu_.check(cu_.current().cuMemcpyHtoDAsync_v2(on_device(to), from, bytes, stream_.handle), "copying to the GPU");
+    if (bytes > 0) transfers_.upload(to, from, bytes);
   }
-
   void download(void* to, const void* from, int64_t bytes) override {
-    if (bytes > 0)
-      cu_.check(cu_.current().cuMemcpyDtoHAsync_v2(to, on_device(from), bytes, stream_.handle), "copying from the GPU");
-    wait();
+    bytes > 0 ? transfers_.download(to, from, bytes) : wait();
   }
-
-  void wait() override { cu_.check(cu_.current().cuStreamSynchronize(stream_.handle), "waiting for the GPU"); }
+  void wait() override { stream_.wait(); }
 
  private:
   std::byte* allocate(int64_t bytes) override {
+    const Context::Current current(cu_);
     cuda::Pointer address = 0;
-    const cuda::Status status = cu_.current().cuMemAlloc_v2(&address, bytes);
+    const cuda::Status status = cu_.cuMemAlloc_v2(&address, bytes);
     if (status == cuda::kOutOfMemory) return nullptr;
     cu_.check(status, "allocating");
     return std::bit_cast<std::byte*>(address);
   }
-  void release(std::byte* data) override { cu_.check(cu_.current().cuMemFree_v2(on_device(data)), "freeing memory"); }
+  void release(std::byte* data) override { cu_.call("freeing memory", cu_.cuMemFree_v2, on_device(data)); }
+
+  std::unique_ptr<Fence> fence() override {
+    if (cu_.cuEventCreate == nullptr) return std::make_unique<Echo>(cu_, stream_.handle, *this);
+    return std::make_unique<Event>(cu_, stream_.handle);
+  }
 
   Context cu_;
-  cuda::Compiler compiler_;
+  cuda::Compiler compiler_{cu_};
   std::once_flag blas_opened_;
-  std::unique_ptr<Multiplier> multiplier_;
+  Multiplier multiplier_;
   Stream stream_{cu_, multiplier_};
+  Transfers transfers_{cu_, stream_};
   std::mutex recorder_mutex_;
   Stream recorder_{cu_, multiplier_};
 };

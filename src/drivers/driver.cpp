@@ -1,10 +1,13 @@
 #include "drivers/driver.h"
 
+#include <chrono>
 #include <utility>
+
+#include "support/thread_pool.h"
 
 namespace hotforge::drivers {
 
-void Queue::multiply(const kernel::TiledProduct&, std::span<void* const>) { bug("this driver has no BLAS"); }
+void Queue::multiply(const BlasProduct&, std::span<void* const>) { bug("this driver has no BLAS"); }
 
 Driver& Driver::open(DeviceKind device) {
   if (device == DeviceKind::Metal)
@@ -16,6 +19,39 @@ Driver& Driver::open(DeviceKind device) {
   }
   static Driver* const opencl = open_opencl().release();
   return *opencl;
+}
+
+bool Driver::finishes_now(std::function<void(const Error*)> done) {
+  // Handing over to another thread and back costs tens of microseconds, which would double the time of a short call.
+  constexpr std::chrono::microseconds kMoment{200};
+  std::unique_ptr<Fence> end = fence();
+  const auto deadline = std::chrono::steady_clock::now() + kMoment;
+  do {
+    if (end->has_passed()) return true;
+  } while (std::chrono::steady_clock::now() < deadline);
+  const std::lock_guard lock(waiters_mutex_);
+  is_watched_ = is_watched_ || start_thread("hotforge-gpu", [this] { watch(); });
+  if (!is_watched_) throw Error(ErrorKind::OutOfMemory, "cannot start the thread that waits for the GPU");
+  waiters_.push_back({std::move(end), std::move(done)});
+  has_waiters_.notify_one();
+  return false;
+}
+
+void Driver::watch() {
+  for (;;) {
+    std::unique_lock lock(waiters_mutex_);
+    has_waiters_.wait(lock, [&] { return !waiters_.empty(); });
+    const Waiter waiter = std::move(waiters_.front());
+    waiters_.pop_front();
+    lock.unlock();
+    std::optional<Error> failure;
+    try {
+      waiter.fence->wait();
+    } catch (const Error& error) {
+      failure = error;
+    }
+    waiter.done(failure ? &*failure : nullptr);
+  }
 }
 
 std::byte* Driver::take(int64_t capacity) {

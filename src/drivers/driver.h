@@ -1,5 +1,8 @@
 #pragma once
 
+#include <condition_variable>
+#include <deque>
+#include <functional>
 #include <map>
 #include <mutex>
 #include <set>
@@ -17,17 +20,36 @@ using KernelHandle = void*;
 class Module {
  public:
   virtual ~Module() = default;
-  virtual KernelHandle kernel(const std::string& name) = 0;
+  /// Its launches may ask for up to `shared_bytes`.
+  virtual KernelHandle kernel(const std::string& name, int64_t shared_bytes) = 0;
 };
+
+struct Grid {
+  int64_t blocks = 1;
+  int64_t threads = 1;
+  int64_t shared_bytes = 0;
+  /// The kernel begins by waiting for the one before it, so the device may start it early.
+  bool waits_by_itself = false;
+};
+
+/// A product that the vendor's BLAS has found an algorithm for. It lives as long as the driver.
+struct BlasProduct;
 
 /// Work runs in the order in which it is queued, and the calls do not wait for it.
 class Queue {
  public:
   virtual ~Queue() = default;
-  virtual void launch(KernelHandle kernel, int64_t blocks, int64_t threads, std::span<void* const> arguments) = 0;
+  virtual void launch(KernelHandle kernel, const Grid& grid, std::span<void* const> arguments) = 0;
   virtual void copy(void* to, const void* from, int64_t bytes) = 0;
-  /// Only if the driver has a BLAS, and the product suits it.
-  virtual void multiply(const kernel::TiledProduct& product, std::span<void* const> buffers);
+  virtual void multiply(const BlasProduct& product, std::span<void* const> buffers);
+};
+
+/// A place in the queue. Both calls throw if work before it failed.
+class Fence {
+ public:
+  virtual ~Fence() = default;
+  virtual bool has_passed() = 0;
+  virtual void wait() = 0;
 };
 
 /// Queued work that can be queued again at the price of one launch.
@@ -44,14 +66,24 @@ class Driver : public DeviceMemory {
   static Driver& open(DeviceKind device);
 
   virtual std::string description() const = 0;
+  virtual kernel::GpuLimits limits() const = 0;
   virtual Queue& queue() = 0;
+  /// Makes sure that queued work starts without anybody waiting for it.
+  virtual void flush() {}
+
+  /// Whether all that is queued is done within a moment. If not, `done` is called on another thread when it is, with
+  /// the error if it failed.
+  bool finishes_now(std::function<void(const Error*)> done);
 
   /// What a binary depends on, besides its source. Empty if `compile` leaves the work to `load`.
   virtual std::string compiler_identity() const = 0;
   virtual std::string compile(const std::string& source) = 0;
   virtual std::unique_ptr<Module> load(const std::string& binary) = 0;
 
-  virtual bool has_blas() { return false; }
+  /// Null if there is no BLAS, or it cannot do this. `offsets` are those of the three buffers from aligned addresses.
+  virtual const BlasProduct* prepare(const kernel::TiledProduct&, const std::array<int64_t, 3>& /*offsets*/) {
+    return nullptr;
+  }
   /// Runs nothing. Null if the driver cannot record.
   virtual std::unique_ptr<Recording> record(FunctionRef<void(Queue&)>) { return nullptr; }
 
@@ -62,9 +94,21 @@ class Driver : public DeviceMemory {
   /// Null if the device is full.
   virtual std::byte* allocate(int64_t bytes) = 0;
   virtual void release(std::byte* data) = 0;
+  virtual std::unique_ptr<Fence> fence() = 0;
 
  private:
+  struct Waiter {
+    std::unique_ptr<Fence> fence;
+    std::function<void(const Error*)> done;
+  };
+
   void release_pool();
+  [[noreturn]] void watch();
+
+  std::mutex waiters_mutex_;
+  std::condition_variable has_waiters_;
+  std::deque<Waiter> waiters_;
+  bool is_watched_ = false;
 
   std::mutex mutex_;
   /// The lowest address is reused first, so that a repeated call soon gets the addresses that it was recorded with.

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include "support/error.h"
 
@@ -10,16 +9,22 @@ namespace hotforge::drivers {
 /// A library that is opened when it is first needed, and stays open.
 class SharedLibrary {
  public:
-  /// Opens the first of the files that it can. `hint` tells the user what to do if there is none.
-  SharedLibrary(const std::vector<std::string>& files, std::string_view hint);
+  /// Throws a FailedPrecondition error. `hint` tells the user what to do then.
+  explicit SharedLibrary(const std::string& file, std::string_view hint = "");
 
   template <class Function>
   void bind(Function*& function, const char* name) const {
-    function = reinterpret_cast<Function*>(find(name));
+    function = reinterpret_cast<Function*>(find(name, true));
+  }
+
+  /// Leaves null if it is missing.
+  template <class Function>
+  void bind_optional(Function*& function, const char* name) const {
+    function = reinterpret_cast<Function*>(find(name, false));
   }
 
  private:
-  void* find(const char* name) const;
+  void* find(const char* name, bool needed) const;
 
   void* handle_ = nullptr;
   std::string file_;

@@ -10,8 +10,6 @@
 #include "support/hash.h"
 #include "support/memory.h"
 
-namespace hotforge::schedule { struct Fusion; }
-
 namespace hotforge::ir {
 
 /// A node's position in its graph. Operands come before their users.
@@ -100,8 +98,6 @@ struct Graph {
   int32_t parameter_count = 0;
   Values results;
   bool has_effects = false;
-  /// Which nodes share a launch, once the GPU pass has decided that. A rewrite drops it.
-  std::shared_ptr<const schedule::Fusion> fusion;
 
   const Node& operator[](Value value) const { return nodes[value]; }
   const Type& type(Value value) const { return nodes[value].type; }

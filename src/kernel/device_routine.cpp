@@ -19,8 +19,12 @@ int64_t TiledProduct::multiplications() const {
 
 bool TiledProduct::suits_blas() const {
   constexpr int64_t kLarge = int64_t{1} << 29;
-  return multiplications() >= kLarge && lhs.batch.elements() <= UINT16_MAX && is_plain_matrix(lhs) &&
-         is_plain_matrix(rhs);
+  // cuBLASLt has integer kernels only for signed operands that both run along the depth.
+  const auto has_kernel = [](const Operand& x) {
+    return ir::is_float(x.dtype) || (x.dtype == ir::DType::I8 && x.depth.strides == Dims{1});
+  };
+  return multiplications() >= kLarge && has_kernel(lhs) && has_kernel(rhs) && lhs.batch.elements() <= UINT16_MAX &&
+         is_plain_matrix(lhs) && is_plain_matrix(rhs);
 }
 
 }  // namespace hotforge::kernel

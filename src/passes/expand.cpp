@@ -146,6 +146,7 @@ Value expand_composite(Builder& b, const Node& node) {
   switch (node.op) {
     case Op::Map: return b.map(node.region(), node.operands)[0];
     case Op::Dot: return expand_dot(b, node);
+    case Op::Attention: return expand_attention(b, node);
     case Op::Scatter:
     case Op::Reduce: {
       const Value value = node.op == Op::Reduce ? expand_reduce(b, node) : kNoValue;

@@ -1,5 +1,7 @@
 #include "passes/expand_for_gpu.h"
 
+#include <set>
+
 #include "ir/scatter.h"
 #include "passes/passes.h"
 
@@ -123,7 +125,43 @@ Value split_scan(Builder& b, const Node& node) {
   return b.reshape(b.reverse(b.slice_axis(whole, 1, 0, lines[1]), reversed), dims);
 }
 
+/// What `value` was before the expansion widened it, if the matrix units take that.
+Value narrow_source(const Builder& b, Value value) {
+  const Value source = b[value].op == Op::Convert ? b[value].operands[0] : value;
+  const DType from = b.dtype(source);
+  const DType to = b.dtype(value);
+  if (from == DType::I8 || from == DType::U8) return ir::is_integer(to) && ir::byte_size(to) <= 4 ? source : kNoValue;
+  return (from == DType::F16 || from == DType::BF16) && to == DType::F32 ? source : kNoValue;
+}
+
+Value narrow_operands(Builder& b, const Node& node) {
+  if (node.op != Op::Dot || b.dtype(node.operands[0]) != node.type.dtype) return kNoValue;
+  const Value lhs = narrow_source(b, node.operands[0]);
+  const Value rhs = narrow_source(b, node.operands[1]);
+  if (lhs == kNoValue || rhs == kNoValue) return kNoValue;
+  if (ir::is_float(node.type.dtype))
+    return b.dtype(lhs) == b.dtype(rhs) ? b.add_like(node, {lhs, rhs}, node.type) : kNoValue;
+  // Sums wrap, so the low bits of a wider one are the same.
+  return b.convert(b.add_like(node, {lhs, rhs}, {DType::I32, {}}), node.type.dtype);
+}
+
+/// The conversion that is left has nothing to do.
+void narrow_results(Graph& graph) {
+  const std::vector<int32_t> uses = ir::count_uses(graph);
+  for (const Node& node : graph.nodes) {
+    if (node.op != Op::Convert || !ir::is_narrow_float(node.type.dtype) || uses[node.operands[0]] != 1) continue;
+    Node& dot = graph.nodes[node.operands[0]];
+    if (dot.op == Op::Dot && graph.type(dot.operands[0]).dtype == node.type.dtype) dot.type = node.type;
+  }
+}
+
 }  // namespace
+
+PassStats narrow_products(Graph& graph) {
+  const PassStats stats = rewrite(graph, narrow_operands);
+  if (stats.nodes_modified > 0) for_each_graph(graph, [](Graph& each) { narrow_results(each); });
+  return stats;
+}
 
 PassStats expand_for_gpu(Graph& graph) {
   return rewrite(graph, [](Builder& b, const Node& node) {
@@ -134,9 +172,18 @@ PassStats expand_for_gpu(Graph& graph) {
 }
 
 PassStats absorb_transposes(Graph& graph) {
-  return rewrite(graph, [](Builder& b, const Node& node) {
+  // One with another user would be computed twice. A rewrite keeps a node's attributes, so those identify it.
+  std::set<const ir::Attributes*> reused;
+  for_each_graph(graph, [&](Graph& each) {
+    const std::vector<int32_t> uses = ir::count_uses(each);
+    for (Value value = 0; value < each.size(); ++value) {
+      if (each[value].op == Op::Dot && uses[value] > 1) reused.insert(each[value].attributes.get());
+    }
+  });
+  const PassStats stats = rewrite(graph, [&](Builder& b, const Node& node) {
     if (node.op != Op::Transpose || b[node.operands[0]].op != Op::Dot) return kNoValue;
     const Node& dot = b[node.operands[0]];
+    if (reused.contains(dot.attributes.get())) return kNoValue;
     const Dims& wanted = node.list();
     const int64_t batch = length(dot.list(ir::dot::kLhsBatch));
     const Dims batches = sublist(wanted, 0, batch);
@@ -162,11 +209,13 @@ PassStats absorb_transposes(Graph& graph) {
     }
     for (size_t i = 0; i < 2; ++i) operands[i] = b.transpose(operands[i], orders[i]);
     const Dims contracted = sequence(batch, batch + depth);
-    return b.add(
-        Op::Dot, operands,
-        ir::Attributes{.lists = {sequence(0, batch), sequence(0, batch), contracted, contracted}, .in_gpu_form = true},
-        node.type);
+    ir::Attributes attributes = *dot.attributes;
+    attributes.lists = {sequence(0, batch), sequence(0, batch), contracted, contracted};
+    attributes.in_gpu_form = true;
+    return b.add(Op::Dot, operands, std::move(attributes), node.type);
   });
+  if (stats.nodes_modified > 0) remove_dead_code(graph);
+  return stats;
 }
 
 }  // namespace hotforge::passes

@@ -198,10 +198,10 @@ Value expand_convolution(Builder& b, const Node& node) {
   // The sum runs in the kernel's memory order.
   Dims contracted = sequence(0, rank - 1);
   std::ranges::sort(contracted, {}, [&](int64_t axis) { return kernel_order[axis]; });
-  const Value result =
-      b.add(Op::Dot, {patches, kernel},
-            {{batch_groups > 1 ? 0 : rank - 1}, {rank - 1}, pick(sequence(rank, 2 * rank - 1), contracted), contracted},
-            node.type);
+  const std::vector<Dims> axes = {
+      {batch_groups > 1 ? 0 : rank - 1}, {rank - 1}, pick(sequence(rank, 2 * rank - 1), contracted), contracted};
+  const Value result = b.add(Op::Dot, {patches, kernel},
+                             ir::Attributes{.lists = axes, .allows_tf32 = node.attributes->allows_tf32}, node.type);
   return b.transpose(b.reshape(b.move_axis(result, 0, rank - 1), join(positions, {outputs})),
                      inverse_permutation(node.list(kOutput)));
 }

@@ -14,9 +14,9 @@ Value swap_operands(Builder& b, const Node& transpose, const Node& dot) {
   const int64_t rank = dot.type.rank();
   if (transpose.list().back() != middle - 1 || middle == batch || middle == rank || dot.type.dims[middle - 1] < 8)
     return kNoValue;
-  const Value swapped =
-      b.add(Op::Dot, {dot.operands[1], dot.operands[0]},
-            {dot.list(kRhsBatch), dot.list(kLhsBatch), dot.list(kRhsContract), dot.list(kLhsContract)}, dot.type);
+  ir::Attributes attributes = *dot.attributes;
+  attributes.lists = {dot.list(kRhsBatch), dot.list(kLhsBatch), dot.list(kRhsContract), dot.list(kLhsContract)};
+  const Value swapped = b.add(Op::Dot, {dot.operands[1], dot.operands[0]}, std::move(attributes), dot.type);
   return b.transpose(
       swapped, pick(inverse_permutation(join(sequence(0, batch), sequence(middle, rank), sequence(batch, middle))),
                     transpose.list()));

@@ -31,6 +31,7 @@ class ProductLowering {
         node_(node),
         isa_(options.isa),
         gpu_(options.device != DeviceKind::Cpu),
+        matrix_units_(options.matrix_units),
         packs_constants_(options.weights != nullptr),
         lhs_(operand(0)),
         rhs_(operand(1)),
@@ -40,7 +41,8 @@ class ProductLowering {
     const int64_t rows = lhs_.free_size;
     const int64_t columns = rhs_.free_size;
     const bool narrow = std::min(rows, columns) <= 4 && depth_ <= 8;
-    if (!ir::is_float(node_.type.dtype) || depth_ == 1 || narrow || rows * columns == 1 ||
+    const bool of_bytes = gpu_ && ir::byte_size(b_.dtype(lhs_.value)) == 1 && sum_type() == DType::I32;
+    if ((!ir::is_float(node_.type.dtype) && !of_bytes) || depth_ == 1 || narrow || rows * columns == 1 ||
         rows * columns * depth_ <= kTinyProduct)
       return as_fold();
     if (gpu_) return for_gpu();
@@ -66,6 +68,9 @@ class ProductLowering {
     const Dims free = other_axes(b_.rank(value), join(batch, contracted));
     return {value, batch, contracted, free, product(pick(b_.dims(value), free))};
   }
+
+  /// Only `narrow_products` leaves operands or a result of another type.
+  DType sum_type() const { return ir::is_narrow_float(node_.type.dtype) ? DType::F32 : node_.type.dtype; }
 
   Dims sizes(const Operand& x, const Dims& axes) const { return pick(b_.dims(x.value), axes); }
 
@@ -93,12 +98,13 @@ class ProductLowering {
     Dims order = rhs_.free_size == 1 ? lhs_places : lhs_.free_size == 1 ? rhs_places : sequence(0, length(dims));
     order = join(other_axes(length(dims), order), order);
     const Dims position = inverse_permutation(order);
-    const Expr x{&b_, b_.broadcast(lhs_.value, pick(dims, order), pick(position, lhs_places))};
-    const Expr terms = x * x.wrap(b_.broadcast(rhs_.value, pick(dims, order), pick(position, rhs_places)));
+    const Expr x{&b_, b_.broadcast(b_.convert(lhs_.value, sum_type()), pick(dims, order), pick(position, lhs_places))};
+    const Expr terms =
+        x * x.wrap(b_.broadcast(b_.convert(rhs_.value, sum_type()), pick(dims, order), pick(position, rhs_places)));
     const Dims reduced = sublist(position, kept, length(dims));
     const Dims remaining = pick(order, other_axes(length(dims), reduced));
     const Value total = depth_ == 1 ? b_.reshape(terms, pick(dims, remaining)) : b_.fold(Op::Add, terms, reduced);
-    return b_.transpose(total, inverse_permutation(remaining));
+    return b_.convert(b_.transpose(total, inverse_permutation(remaining)), node_.type.dtype);
   }
 
   /// A block takes a tile of about a thousand results, so a few tiles share out their depth as well.
@@ -108,8 +114,10 @@ class ProductLowering {
     if (std::min(lhs_.free_size, rhs_.free_size) <= 2 || lhs_.free_size * rhs_.free_size <= 64) return as_fold();
     const int64_t pieces = std::min(kResultsToFill / node_.type.elements(), depth_ / kLeastDepth);
     if (const Value split = pieces >= 4 ? split_depth(pieces) : kNoValue; split != kNoValue) return split;
-    return b_.add(Op::Dot, node_.operands, ir::Attributes{.lists = node_.attributes->lists, .in_gpu_form = true},
-                  node_.type);
+    ir::Attributes attributes = *node_.attributes;
+    attributes.in_gpu_form = true;
+    attributes.allows_tf32 &= matrix_units_;
+    return b_.add(Op::Dot, node_.operands, std::move(attributes), node_.type);
   }
 
   /// Into at most this many pieces.
@@ -132,7 +140,10 @@ class ProductLowering {
       lists[ir::dot::kLhsContract + operands.size()] = pick(moved, x->contracted);
       operands.push_back(b_.reshape(x->value, dims));
     }
-    return b_.reshape(b_.fold(Op::Add, b_.add(Op::Dot, operands, lists, node_.type), {0}), node_.type.dims);
+    const Value parts =
+        b_.add(Op::Dot, operands, ir::Attributes{.lists = lists, .allows_tf32 = node_.attributes->allows_tf32},
+               {sum_type(), {}});
+    return b_.convert(b_.reshape(b_.fold(Op::Add, parts, {0}), node_.type.dims), node_.type.dtype);
   }
 
   /// Whether to read the right operand where it is.
@@ -168,6 +179,7 @@ class ProductLowering {
   const Node& node_;
   Isa isa_;
   bool gpu_;
+  bool matrix_units_;
   bool packs_constants_;
   Operand lhs_;
   Operand rhs_;

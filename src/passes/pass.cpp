@@ -42,6 +42,9 @@ constexpr auto kRows = std::to_array<Row>({
     {"hoist", is_one_of<Op::While, Op::Case>, plain<hoist>},
     {"layout", is_one_of<Op::Transpose>, plain<improve_layout>},
     {"expand-for-gpu", is_one_of<Op::Fft, Op::Scan, Op::Scatter>, plain<expand_for_gpu>},
+    {"absorb-transposes", is_one_of<Op::Transpose>, plain<absorb_transposes>},
+    {"narrow-products", is_one_of<Op::Dot>, plain<narrow_products>},
+    {"attention", is_one_of<Op::Dot>, plain<fuse_attention>},
     {"lower-products", is_one_of<Op::Dot, Op::Fold, Op::Scatter>, lower_products},
     {"contract", is_one_of<Op::Mul>, plain<contract_multiplies>},
     {"fold-scales", is_one_of<Op::Convolution>, plain<fold_scales>},
@@ -92,12 +95,14 @@ PassManager::PassManager(Level level, const PassOptions& options) {
   // Reducers and comparators are recognised before narrow types hide their meaning.
   from(Level::O0, "expand");
   from(Level::O0, "expand-types");
+  if (options.matrix_units) from(Level::O0, "narrow-products");
   if (level == Level::O1) from(Level::O1, "cse");
   from(Level::O2, "simplify");
   // Constants sink into loops here, in time to be folded; and products learn which operands never change.
   from(Level::O2, "hoist");
   from(Level::O1, "fold-constants");
   from(Level::O2, "reduce-strength");
+  if (options.matrix_units) from(Level::O2, "attention");
   from(Level::O3, "layout");
   if (options.device != DeviceKind::Cpu) from(Level::O0, "expand-for-gpu");
   from(Level::O0, "lower-products");

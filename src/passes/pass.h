@@ -36,6 +36,8 @@ struct PassOptions {
   DeviceKind device = DeviceKind::Cpu;
   /// Set for a trained model, which then gets the passes of inference.h.
   std::shared_ptr<WeightCache> weights;
+  /// Whether the device is a GPU that has routines for products of narrow types, and for attention.
+  bool matrix_units = false;
 };
 
 /// Makes a built-in pass. The table in pass.cpp has the names.

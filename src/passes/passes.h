@@ -38,6 +38,13 @@ PassStats lower_products(ir::Graph& graph, const PassOptions& options);
 /// Replaces transforms by kernels, sorts the updates of scatters, and cuts long scans. Needs `expand_types` first.
 PassStats expand_for_gpu(ir::Graph& graph);
 
+/// Lets a product read 16-bit floats and 8-bit integers as they are, and round its own result to 16 bits. Needs
+/// `expand_types` just before it.
+PassStats narrow_products(ir::Graph& graph);
+
+/// Joins a product, a softmax and a product into an Attention, if nothing else needs the scores.
+PassStats fuse_attention(ir::Graph& graph);
+
 /// On a GPU, a product reads its operands through any strides, so it can write its result already transposed.
 PassStats absorb_transposes(ir::Graph& graph);
 

@@ -144,6 +144,7 @@ Value standard_form(Builder& b, const Node& node) {
     }
     case Op::OrderKey:
     case Op::Winograd:
+    case Op::Attention:
     case Op::Threefry: return expand_composite(b, node);
     case Op::Fold: return fold(b, node);
     case Op::Scan: return scan(b, node);

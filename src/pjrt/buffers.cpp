@@ -1,5 +1,7 @@
 #include <cstring>
 
+#include "drivers/driver.h"
+#include "ir/normalise.h"
 #include "ir/view.h"
 #include "pjrt/objects.h"
 
@@ -156,12 +158,6 @@ PJRT_Buffer* duplicate(PJRT_Buffer& source, PJRT_Memory& memory) {
   return copy.release();
 }
 
-/// Kernels rely on a boolean being 0 or 1, and on the unused bits of a narrower type being 0.
-void normalise(DType dtype, std::span<uint8_t> bytes) {
-  const auto mask = static_cast<uint8_t>(ir::truncate_bits(dtype, 0xff));
-  for (uint8_t& byte : bytes) byte = dtype == DType::Bool ? static_cast<uint8_t>(byte != 0) : byte & mask;
-}
-
 }  // namespace
 
 PJRT_Buffer_Type buffer_type(DType dtype) { return kBufferTypes[static_cast<int>(dtype)]; }
@@ -193,7 +189,8 @@ void call(PJRT_Client_BufferFromHostBuffer_Args& args) {
   }
   std::unique_ptr<PJRT_Buffer> buffer(new_buffer(type, memory));
   copy_array(type, buffer->block->data, dense_strides(type), args.data, strides, *memory);
-  if (narrow) normalise(type.dtype, {static_cast<uint8_t*>(buffer->block->data), static_cast<size_t>(type.bytes())});
+  if (narrow)
+    ir::normalise(type.dtype, {static_cast<uint8_t*>(buffer->block->data), static_cast<size_t>(type.bytes())});
   if (gpu != nullptr) buffer->block = uploaded(*gpu, buffer->block->data, type);
   args.buffer = buffer.release();
   args.done_with_host_buffer = ready_event();
@@ -210,12 +207,11 @@ void call(PJRT_Client_CreateViewOfDeviceBuffer_Args& args) {
                         user = args.on_delete_callback_arg] {
     if (callback != nullptr) callback(data, user);
   };
-  if (const Dims strides = strides_of(type, args.layout); !is_dense(type, strides)) {
-    // Buffers are always row-major, so DLPack's other layouts get a copy.
-    args.buffer = new_buffer(type, memory);
-    copy_strided(type, args.buffer->block->data, dense_strides(type), args.device_buffer_ptr, strides);
-    return release();
-  }
+  // After an invalid argument JAX makes a copy instead, unless its caller has forbidden one.
+  require(is_dense(type, strides_of(type, args.layout)), "{} cannot be shared without a copy: it is not row-major",
+          type);
+  require(ir::is_normal(type.dtype, {static_cast<uint8_t*>(args.device_buffer_ptr), static_cast<size_t>(type.bytes())}),
+          "{} cannot be shared without a copy: some of its bytes have more bits set than the type has", type);
   args.buffer = new PJRT_Buffer(type, memory, std::make_shared<Block>(args.device_buffer_ptr, release));
 }
 
@@ -318,10 +314,17 @@ void call(PJRT_Buffer_IsDeleted_Args& args) {
 }
 
 void call(PJRT_Buffer_ReadyEvent_Args& args) {
-  const std::lock_guard lock(use(args.buffer).mutex);
-  if (const Block* block = args.buffer->block.get(); block != nullptr && block->own.device() != nullptr)
-    block->own.device()->wait();
+  std::unique_lock lock(use(args.buffer).mutex);
   args.event = args.buffer->block ? ready_event() : new PJRT_Event{nullptr, args.buffer->absence()};
+  if (!args.buffer->block || args.buffer->block->own.device() == nullptr) return;
+  auto& driver = static_cast<drivers::Driver&>(*args.buffer->block->own.device());
+  lock.unlock();
+  const auto signal = std::make_shared<PJRT_Event::Signal>();
+  const auto done = [signal](const Error* error) {
+    error != nullptr ? signal->fire(PJRT_Error{static_cast<PJRT_Error_Code>(error->kind()), error->what()})
+                     : signal->fire();
+  };
+  if (!driver.finishes_now(done)) args.event = new PJRT_Event{signal, {}};
 }
 
 void call(PJRT_Buffer_IncreaseExternalReferenceCount_Args& args) {

@@ -1,10 +1,10 @@
 #include "pjrt/objects.h"
 
-void PJRT_Event::Signal::fire() {
+void PJRT_Event::Signal::fire(std::optional<PJRT_Error> error) {
   std::vector<std::function<void()>> waiting;
   {
     const std::lock_guard lock(mutex_);
-    fired_ = true;
+    if (!std::exchange(fired_, true)) error_ = std::move(error);
     waiting.swap(callbacks_);
   }
   changed_.notify_all();
@@ -32,7 +32,9 @@ namespace hotforge::pjrt {
 namespace {
 
 void throw_if_failed(const PJRT_Event& event) {
-  if (event.error) throw Error(static_cast<ErrorKind>(event.error->code), event.error->message);
+  const std::optional<PJRT_Error>& error =
+      event.signal && event.signal->has_fired() ? event.signal->error() : event.error;
+  if (error) throw Error(static_cast<ErrorKind>(error->code), error->message);
 }
 
 }  // namespace
@@ -57,8 +59,11 @@ void call(PJRT_Event_Await_Args& args) {
 void call(PJRT_Event_OnReady_Args& args) {
   const PJRT_Event& event = use(args.event);
   use(args.callback);
-  if (!event.signal) return args.callback(event.error ? new PJRT_Error(*event.error) : nullptr, args.user_arg);
-  event.signal->when_fired([callback = args.callback, user = args.user_arg] { callback(nullptr, user); });
+  const auto report = [callback = args.callback, user = args.user_arg](const std::optional<PJRT_Error>& error) {
+    callback(error ? new PJRT_Error(*error) : nullptr, user);
+  };
+  if (!event.signal) return report(event.error);
+  event.signal->when_fired([report, signal = event.signal.get()] { report(signal->error()); });
 }
 
 }  // namespace hotforge::pjrt

@@ -35,6 +35,9 @@ class Code : public std::enable_shared_from_this<Code> {
   /// Loads the code from disk or compiles it, on this thread.
   void make_native();
 
+  /// Makes an object file the native code, unless there is some.
+  void install(const std::string& object);
+
   /// Time spent in the interpreter, relative to the time that compiling would take.
   double heat() const { return spent_.load(std::memory_order_relaxed) / compile_time_; }
   int64_t native_bytes() const { return native_bytes_; }
@@ -46,7 +49,6 @@ class Code : public std::enable_shared_from_this<Code> {
 
  private:
   bool load_from_disk();
-  void install(const std::string& object);
   std::string name() const;
 
   ir::Op op_;
@@ -91,6 +93,7 @@ class LoopCode : public Code {
       : Code(step, loop.digest, loop.size, options), loop_(std::move(loop)) {}
 
   std::string compile(native::Format format) const override { return native::compile(loop_, isa_, format); }
+  const kernel::NativeLoop& loop() const { return loop_; }
 
  private:
   kernel::NativeLoop loop_;

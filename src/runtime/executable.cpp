@@ -1,10 +1,8 @@
 #include "runtime/executable.h"
 
 #include "passes/check_nans.h"
-#include "passes/rewrite.h"
 #include "runtime/dump.h"
 #include "runtime/frame.h"
-#include "runtime/gpu_pass.h"
 #include "runtime/gpu_program.h"
 #include "runtime/trace.h"
 #include "schedule/schedule.h"
@@ -33,6 +31,10 @@ bool fuses(const Options& options) {
   return options.level >= passes::Level::O2 && options.fusion.strategy != schedule::FusionPolicy::Strategy::None;
 }
 
+GpuChoices gpu_choices(const Options& options) {
+  return options.gpu.value_or(GpuChoices{fuses(options), fuses(options), fuses(options)});
+}
+
 }  // namespace
 
 passes::Evaluator constant_evaluator(Isa isa) {
@@ -58,24 +60,27 @@ Executable::Executable(ir::Program program, const Options& options) : options_(o
   dump_folder_ = dump.folder();
   graph_ = std::move(program.graph);
   if (options.check_nans) passes::insert_nan_checks(graph_);
-  passes::PassManager pipeline(options.level,
-                               {options.isa, constant_evaluator(options.isa), options.device, options.weights});
-  const bool fuse = fuses(options);
-  if (fuse && options.device != DeviceKind::Cpu) pipeline.add(make_gpu_pass(options.device, options.fusion));
+  const kernel::GpuLimits limits = gpu_limits(options.device);
+  const GpuChoices choices = gpu_choices(options);
+  const bool gpu = options.device != DeviceKind::Cpu;
+  passes::PassManager pipeline(options.level, {options.isa, constant_evaluator(options.isa), options.device,
+                                               options.weights, limits.has_matrix_units() && choices.use_matrix_units});
+  if (gpu && choices.choose_layouts) pipeline.add(passes::make_pass("absorb-transposes", {}));
   pipeline.run(graph_, [&](const auto& pass, const auto&, const ir::Graph& graph) { dump.graph(pass.name(), graph); });
   plan_ = schedule::schedule(graph_, program.donated,
                              {.isa = options.isa,
                               .threads = options.threads,
-                              .fuse = fuse,
-                              .gpu = options.device != DeviceKind::Cpu,
-                              .fusion = options.fusion});
+                              .fuse = gpu ? choices.fuse_ops : fuses(options),
+                              .gpu = gpu,
+                              .fusion = options.fusion,
+                              .shared_bytes = limits.shared_bytes});
   for (const kernel::StorageId id : plan_.results) plan_.storages[id].written = true;
   if (const Observers observers; observers) observers.compiled("plan", name_, {begin, now()});
   prepare(dump);
 }
 
 Executable::Executable(std::shared_ptr<const Executable> planned, Tier tier,
-                       const std::function<Location(Location)>& relocate)
+                       const std::function<void(ir::Graph&, kernel::Plan&)>& change)
     : options_(planned->options_),
       name_(planned->name_),
       planned_(std::move(planned)),
@@ -83,12 +88,7 @@ Executable::Executable(std::shared_ptr<const Executable> planned, Tier tier,
       plan_(planned_->plan_) {
   const FloatMode mode(FloatMode::Subnormals::Keep);
   options_.tier = tier;
-  if (relocate) {
-    kernel::for_each_step(plan_.steps, [&](kernel::Step& step) { step.location = relocate(step.location); });
-    passes::for_each_graph(graph_, [&](ir::Graph& graph) {
-      for (ir::Node& node : graph.nodes) node.location = relocate(node.location);
-    });
-  }
+  if (change) change(graph_, plan_);
   Dump nowhere;
   prepare(nowhere);
 }
@@ -99,7 +99,9 @@ void Executable::prepare(Dump& dump) {
   if (options_.device == DeviceKind::Cpu) {
     tasks_ = make_tasks(plan_, plan_.steps, options_);
   } else {
-    gpu_ = std::make_shared<const GpuProgram>(*this, fuses(options_));
+    const gpu::Target target(options_.device, gpu_limits(options_.device));
+    gpu_ = std::make_shared<const GpuProgram>(*this,
+                                              gpu::make_program(plan_, target, gpu_choices(options_).merge_launches));
   }
   dump.plan(*this);
 

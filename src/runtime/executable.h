@@ -26,9 +26,9 @@ class Executable {
  public:
   /// Optimises and schedules. In the native tier it also compiles.
   Executable(ir::Program program, const Options& options);
-  /// The plan of another, in another tier, or for an identical program whose source is elsewhere.
+  /// The plan of another, in another tier or with a change.
   Executable(std::shared_ptr<const Executable> planned, Tier tier,
-             const std::function<Location(Location)>& relocate = {});
+             const std::function<void(ir::Graph&, kernel::Plan&)>& change = {});
   ~Executable();
   Executable(const Executable&) = delete;
   Executable& operator=(const Executable&) = delete;
@@ -55,6 +55,7 @@ class Executable {
 
  private:
   friend class Frame;
+  friend class Relinker;
 
   void prepare(Dump& dump);
   void dispatch(std::span<const Argument> arguments, std::span<Allocation> results, kernel::HostChannels* host,

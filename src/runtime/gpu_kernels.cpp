@@ -7,25 +7,27 @@
 namespace hotforge::runtime {
 namespace {
 
+/// What live programs have on the device, for others to use too.
+template <class Thing>
 class Registry {
  public:
-  std::shared_ptr<const LoadedKernel> find(const std::string& name) {
+  std::shared_ptr<const Thing> find(const std::string& name) {
     const std::lock_guard lock(mutex_);
-    const auto found = kernels_.find(name);
-    return found != kernels_.end() ? found->second.lock() : nullptr;
+    const auto found = things_.find(name);
+    return found != things_.end() ? found->second.lock() : nullptr;
   }
 
-  void add(const std::string& name, const std::shared_ptr<const LoadedKernel>& kernel) {
+  void add(const std::string& name, const std::shared_ptr<const Thing>& thing) {
     const std::lock_guard lock(mutex_);
-    kernels_[name] = kernel;
-    if (kernels_.size() < next_sweep_) return;
-    std::erase_if(kernels_, [](const auto& entry) { return entry.second.expired(); });
-    next_sweep_ = 2 * kernels_.size() + 64;
+    things_[name] = thing;
+    if (things_.size() < next_sweep_) return;
+    std::erase_if(things_, [](const auto& entry) { return entry.second.expired(); });
+    next_sweep_ = 2 * things_.size() + 64;
   }
 
  private:
   std::mutex mutex_;
-  std::unordered_map<std::string, std::weak_ptr<const LoadedKernel>> kernels_;
+  std::unordered_map<std::string, std::weak_ptr<const Thing>> things_;
   size_t next_sweep_ = 64;
 };
 
@@ -50,7 +52,7 @@ std::string binary_for(const std::string& source, drivers::Driver& driver, const
 
 LoadedKernels load_kernels(const std::vector<gpu::FunctionPointer>& kernels, const Options& options) {
   // A name holds a digest of the text, dialect and all.
-  static auto* registry = new Registry;
+  static auto* registry = new Registry<LoadedKernel>;
   drivers::Driver& driver = drivers::Driver::open(options.device);
   LoadedKernels loaded;
   std::vector<gpu::FunctionPointer> missing;
@@ -59,7 +61,8 @@ LoadedKernels load_kernels(const std::vector<gpu::FunctionPointer>& kernels, con
   }
   if (missing.empty()) return loaded;
   // Kernels that we compile and cache get a module each, longest first. A driver that does it all is called once.
-  const int64_t each = driver.compiler_identity().empty() ? length(missing) : 1;
+  const bool together = driver.compiler_identity().empty() && std::ranges::none_of(missing, &gpu::Function::is_given);
+  const int64_t each = together ? length(missing) : 1;
   const auto members = [&](int64_t module) { return std::span(missing).subspan(module * each, each); };
   std::vector<std::string> texts(missing.size() / each);
   for (int64_t i = 0; i < length(texts); ++i) texts[i] = gpu::source_of(members(i), options.device);
@@ -73,10 +76,21 @@ LoadedKernels load_kernels(const std::vector<gpu::FunctionPointer>& kernels, con
   for (int64_t i = 0; i < length(texts); ++i) {
     const std::shared_ptr<drivers::Module> module = driver.load(texts[i]);
     for (const gpu::FunctionPointer& kernel : members(i))
-      registry->add(kernel->name,
-                    loaded[kernel->name] = std::make_shared<const LoadedKernel>(module, module->kernel(kernel->name)));
+      registry->add(kernel->name, loaded[kernel->name] = std::make_shared<const LoadedKernel>(
+                                      module, module->kernel(kernel->name, kernel->shared_bytes)));
   }
   return loaded;
+}
+
+std::shared_ptr<const Allocation> load_constant(const ir::Literal& literal, DeviceKind device) {
+  static auto* registry = new Registry<Allocation>;
+  const std::string name =
+      fmt::format("{} {:x} {:x}", device_name(device), literal.digest().low, literal.digest().high);
+  std::shared_ptr<const Allocation> memory = registry->find(name);
+  if (memory) return memory;
+  memory = std::make_shared<const Allocation>(upload(drivers::Driver::open(device), literal.data(), literal.size()));
+  registry->add(name, memory);
+  return memory;
 }
 
 GpuStats& gpu_stats() {

@@ -20,6 +20,9 @@ using LoadedKernels = std::unordered_map<std::string, std::shared_ptr<const Load
 /// Takes each kernel from another live program, or from disk, or compiles it.
 LoadedKernels load_kernels(const std::vector<gpu::FunctionPointer>& kernels, const Options& options);
 
+/// Shares the memory of another live program's constant, or uploads it.
+std::shared_ptr<const Allocation> load_constant(const ir::Literal& literal, DeviceKind device);
+
 struct GpuStats {
   std::atomic<int64_t> compiles{0};
   std::atomic<int64_t> disk_hits{0};

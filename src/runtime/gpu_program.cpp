@@ -21,7 +21,8 @@ constexpr size_t kRecordingsKept = 12;
 
 const kernel::TiledProduct* blas_product(const Command& command) {
   const kernel::TiledProduct* product = kernel::as_product(command.steps[0]->routine.get());
-  return command.steps.size() == 1 && product != nullptr && product->suits_blas() ? product : nullptr;
+  const bool is_plain = command.steps.size() == 1 && product != nullptr && !command.launch.kernel->is_given;
+  return is_plain && product->suits_blas() ? product : nullptr;
 }
 
 }  // namespace
@@ -46,7 +47,7 @@ class GpuProgram::Call {
       if (storage.kind == Storage::Kind::Temporary) {
         table_[id] = arena_.data() + storage.offset;
       } else if (storage.kind == Storage::Kind::Constant) {
-        table_[id] = loaded_.constants.data() + program.program_.constant_offsets[id];
+        table_[id] = loaded_.constant_addresses[id];
       } else if (storage.kind == Storage::Kind::Parameter || storage.kind == Storage::Kind::Output) {
         table_[id] = storage.kind == Storage::Kind::Output ? own(id, Allocation(storage.bytes, &driver_))
                                                            : place_argument(id, arguments[storage.index]);
@@ -135,12 +136,14 @@ class GpuProgram::Call {
       return queue.copy(address(ends[0]), address(ends[1]), ends[0].bytes);
     }
     SmallVector<void*, 64> arguments;
-    if (const drivers::KernelHandle kernel = loaded_.handles.at(&command)) {
-      for (const gpu::Address& argument : command.launch.arguments) arguments.push_back(address(argument));
-      return queue.launch(kernel, command.launch.blocks, command.launch.threads, {arguments.data(), arguments.size()});
+    if (const auto kernel = loaded_.handles.find(&command); kernel != loaded_.handles.end()) {
+      const gpu::Launch& launch = command.launch;
+      for (const gpu::Address& argument : launch.arguments) arguments.push_back(address(argument));
+      return queue.launch(kernel->second, {launch.blocks, launch.threads, launch.shared_bytes, true},
+                          {arguments.data(), arguments.size()});
     }
     for (const Access& access : command.steps[0]->accesses) arguments.push_back(address(access));
-    queue.multiply(*blas_product(command), {arguments.data(), arguments.size()});
+    queue.multiply(*loaded_.products.at(&command), {arguments.data(), arguments.size()});
   }
 
   void run(const Command& command) {
@@ -212,8 +215,14 @@ DeviceMemory* device_memory(DeviceKind device) {
   return device == DeviceKind::Cpu ? nullptr : &drivers::Driver::open(device);
 }
 
-GpuProgram::GpuProgram(const Executable& executable, bool merge)
-    : executable_(executable), program_(gpu::make_program(executable.plan(), executable.options().device, merge)) {}
+kernel::GpuLimits gpu_limits(DeviceKind device) {
+  if (device == DeviceKind::Cpu) return {};
+  try {
+    return drivers::Driver::open(device).limits();
+  } catch (const Error&) {
+    return device == DeviceKind::Cuda ? kernel::GpuLimits{1024, 99 << 10, 80} : kernel::GpuLimits{};
+  }
+}
 
 std::string GpuProgram::source() const {
   return gpu::source_of(gpu::kernels_of(commands()), executable_.options().device);
@@ -234,6 +243,25 @@ std::optional<int64_t> GpuProgram::find_recordable(const Commands& commands, Loa
   return launches;
 }
 
+void GpuProgram::load_constants(Loaded& loaded) const {
+  const std::vector<Storage>& storages = executable_.plan().storages;
+  std::vector<std::byte> small(program_.constant_bytes);
+  if (!small.empty()) loaded.small_constants = Allocation(length(small), loaded.driver);
+  loaded.constant_addresses.resize(storages.size());
+  for (size_t id = 0; id < storages.size(); ++id) {
+    if (storages[id].kind != Storage::Kind::Constant) continue;
+    const ir::Literal& literal = *storages[id].literal;
+    if (const int64_t offset = program_.constant_offsets[id]; offset >= 0) {
+      std::copy_n(literal.data(), storages[id].bytes, small.data() + offset);
+      loaded.constant_addresses[id] = loaded.small_constants.data() + offset;
+    } else {
+      loaded.large_constants.push_back(load_constant(literal, executable_.options().device));
+      loaded.constant_addresses[id] = loaded.large_constants.back()->data();
+    }
+  }
+  loaded.driver->upload(loaded.small_constants.data(), small.data(), length(small));
+}
+
 void GpuProgram::load() const {
   const std::lock_guard lock(load_mutex_);
   if (loaded_) return;
@@ -241,23 +269,21 @@ void GpuProgram::load() const {
   auto loaded = std::make_unique<Loaded>();
   drivers::Driver& driver = drivers::Driver::open(executable_.options().device);
   loaded->driver = &driver;
-  const auto needs_kernel = [&](const Command& command) {
-    return blas_product(command) == nullptr || !driver.has_blas();
-  };
+  gpu::for_each_command(commands(), [&](const Command& command) {
+    const kernel::TiledProduct* product = blas_product(command);
+    if (product == nullptr) return;
+    const auto& buffers = command.steps[0]->accesses;
+    if (const auto* prepared = driver.prepare(*product, {buffers[0].offset, buffers[1].offset, buffers[2].offset}))
+      loaded->products[&command] = prepared;
+  });
+  const auto needs_kernel = [&](const Command& command) { return !loaded->products.contains(&command); };
   loaded->kernels = load_kernels(gpu::kernels_of(commands(), needs_kernel), executable_.options());
   gpu::for_each_command(commands(), [&](const Command& command) {
-    if (command.launch.kernel)
-      loaded->handles[&command] =
-          needs_kernel(command) ? loaded->kernels.at(command.launch.kernel->name)->handle : nullptr;
+    if (command.launch.kernel && needs_kernel(command))
+      loaded->handles[&command] = loaded->kernels.at(command.launch.kernel->name)->handle;
   });
   find_recordable(commands(), *loaded);
-  if (program_.constant_bytes > 0) loaded->constants = Allocation(program_.constant_bytes, &driver);
-  const std::vector<Storage>& storages = executable_.plan().storages;
-  for (size_t id = 0; id < storages.size(); ++id) {
-    if (storages[id].kind == Storage::Kind::Constant)
-      driver.upload(loaded->constants.data() + program_.constant_offsets[id], storages[id].literal->data(),
-                    storages[id].bytes);
-  }
+  load_constants(*loaded);
   loaded_ = std::move(loaded);
   if (const Observers observers; observers) observers.compiled("compile", executable_.name(), {begin, now()});
 }
@@ -267,6 +293,7 @@ void GpuProgram::run(std::span<const Argument> arguments, std::span<Allocation> 
   load();
   Call call(*this, arguments, host);
   call.run(commands());
+  loaded_->driver->flush();
   for (size_t i = 0; i < results.size(); ++i) results[i] = call.take_result(executable_.plan().results[i], residence);
 }
 

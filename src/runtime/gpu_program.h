@@ -8,12 +8,18 @@
 
 namespace hotforge::runtime {
 
+/// Those of the first device of its kind. Source can be printed without one: CUDA's is then for the least of the GPUs
+/// that have matrix units.
+kernel::GpuLimits gpu_limits(DeviceKind device);
+
 /// A plan's commands for a GPU. No driver is needed until it is loaded or run.
 class GpuProgram {
  public:
   /// The executable must have its plan, and outlive this.
-  GpuProgram(const Executable& executable, bool merge);
+  GpuProgram(const Executable& executable, gpu::Program program)
+      : executable_(executable), program_(std::move(program)) {}
 
+  const gpu::Program& program() const { return program_; }
   const gpu::Commands& commands() const { return program_.commands; }
   /// All the kernels, as one complete file.
   std::string source() const;
@@ -39,14 +45,19 @@ class GpuProgram {
   struct Loaded {
     drivers::Driver* driver = nullptr;
     LoadedKernels kernels;
-    /// Null for a product that the BLAS does.
     std::unordered_map<const gpu::Command*, drivers::KernelHandle> handles;
+    /// Those that the BLAS does, which have no handle.
+    std::unordered_map<const gpu::Command*, const drivers::BlasProduct*> products;
     std::unordered_map<const gpu::Commands*, Recordings> recordings;
-    Allocation constants;
+    Allocation small_constants;
+    std::vector<std::shared_ptr<const Allocation>> large_constants;
+    std::vector<std::byte*> constant_addresses;  ///< By storage.
   };
 
   /// Returns the number of launches, or nothing if the host has a part in them.
   static std::optional<int64_t> find_recordable(const gpu::Commands& commands, Loaded& loaded);
+
+  void load_constants(Loaded& loaded) const;
 
   const Executable& executable_;
   gpu::Program program_;

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "passes/rewrite.h"
 #include "support/fork_safe_mutex.h"
 
 namespace hotforge::runtime {
@@ -29,8 +30,12 @@ std::shared_ptr<const Executable> relocated(std::shared_ptr<const Executable> ca
       return nullptr;
   }
   const Tier tier = cached->options().tier;
-  return std::make_shared<const Executable>(std::move(cached), tier,
-                                            [&](Location old) { return moves[fields_of(old)]; });
+  return std::make_shared<const Executable>(std::move(cached), tier, [&](ir::Graph& graph, kernel::Plan& plan) {
+    kernel::for_each_step(plan.steps, [&](kernel::Step& step) { step.location = moves[fields_of(step.location)]; });
+    passes::for_each_graph(graph, [&](ir::Graph& region) {
+      for (ir::Node& node : region.nodes) node.location = moves[fields_of(node.location)];
+    });
+  });
 }
 
 }  // namespace
@@ -49,6 +54,8 @@ std::shared_ptr<const Executable> ProgramCache::compile(ir::Program program, Dig
   hasher.add_digest(digest);
   hasher.add(options.tier, options.level, options.isa, options.threads, options.device, options.fusion.strategy);
   hasher.add(options.weights != nullptr, options.check_nans);
+  if (const auto& gpu = options.gpu)
+    hasher.add(gpu->choose_layouts, gpu->fuse_ops, gpu->merge_launches, gpu->use_matrix_units);
   hasher.add_text(options.cache_dir);
   hasher.add_text(options.dump_dir);
   const Digest key = hasher.finish();

@@ -1,5 +1,7 @@
 #include "schedule/device_routines.h"
 
+#include "schedule/elements.h"
+
 namespace hotforge::schedule {
 namespace {
 
@@ -14,12 +16,45 @@ std::shared_ptr<const kernel::DeviceRoutine> make(kernel::DeviceRoutine::Work wo
   return routine;
 }
 
-kernel::TiledProduct::Operand product_operand(const Graph& graph, const Node& node, int side) {
-  const ir::View view = operand_view(graph, node, side);
-  const Dims& batch = node.list(ir::dot::kLhsBatch + side);
-  const Dims& depth = node.list(ir::dot::kLhsContract + side);
+kernel::TiledProduct::Operand operand_of(const Graph& graph, const Node& node, int index, const Dims& batch,
+                                         const Dims& depth) {
+  const ir::View view = operand_view(graph, node, index);
   const Dims free = other_axes(length(view.axes.sizes), join(batch, depth));
-  return {view.offset, view.pick(batch).merged(), view.pick(free).merged(), view.pick(depth).merged()};
+  return {graph.type(view.base).dtype, view.offset, view.pick(batch).merged(), view.pick(free).merged(),
+          view.pick(depth).merged()};
+}
+
+kernel::TiledProduct::Operand product_operand(const Graph& graph, const Node& node, int side) {
+  return operand_of(graph, node, side, node.list(ir::dot::kLhsBatch + side), node.list(ir::dot::kLhsContract + side));
+}
+
+std::shared_ptr<const kernel::Kernel> scalar_kernel(const Graph& region) {
+  kernel::Builder b;
+  Regs arguments;
+  for (const ir::Type& type : region.parameter_types())
+    arguments.push_back(b.load(b.add_buffer(type.bytes()), kernel::register_type(type.dtype), 0));
+  const Fusion none;
+  const kernel::Reg result = Elements(region, none, {}, b).call(region, arguments)[0];
+  b.store(b.add_buffer(region.type(region.results[0]).bytes()), 0, result);
+  return std::make_shared<const kernel::Kernel>(b.finish());
+}
+
+DeviceRoutines attention(const Graph& graph, const Node& node) {
+  const Dims batch = sequence(0, node.number());
+  const int64_t last = node.type.rank() - 1;
+  kernel::Attention work{.queries = operand_of(graph, node, 0, batch, {last}),
+                         .keys = operand_of(graph, node, 1, batch, {node.number() + 1}),
+                         .values = operand_of(graph, node, 2, batch, {node.number()}),
+                         .score = scalar_kernel(node.region())};
+  for (int i = 3; i < length(node.operands); ++i) {
+    const Node& base = graph[operand_view(graph, node, i).base];
+    const bool counts =
+        base.op == Op::Iota && base.type.rank() == 1 && kernel::register_type(base.type.dtype) == base.type.dtype;
+    work.extras.push_back({operand_of(graph, node, i, batch, {last}), counts});
+  }
+  const Dims sizes = {work.queries.batch.elements(), work.queries.free.elements(), work.keys.free.elements(),
+                      work.keys.depth.elements()};
+  return {make(std::move(work), fmt::format("attention {}", fmt::join(sizes, "x")), 2 * product(sizes))};
 }
 
 DeviceRoutines sort_passes(const ir::Type& keys, int64_t kept) {
@@ -42,12 +77,15 @@ DeviceRoutines bind_device_routines(const Graph& graph, const Node& node) {
   const int64_t elements = node.type.elements();
   switch (node.op) {
     case Op::Dot: {
-      const kernel::TiledProduct work{dtype, product_operand(graph, node, 0), product_operand(graph, node, 1)};
+      const kernel::TiledProduct work{
+          dtype, product_operand(graph, node, 0), product_operand(graph, node, 1),
+          node.attributes->allows_tf32 && graph.type(node.operands[0]).dtype == ir::DType::F32};
       return {make(work,
                    fmt::format("product {}x{}x{}x{}", work.lhs.batch.elements(), work.lhs.free.elements(),
                                work.rhs.free.elements(), work.lhs.depth.elements()),
                    work.multiplications())};
     }
+    case Op::Attention: return attention(graph, node);
     case Op::Transpose: {
       const ir::View source = operand_view(graph, node, 0);
       return {make(kernel::TiledTranspose{ir::byte_size(dtype), source.offset, source.pick(node.list()).merged()},

@@ -1,5 +1,6 @@
 #include "schedule/epilogues.h"
 
+#include "kernel/builder.h"
 #include "kernel/device_routine.h"
 #include "schedule/groups.h"
 
@@ -48,7 +49,7 @@ bool is_epilogue(const Step& first, const kernel::TiledProduct& product, const S
     if (access.bytes != result.bytes || (access.reads && access.writes) ||
         !stays_at_its_point(*second.kernel, i, count, size) ||
         std::ranges::any_of(second.kernel->instructions, [&](const kernel::Instruction& in) {
-          return in.buffer == i && in.kind == Kind::Load && in.type != product.dtype;
+          return in.buffer == i && in.kind == Kind::Load && in.type != kernel::register_type(product.dtype);
         }))
       return false;
   }

@@ -20,13 +20,17 @@ constexpr int64_t kLargestTileBytes = 640 << 10;
 /// How many unrelated steps may move ahead of a group to let a later one join.
 constexpr size_t kLookahead = 6;
 constexpr size_t kMaxMembers = 32;
-/// The rest of a block's shared memory is for its reductions.
-constexpr int64_t kLargestSharedScratch = kernel::kSharedBytes - 8 * kernel::kBlockThreads;
+/// With more, too few blocks fit on a processor to keep its memory busy.
+constexpr int64_t kLargestSharedScratch = 100 << 10;
+constexpr int64_t kSharedForReductions = 8 * kernel::kBlockThreads;
 
 class Group {
  public:
   Group(const std::vector<Storage>& storages, const Target& target)
-      : storages_(storages), threads_(target.threads), gpu_(target.gpu) {}
+      : storages_(storages),
+        threads_(target.threads),
+        gpu_(target.gpu),
+        shared_scratch_(std::min(kLargestSharedScratch, target.shared_bytes - kSharedForReductions)) {}
 
   bool is_splittable(const Step& step) const {
     return (step.kind == Step::Kind::Kernel || (step.kind == Step::Kind::Routine && !gpu_)) && step.extent > 1;
@@ -82,7 +86,7 @@ class Group {
             use.parts % parts_ != 0)
           continue;
         const int64_t bytes = round_up(storage.bytes / parts_ * group.grain, kAlignment);
-        if (gpu_ && group.scratch_bytes + bytes > kLargestSharedScratch) continue;
+        if (gpu_ && group.scratch_bytes + bytes > shared_scratch_) continue;
         storage.kind = Storage::Kind::Scratch;
         storage.offset = std::exchange(group.scratch_bytes, group.scratch_bytes + bytes);
       }
@@ -143,6 +147,7 @@ class Group {
   const std::vector<Storage>& storages_;
   int threads_;
   bool gpu_;
+  int64_t shared_scratch_;
   std::unordered_map<StorageId, Use> uses_;
   size_t members_ = 0;
   int64_t parts_ = 0;

@@ -262,6 +262,7 @@ bool is_opaque(Op op) {
     case Op::Scan:
     case Op::ArgSort:
     case Op::Dot:
+    case Op::Attention:
     case Op::Pack:
     case Op::PackedDot:
     case Op::Fft:
@@ -288,7 +289,8 @@ Placement place_nodes(const Graph& graph, bool fuse, const FusionPolicy& policy)
 ir::View operand_view(const Graph& graph, const Node& node, int operand) {
   const Value value = node.operands[operand];
   const bool is_product = node.op == Op::Dot || node.op == Op::PackedDot;
-  if (node.op == Op::Pack || node.op == Op::Transpose || (is_product && (operand == 0 || node.attributes->in_gpu_form)))
+  if (node.op == Op::Pack || node.op == Op::Transpose || node.op == Op::Attention ||
+      (is_product && (operand == 0 || node.attributes->in_gpu_form)))
     return ir::deepest_view(graph, value);
   if (node.op == Op::Dot) {
     ir::View view = ir::deepest_view(graph, value);

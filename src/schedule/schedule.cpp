@@ -60,18 +60,13 @@ Value updated_parameter(const Graph& graph, Value value) {
   }
 }
 
-Fusion fusion_for(const Graph& graph, const Target& target) {
-  if (!target.gpu) return fuse(graph, target.fuse, target.fusion);
-  return graph.fusion ? *graph.fusion : fuse(graph, false);
-}
-
 /// Plans one graph or region.
 class BlockScheduler {
  public:
   BlockScheduler(Context& context, const Graph& graph, const std::vector<Access>& parameters)
       : context_(context),
         graph_(graph),
-        fusion_(fusion_for(graph, context.target)),
+        fusion_(fuse(graph, context.target.fuse, context.target.fusion)),
         first_storage_(graph.size(), kernel::kNoStorage),
         parameters_(parameters) {
     find_parts_ = context.target.fuse && std::ranges::any_of(graph.nodes, [](const Node& node) {

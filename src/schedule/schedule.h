@@ -13,7 +13,8 @@ struct Target {
   int threads = 1;
   bool fuse = true;
   bool gpu = false;
-  FusionPolicy fusion;  ///< If `fuse` is set.
+  FusionPolicy fusion;       ///< If `fuse` is set.
+  int64_t shared_bytes = 0;  ///< What a GPU's block may have.
 };
 
 /// Turns an expanded graph into steps over planned memory. `donated` marks the parameters that may be overwritten.

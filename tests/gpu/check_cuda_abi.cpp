@@ -33,7 +33,9 @@ constexpr bool same_signature(Status (*)(Ours...), Result (*)(Theirs...)) {
 
 #define F(name, ...) static_assert(same_signature(static_cast<Status (*)(__VA_ARGS__)>(nullptr), &::name));
 HOTFORGE_CUDA_DRIVER(F)
+HOTFORGE_CUDA_OPTIONAL(F)
 HOTFORGE_NVRTC(F)
+HOTFORGE_NVRTC_OPTIONAL(F)
 HOTFORGE_CUBLAS(F)
 #undef F
 
@@ -42,6 +44,10 @@ HOTFORGE_CUDA_CONSTANTS(C)
 #undef C
 
 static_assert(offsetof(Heuristic, algorithm) == offsetof(cublasLtMatmulHeuristicResult_t, algo));
+static_assert(offsetof(LaunchAttribute, value) == offsetof(CUlaunchAttribute, value));
+static_assert(sizeof(LaunchAttribute) == sizeof(CUlaunchAttribute));
+static_assert(offsetof(LaunchConfig, stream) == offsetof(CUlaunchConfig, hStream));
+static_assert(offsetof(LaunchConfig, attribute_count) == offsetof(CUlaunchConfig, numAttrs));
 
 }  // namespace
 }  // namespace hotforge::drivers::cuda

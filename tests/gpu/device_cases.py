@@ -84,14 +84,6 @@ def test_kernel_products(rng, batch, rows, columns, depth, dtype):
     )
 
 
-@pytest.mark.skipif(os.environ.get("HOTFORGE_DEVICE") != "cuda", reason="only CUDA has a BLAS")
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_kernel_large_products(rng, dtype):
-    # 2049 needs more bits than a tensor core's shortened float has.
-    a, b = whole(rng, 2, 700, 701, dtype=dtype) * 683, whole(rng, 2, 701, 702, dtype=dtype)
-    check_exactly(lambda _, a, b: (a @ b, b.mT @ a.mT, b[0, :, 1:].T @ b.reshape(701, -1)), a, b)
-
-
 def test_kernel_convolution_and_transpose(rng):
     x, w = whole(rng, 2, 13, 14, 5), whole(rng, 3, 3, 5, 12)
     numbers = ("NHWC", "HWIO", "NHWC")

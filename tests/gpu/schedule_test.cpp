@@ -9,7 +9,6 @@
 #include "ir/expr.h"
 #include "kernel/device_routine.h"
 #include "passes/rewrite.h"
-#include "runtime/gpu_pass.h"
 #include "runtime/gpu_program.h"
 
 namespace hotforge::tests {
@@ -30,8 +29,8 @@ struct Cost {
 };
 
 Cost cost_of(const ir::Graph& graph, bool merge) {
-  const kernel::Plan plan = schedule::schedule(graph, {}, {.fuse = merge, .gpu = true});
-  Cost cost{length(gpu::make_program(plan, DeviceKind::Cuda, merge).commands)};
+  const kernel::Plan plan = schedule::schedule(graph, {}, {.fuse = merge, .gpu = true, .shared_bytes = 32 << 10});
+  Cost cost{length(gpu::make_program(plan, {DeviceKind::Cuda, {}}, merge).commands)};
   kernel::for_each_step(plan.steps, [&](const kernel::Step& step) {
     for (const kernel::Access& access : step.accesses)
       cost.bytes += plan.storages[access.storage].kind == kernel::Storage::Kind::Scratch ? 0 : access.bytes;
@@ -49,7 +48,7 @@ Effect effect_of_pass(ir::Graph graph) {
   passes::PassManager(passes::Level::O3, {Isa::Portable, runtime::constant_evaluator(Isa::Portable), DeviceKind::Cuda})
       .run(graph);
   const Cost before = cost_of(graph, false);
-  const passes::PassStats stats = runtime::make_gpu_pass(DeviceKind::Cuda)->run(graph);
+  const passes::PassStats stats = passes::make_pass("absorb-transposes", {})->run(graph);
   return {before, cost_of(graph, true), stats};
 }
 
@@ -81,7 +80,6 @@ TEST(GpuPass, EachLayerOfAnMlpIsOneLaunch) {
   EXPECT_EQ(before.bytes, 12 * kActivations + 2 * kWeights);
   EXPECT_EQ(after.launches, 2);
   EXPECT_EQ(after.bytes, 4 * kActivations + 2 * kWeights);
-  EXPECT_EQ(stats.nodes_fused, 2);
 }
 
 TEST(GpuPass, AttentionIsTwoProductsAndOneSoftmax) {
@@ -120,9 +118,10 @@ TEST(GpuPass, AConvolutionBlockIsAPadAndAProduct) {
   EXPECT_EQ(before.bytes - after.bytes, 4 * result_bytes);
 }
 
-TEST(GpuPass, RunsOnlyForGpus) {
-  EXPECT_FALSE(runtime::make_gpu_pass(DeviceKind::Cpu)->should_run({}));
-  EXPECT_TRUE(runtime::make_gpu_pass(DeviceKind::Metal)->should_run({}));
+TEST(GpuPass, AProductWithAnotherUserIsComputedOnce) {
+  Builder b({floats({16, 64, 32}), floats({32, 128})});
+  const Value sums = b.add(Op::Dot, {0, 1}, {{}, {}, {2}, {0}}, floats({}));
+  EXPECT_EQ(effect_of_pass(b.finish({b.transpose(sums, {1, 0, 2}), sums})).stats.nodes_modified, 0);
 }
 
 TEST(GpuSchedule, IndependentStepsShareALaunch) {
@@ -173,7 +172,7 @@ TEST(GpuSchedule, RandomProgramsStayInsideTheLimitsAndOffTheHost) {
     gpu::for_each_command(executable.gpu()->commands(), [&](const gpu::Command& command) {
       EXPECT_NE(command.kind, gpu::Command::Kind::Host) << seed;
       EXPECT_LE(command.launch.threads, kernel::kBlockThreads) << seed;
-      EXPECT_LE(command.launch.shared_bytes, kernel::kSharedBytes) << seed;
+      EXPECT_LE(command.launch.shared_bytes, runtime::gpu_limits(device).shared_bytes) << seed;
       EXPECT_LE(length(command.launch.arguments), gpu::dialect_of(device).max_parameters) << seed;
     });
   }

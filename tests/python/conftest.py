@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import pytest
 
@@ -23,6 +24,12 @@ def x64():
 
     with jax.enable_x64(True):
         yield
+
+
+@pytest.fixture
+def stand_in():
+    """The variables that put a process on the stand-in for NVIDIA's libraries."""
+    return {"HOTFORGE_DEVICE": "cuda", "LD_LIBRARY_PATH": str(Path(__file__).parents[2] / "build/tests/gpu/nvidia")}
 
 
 @pytest.fixture

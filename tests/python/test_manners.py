@@ -122,7 +122,8 @@ def test_a_switch_takes_memory_in_proportion_to_its_branches(run_script):
     # Each branch reads a constant of its own from outside, a splat or a list.
     array = "tensor<2xi32>"
     constants = "".join(f"%c{k} = stablehlo.constant dense<[{k}, {k + k % 2}]> : {array} " for k in range(3000))
-    branches = ", ".join(f"{{ %r = stablehlo.add %c{k}, %x : {array} stablehlo.return %r : {array} }}" for k in range(3000))
+    ending = f"%x : {array} stablehlo.return %r : {array}"
+    branches = ", ".join(f"{{ %r = stablehlo.add %c{k}, {ending} }}" for k in range(3000))
     text = f'''func.func @main(%i: tensor<i32>, %x: {array}) -> {array} {{
       {constants} %y = "stablehlo.case"(%i) ({branches}) : (tensor<i32>) -> {array}
       return %y : {array}

@@ -145,6 +145,14 @@ std::string_view type_name(DType type) {
 
 std::string_view memory_type_name(DType type) { return type_name(type == DType::Bool ? DType::U8 : type); }
 
+std::string vector_type(DType type, int64_t count) {
+  constexpr std::array kIntegers = {"uchar", "ushort", "uint", "ulong"};
+  const char* element = type == DType::F32   ? "float"
+                        : type == DType::F64 ? "double"
+                                             : kIntegers[std::countr_zero<uint64_t>(ir::byte_size(type))];
+  return fmt::format("{}{}", element, count);
+}
+
 std::string literal(DType type, uint64_t bits) {
   if (type == DType::Bool) return bits != 0 ? "true" : "false";
   const int width = ir::info(type).bits;

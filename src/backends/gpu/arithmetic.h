@@ -9,6 +9,9 @@ namespace hotforge::gpu {
 std::string_view type_name(ir::DType type);
 /// A boolean is stored as a byte.
 std::string_view memory_type_name(ir::DType type);
+/// The type of one access to 2 or 4 neighbouring elements.
+std::string vector_type(ir::DType type, int64_t count);
+constexpr std::string_view kComponents = "xyzw";
 
 std::string literal(ir::DType type, uint64_t bits);
 

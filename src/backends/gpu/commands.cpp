@@ -54,8 +54,8 @@ struct Footprint {
 
 class Merger {
  public:
-  Merger(const kernel::Plan& plan, LaunchWriter& writer, const Dialect& dialect, bool merge)
-      : plan_(plan), writer_(writer), dialect_(dialect), merge_(merge) {}
+  Merger(const kernel::Plan& plan, LaunchWriter& writer, const Target& target, bool merge)
+      : plan_(plan), writer_(writer), target_(target), merge_(merge) {}
 
   Commands run(const kernel::Steps& steps) {
     for (const Step& step : steps) {
@@ -109,7 +109,7 @@ class Merger {
     Footprint footprint = footprint_of(step);
     const bool small = merge_ && footprint.loss_alone <= 0 && !footprint.needs_host;
     if (is_control_flow(step.kind)) {
-      const bool fits = footprint.size <= kLargestLoop && length(footprint.bases) <= dialect_.max_parameters;
+      const bool fits = footprint.size <= kLargestLoop && length(footprint.bases) <= target_.max_parameters;
       if (!small || !fits) return add_unmerged(step);
     } else if (footprint.needs_host || !merge_ || is_large(step)) {
       return add_unmerged(step);
@@ -135,7 +135,7 @@ class Merger {
   /// Whether the step can join the launch in hand.
   bool make_room(const Open& added) const {
     if (all_.size + added.footprint.size > kLargestMerged ||
-        length(all_.bases) + length(added.footprint.bases) > dialect_.max_parameters)
+        length(all_.bases) + length(added.footprint.bases) > target_.max_parameters)
       return false;
     return std::ranges::all_of(open_, [&](const Open& open) {
       return (open.small && added.small) || !open.footprint.conflicts_with(added.footprint);
@@ -148,7 +148,7 @@ class Merger {
       Command command{step.kind == Step::Kind::While ? Command::Kind::While : Command::Kind::Case, {&step}};
       for (const kernel::Steps& block : step.blocks) {
         const bool skipped = step.trips && command.blocks.empty();
-        command.blocks.push_back(skipped ? Commands{} : Merger(plan_, writer_, dialect_, merge_).run(block));
+        command.blocks.push_back(skipped ? Commands{} : Merger(plan_, writer_, target_, merge_).run(block));
       }
       commands_.push_back(std::move(command));
     } else if (step.routine && kernel::on_device(step.routine.get()) == nullptr) {
@@ -180,7 +180,7 @@ class Merger {
 
   const kernel::Plan& plan_;
   LaunchWriter& writer_;
-  const Dialect& dialect_;
+  const Target& target_;
   bool merge_;
   Commands commands_;
   std::vector<Open> open_;
@@ -198,15 +198,17 @@ bool names_f64(std::string_view text) { return text.find(" f64") != text.npos ||
 
 }  // namespace
 
-Program make_program(const kernel::Plan& plan, DeviceKind device, bool merge) {
-  Program program{.constant_offsets = std::vector<int64_t>(plan.storages.size())};
+Program make_program(const kernel::Plan& plan, const Target& target, bool merge) {
+  // Metal has too few parameters to spend one on each constant.
+  const int64_t least_shared = target.device == DeviceKind::Metal ? INT64_MAX : 256;
+  Program program{.constant_offsets = std::vector<int64_t>(plan.storages.size(), -1)};
   for (size_t id = 0; id < plan.storages.size(); ++id) {
-    if (plan.storages[id].kind != kernel::Storage::Kind::Constant) continue;
+    if (plan.storages[id].kind != kernel::Storage::Kind::Constant || plan.storages[id].bytes >= least_shared) continue;
     program.constant_offsets[id] = program.constant_bytes;
     program.constant_bytes += round_up(plan.storages[id].bytes, kAlignment);
   }
-  LaunchWriter writer(plan, program.constant_offsets, dialect_of(device));
-  program.commands = Merger(plan, writer, dialect_of(device), merge).run(plan.steps);
+  LaunchWriter writer(plan, program.constant_offsets, target);
+  program.commands = Merger(plan, writer, target, merge).run(plan.steps);
   return program;
 }
 
@@ -221,6 +223,7 @@ std::vector<FunctionPointer> kernels_of(const Commands& commands, FunctionRef<bo
 }
 
 std::string source_of(std::span<const FunctionPointer> kernels, DeviceKind device) {
+  if (kernels.size() == 1 && kernels[0]->is_given) return kernels[0]->text;
   std::unordered_set<std::string_view> written;
   std::string functions;
   for (const FunctionPointer& kernel : kernels) write_with_callees(*kernel, written, functions);

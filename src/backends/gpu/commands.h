@@ -42,14 +42,15 @@ struct Command {
 
 struct Program {
   Commands commands;
-  /// The constants lie in one block, as temporaries do in the arena. This has each one's place, by storage.
+  /// Small constants lie in one block, as temporaries do in the arena. This has each one's place, by storage, and -1
+  /// for the rest. Larger ones have memory of their own, which programs can share.
   std::vector<int64_t> constant_offsets;
   int64_t constant_bytes = 0;
 };
 
 /// With `merge`, independent steps share a launch side by side, and small ones run one after another in one block,
 /// whole loops included. The program points into the plan.
-Program make_program(const kernel::Plan& plan, DeviceKind device, bool merge);
+Program make_program(const kernel::Plan& plan, const Target& target, bool merge);
 
 /// Calls `visit` with each command, and then with those inside it.
 template <class Visit>

@@ -5,7 +5,8 @@
 namespace hotforge::gpu {
 namespace {
 
-constexpr Dialect kCuda{.prelude = R"(#define DEVICE static __device__ __forceinline__
+constexpr Dialect kCuda{
+    .prelude = R"(#define DEVICE static __device__ __forceinline__
 #define GLOBAL
 #define SHARED
 #define BARRIER __syncthreads()
@@ -22,19 +23,26 @@ DEVICE f32 max_f32(f32 a, f32 b) { asm("max.ftz.NaN.f32 %0, %0, %1;" : "+f"(a) :
 DEVICE f32 min_f32(f32 a, f32 b) { asm("min.ftz.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }
 #define HAS_EXTREMES_F32
 #endif
+DEVICE void follow_last_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
 )",
-                        .f64_prelude = R"(typedef double f64;
+    .f64_prelude = R"(typedef double f64;
 #define as_f64 __longlong_as_double
 #define as_u64 (u64)__double_as_longlong
 )",
-                        .entry = R"(extern "C" __global__ void __launch_bounds__({threads}, 1) {name}({parameters}) {{
+    .entry = R"(extern "C" __global__ void __launch_bounds__({threads}, {blocks}) {name}({parameters}) {{
   const i32 tid = threadIdx.x, bid = blockIdx.x;
+  follow_last_kernel();
 )",
-                        .parameter = "u8* a{0}",
-                        .shared_declaration = "__shared__",
-                        .extension = "cu",
-                        .max_parameters = 512,
-                        .warp = 32};
+    .parameter = "u8* a{0}",
+    .shared_declaration = "extern __shared__ uint4 words[];",
+    .extension = "cu",
+    .max_parameters = 512,
+    .warp = 32};
 
 constexpr Dialect kOpenCl{
     .prelude = R"(#pragma OPENCL FP_CONTRACT OFF
@@ -59,7 +67,7 @@ typedef double f64;
   const i32 tid = get_local_id(0), bid = get_group_id(0);
 )",
     .parameter = "__global u8* a{0}",
-    .shared_declaration = "__local",
+    .shared_declaration = "__local uint4 words[{}];",
     .extension = "cl",
     .max_parameters = 128,
     .warp = 1};
@@ -85,7 +93,7 @@ typedef float f32;
   const i32 tid = thread_position, bid = group_position;
 )",
                          .parameter = "device u8* a{0} [[buffer({0})]]",
-                         .shared_declaration = "threadgroup",
+                         .shared_declaration = "threadgroup uint4 words[{}];",
                          .extension = "metal",
                          .max_parameters = 31,
                          .warp = 1};

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "kernel/device_routine.h"
 #include "support/device.h"
 
 namespace hotforge::gpu {
@@ -13,10 +14,12 @@ struct Dialect {
   std::string_view prelude;
   /// Empty if the language has no f64.
   std::string_view f64_prelude;
-  /// Takes {name}, {threads} and {parameters}. It opens the function, and defines `tid` and `bid`.
+  /// Takes {name}, {threads}, {blocks} to fit on one processor, and {parameters}.
+  /// It opens the function, and defines `tid` and `bid`.
   std::string_view entry;
   /// Takes the pointer's number.
   std::string_view parameter;
+  /// Takes the number of 16-byte words, and declares `words`.
   std::string_view shared_declaration;
   std::string_view extension;
   int64_t max_parameters;
@@ -25,5 +28,13 @@ struct Dialect {
 };
 
 const Dialect& dialect_of(DeviceKind device);
+
+/// What source is written for.
+struct Target : Dialect {
+  Target(DeviceKind kind, kernel::GpuLimits offered) : Dialect(dialect_of(kind)), device(kind), limits(offered) {}
+
+  DeviceKind device;
+  kernel::GpuLimits limits;
+};
 
 }  // namespace hotforge::gpu

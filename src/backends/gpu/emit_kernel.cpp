@@ -19,23 +19,13 @@ using kernel::Reg;
 
 /// In instructions.
 constexpr int64_t kLargestUnrolled = 320;
-constexpr std::string_view kComponents = "xyzw";
-
-/// The type of one access to `count` neighbouring elements.
-std::string vector_type(DType type, int64_t count) {
-  constexpr std::array kIntegers = {"uchar", "ushort", "uint", "ulong"};
-  const char* element = type == DType::F32   ? "float"
-                        : type == DType::F64 ? "double"
-                                             : kIntegers[std::countr_zero<uint64_t>(ir::byte_size(type))];
-  return fmt::format("{}{}", element, count);
-}
 
 class KernelWriter {
  public:
-  KernelWriter(const Kernel& kernel, const std::vector<Home>& homes, int64_t threads, const Dialect& dialect)
+  KernelWriter(const Kernel& kernel, const std::vector<Home>& homes, int64_t threads, const Target& target)
       : kernel_(kernel),
         homes_(homes),
-        dialect_(dialect),
+        target_(target),
         threads_(threads),
         lanes_(team_size(kernel)),
         bounds_(kernel.instructions.size(), INFINITY),
@@ -75,6 +65,24 @@ class KernelWriter {
     all.push_back(fmt::format("{} point", index_type(static_cast<double>(kernel_.extent))));
     for (int64_t i = 0; i < count; ++i) all.push_back(fmt::format("{} sum{}", type_name(type), i));
     return out_.finish("epilogue", fmt::format("DEVICE void $({}) {{\n", fmt::join(all, ", ")));
+  }
+
+  FunctionPointer scalar_function() {
+    std::vector<std::string> all(homes_.size() - 1);
+    for (size_t i = 0; i < all.size(); ++i) all[i] = fmt::format("f32 unused{}", i);
+    DType result = DType::F32;
+    for (const Reg reg : kernel_.loops[0].body) {
+      const Instruction& in = kernel_[reg];
+      if (in.kind == Kind::Load) {
+        all[in.buffer] = fmt::format("{} r{}", type_name(in.type), reg);
+      } else if (in.kind == Kind::Store) {
+        result = in.type;
+        out_.line("return r{};", in.args[1]);
+      } else {
+        write(reg);
+      }
+    }
+    return out_.finish("scalar", fmt::format("DEVICE {} $({}) {{\n", type_name(result), fmt::join(all, ", ")));
   }
 
  private:
@@ -301,7 +309,7 @@ class KernelWriter {
     const auto merged = [&](std::string_view own) {
       return expression(out_, kernel::merging_op(in.op), in.type, in.type, own, "other");
     };
-    const int64_t in_warp = lane_distance_ == 1 ? std::min(lanes_, dialect_.warp) : 1;
+    const int64_t in_warp = lane_distance_ == 1 ? std::min(lanes_, target_.warp) : 1;
     if (lanes_ > in_warp) {
       shared_bytes_ = std::max(shared_bytes_, threads_ * ir::byte_size(in.type));
       out_.line(R"({{
@@ -330,7 +338,7 @@ class KernelWriter {
 
   const Kernel& kernel_;
   const std::vector<Home>& homes_;
-  const Dialect& dialect_;
+  const Target& target_;
   int64_t threads_;
   int64_t lanes_;
   int64_t lane_distance_ = 1;
@@ -348,13 +356,17 @@ int64_t team_size(const Kernel& kernel) {
   return loop != kernel.loops.end() ? loop->lanes : 1;
 }
 
-Body emit_kernel(const Kernel& kernel, const std::vector<Home>& homes, int64_t threads, const Dialect& dialect) {
-  return KernelWriter(kernel, homes, threads, dialect).body();
+Body emit_kernel(const Kernel& kernel, const std::vector<Home>& homes, int64_t threads, const Target& target) {
+  return KernelWriter(kernel, homes, threads, target).body();
+}
+
+FunctionPointer emit_scalar_function(const Kernel& kernel, const Target& target) {
+  return KernelWriter(kernel, std::vector(kernel.buffers.size(), Home::Register), 1, target).scalar_function();
 }
 
 FunctionPointer emit_epilogue(const Kernel& kernel, const std::vector<Home>& homes, DType type, int64_t count,
-                              const Dialect& dialect) {
-  return KernelWriter(kernel, homes, 1, dialect).epilogue(type, count);
+                              const Target& target) {
+  return KernelWriter(kernel, homes, 1, target).epilogue(type, count);
 }
 
 }  // namespace hotforge::gpu

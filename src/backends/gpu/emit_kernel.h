@@ -16,12 +16,15 @@ enum class Home : uint8_t {
 
 /// Each point of the range goes to one thread; or, if the kernel has a vector loop, to a team with a thread for each
 /// lane. A block has `threads`.
-Body emit_kernel(const kernel::Kernel& kernel, const std::vector<Home>& homes, int64_t threads, const Dialect& dialect);
+Body emit_kernel(const kernel::Kernel& kernel, const std::vector<Home>& homes, int64_t threads, const Target& target);
 
 /// The kernel at one point, called as `name(buffers..., point, values...)`. The `count` values are the consecutive
 /// elements that it loads from the Register buffer, which has no parameter.
 FunctionPointer emit_epilogue(const kernel::Kernel& kernel, const std::vector<Home>& homes, ir::DType type,
-                              int64_t count, const Dialect& dialect);
+                              int64_t count, const Target& target);
+
+/// A kernel from one element of each buffer to one of the last, as a function that takes and returns those elements.
+FunctionPointer emit_scalar_function(const kernel::Kernel& kernel, const Target& target);
 
 /// The threads in a team.
 int64_t team_size(const kernel::Kernel& kernel);

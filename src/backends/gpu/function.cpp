@@ -33,11 +33,11 @@ const std::string& Writer::use(FunctionPointer callee) {
   return (known != callees_.end() ? *known : callees_.emplace_back(std::move(callee)))->name;
 }
 
-FunctionPointer Writer::finish(std::string_view stem, std::string_view head) {
+FunctionPointer Writer::finish(std::string_view stem, std::string_view head, int64_t shared_bytes) {
   std::string text = fmt::format("{}{}}}\n", head, text_);
   std::string name = fmt::format("{}_{:016x}", stem, Digest::of(text.data(), text.size()).low);
   text.replace(text.find('$'), 1, name);
-  return std::make_shared<const Function>(std::move(name), std::move(text), std::move(callees_));
+  return std::make_shared<const Function>(std::move(name), std::move(text), std::move(callees_), shared_bytes);
 }
 
 std::string body_head(const std::vector<std::string>& buffers, std::string_view index_type) {

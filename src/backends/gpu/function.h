@@ -16,6 +16,8 @@ struct Function {
   std::string name;
   std::string text;
   std::vector<FunctionPointer> callees;
+  int64_t shared_bytes = 0;  ///< Of a kernel: the most that a launch gives it.
+  bool is_given = false;     ///< `text` is a complete source file from the user.
 };
 
 /// Writes one function, indenting by its braces.
@@ -40,7 +42,7 @@ class Writer {
   const std::string& use(FunctionPointer callee);
 
   /// Closes the function, which `head` opens. `$` there stands for the name, which starts with `stem`.
-  FunctionPointer finish(std::string_view stem, std::string_view head);
+  FunctionPointer finish(std::string_view stem, std::string_view head, int64_t shared_bytes = 0);
 
  private:
   std::string text_;
@@ -57,6 +59,8 @@ struct Body {
   int64_t shared_bytes = 0;
   /// How many waits for memory, one after another, a block needs for one grain.
   int64_t depth = 1;
+  /// How many blocks should fit on one processor at once, which limits their registers.
+  int64_t resident_blocks = 1;
 
   int64_t blocks() const { return ceil_div(extent, grain); }
 };

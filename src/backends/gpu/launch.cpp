@@ -24,7 +24,7 @@ class LaunchWriter::Entry {
     }
     // A parameter for each buffer lets layers that repeat share one kernel.
     constexpr int64_t kFewBuffers = 64;
-    by_base_ = length(addresses) > std::min(kFewBuffers, owner.dialect_.max_parameters);
+    by_base_ = length(addresses) > std::min(kFewBuffers, owner.target_.max_parameters);
   }
 
   Launch write() {
@@ -43,7 +43,7 @@ class LaunchWriter::Entry {
       }
     }
     if (strands_.size() > 1) out_.write("}");
-    launch_.kernel = out_.finish("kernel", head());
+    launch_.kernel = out_.finish("kernel", head(), launch_.shared_bytes);
     return std::move(launch_);
   }
 
@@ -54,7 +54,7 @@ class LaunchWriter::Entry {
 
   Piece piece(const Step& step) {
     return launch_.threads == kernel::kBlockThreads ? owner_.piece(step)
-                                                    : make_piece(owner_.plan_, step, launch_.threads, owner_.dialect_);
+                                                    : make_piece(owner_.plan_, step, launch_.threads, owner_.target_);
   }
 
   std::string pointer(const Address& address) {
@@ -69,7 +69,8 @@ class LaunchWriter::Entry {
     std::string buffers;
     for (const Address& address : piece.buffers) buffers += pointer(address) + ", ";
     out_.line("{}({}smem, tid, {});", out_.use(piece.body.function), buffers, range);
-    launch_.shared_bytes = std::max(launch_.shared_bytes, piece.body.shared_bytes);
+    launch_.shared_bytes = std::max(launch_.shared_bytes, round_up(piece.body.shared_bytes, 16));
+    resident_blocks_ = std::max(resident_blocks_, piece.body.resident_blocks);
   }
 
   void write_spread(const Piece& piece, int64_t first_block) {
@@ -116,24 +117,25 @@ class LaunchWriter::Entry {
   }
 
   std::string head() const {
-    const Dialect& dialect = owner_.dialect_;
-    if (length(parameters_) > dialect.max_parameters) {
+    const Target& target = owner_.target_;
+    if (length(parameters_) > target.max_parameters) {
       unsupported("a kernel uses {} of the program's arguments and results, and this kind of GPU allows {}",
-                  parameters_.size(), dialect.max_parameters);
+                  parameters_.size(), target.max_parameters);
     }
     std::vector<std::string> list(parameters_.size());
-    for (size_t i = 0; i < list.size(); ++i) list[i] = fmt::format(fmt::runtime(dialect.parameter), i);
-    const std::string text =
-        fmt::format(fmt::runtime(dialect.entry), fmt::arg("name", "$"), fmt::arg("threads", launch_.threads),
-                    fmt::arg("parameters", fmt::format("{}", fmt::join(list, ", "))));
+    for (size_t i = 0; i < list.size(); ++i) list[i] = fmt::format(fmt::runtime(target.parameter), i);
+    const std::string text = fmt::format(fmt::runtime(target.entry), fmt::arg("name", "$"),
+                                         fmt::arg("threads", launch_.threads), fmt::arg("blocks", resident_blocks_),
+                                         fmt::arg("parameters", fmt::format("{}", fmt::join(list, ", "))));
     if (launch_.shared_bytes == 0) return text + "  SHARED u8* const smem = 0;\n";
-    return text + fmt::format("  {} uint4 words[{}];\n  SHARED u8* const smem = (SHARED u8*)words;\n",
-                              dialect.shared_declaration, ceil_div(launch_.shared_bytes, 16));
+    return text + fmt::format("  {}\n  SHARED u8* const smem = (SHARED u8*)words;\n",
+                              fmt::format(fmt::runtime(target.shared_declaration), ceil_div(launch_.shared_bytes, 16)));
   }
 
   LaunchWriter& owner_;
   const std::vector<Strand>& strands_;
   bool by_base_ = false;
+  int64_t resident_blocks_ = 1;
   std::map<std::pair<int32_t, int64_t>, size_t> parameters_;
   Launch launch_;
   Writer out_;
@@ -144,13 +146,13 @@ Launch LaunchWriter::write(const std::vector<Strand>& strands) { return Entry(*t
 const Piece& LaunchWriter::piece(const Step& step) {
   const auto found = pieces_.find(&step);
   if (found != pieces_.end()) return found->second;
-  return pieces_.emplace(&step, make_piece(plan_, step, kernel::kBlockThreads, dialect_)).first->second;
+  return pieces_.emplace(&step, make_piece(plan_, step, kernel::kBlockThreads, target_)).first->second;
 }
 
 std::pair<int32_t, int64_t> LaunchWriter::locate(const Address& address) const {
   const kernel::Storage& storage = plan_.storages[address.storage];
   if (storage.kind == kernel::Storage::Kind::Temporary) return {-1, storage.offset + address.offset};
-  if (storage.kind == kernel::Storage::Kind::Constant) return {-2, constant_offsets_[address.storage] + address.offset};
+  if (constant_offsets_[address.storage] >= 0) return {-2, constant_offsets_[address.storage] + address.offset};
   return {address.storage, address.offset};
 }
 

@@ -12,15 +12,15 @@ using Strand = std::vector<const kernel::Step*>;
 /// Writes kernels, each of which runs independent strands side by side.
 class LaunchWriter {
  public:
-  LaunchWriter(const kernel::Plan& plan, const std::vector<int64_t>& constant_offsets, const Dialect& dialect)
-      : plan_(plan), constant_offsets_(constant_offsets), dialect_(dialect) {}
+  LaunchWriter(const kernel::Plan& plan, const std::vector<int64_t>& constant_offsets, const Target& target)
+      : plan_(plan), constant_offsets_(constant_offsets), target_(target) {}
 
   Launch write(const std::vector<Strand>& strands);
 
   /// For a block of kBlockThreads.
   const Piece& piece(const kernel::Step& step);
 
-  /// The memory that holds an address: -1 for the arena, -2 for the constants, or else its own storage. With the
+  /// The memory that holds an address: -1 for the arena, -2 for the small constants, or else its own storage. With the
   /// offset from the start of that.
   std::pair<int32_t, int64_t> locate(const Address& address) const;
 
@@ -29,7 +29,7 @@ class LaunchWriter {
 
   const kernel::Plan& plan_;
   const std::vector<int64_t>& constant_offsets_;
-  const Dialect& dialect_;
+  const Target& target_;
   std::unordered_map<const kernel::Step*, Piece> pieces_;
 };
 

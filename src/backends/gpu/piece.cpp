@@ -4,6 +4,7 @@
 
 #include "backends/gpu/emit_kernel.h"
 #include "backends/gpu/routines.h"
+#include "kernel/builder.h"
 
 namespace hotforge::gpu {
 namespace {
@@ -20,6 +21,12 @@ std::vector<Address> addresses_of(const Step& step) {
   std::vector<Address> addresses;
   for (const Access& access : step.accesses) addresses.push_back({access.storage, access.offset});
   return addresses;
+}
+
+Site site_of(const Step& step, const Target& target) {
+  Site site{target};
+  for (const Access& access : step.accesses) site.alignments.push_back(std::gcd(access.offset, kWidestWord));
+  return site;
 }
 
 bool is_scratch(const Plan& plan, const Access& access) {
@@ -40,7 +47,7 @@ int64_t word_bytes(const Step& copy) {
   return std::gcd(std::gcd(kWidestWord, ends[0].bytes), std::gcd(ends[0].offset, ends[1].offset));
 }
 
-Piece product_with_epilogue(const Plan& plan, const Step& first, const Step& second, const Dialect& dialect) {
+Piece product_with_epilogue(const Plan& plan, const Step& first, const Step& second, const Target& target) {
   const kernel::TiledProduct& product = *kernel::as_product(first.routine.get());
   const Access& result = first.accesses[2];
   Epilogue epilogue{.count = result.bytes / ir::byte_size(product.dtype) / second.extent,
@@ -57,12 +64,13 @@ Piece product_with_epilogue(const Plan& plan, const Step& first, const Step& sec
       ++epilogue.buffers;
     }
   }
-  epilogue.function = emit_epilogue(*second.kernel, homes, product.dtype, epilogue.count, dialect);
-  return {emit_routine(product, epilogue), std::move(buffers)};
+  epilogue.function =
+      emit_epilogue(*second.kernel, homes, kernel::register_type(product.dtype), epilogue.count, target);
+  return {emit_routine(product, site_of(first, target), epilogue), std::move(buffers)};
 }
 
 /// A block takes a tile of rows through all the members, and keeps what only they use in shared memory.
-Piece row_group(const Plan& plan, const Step& group, const Dialect& dialect) {
+Piece row_group(const Plan& plan, const Step& group, const Target& target) {
   Piece piece{{.extent = group.extent, .grain = group.grain, .depth = 0}};
   int64_t widest = 0;
   for (const Step& member : group.blocks[0]) widest = std::max(widest, member.extent);
@@ -82,7 +90,7 @@ Piece row_group(const Plan& plan, const Step& group, const Dialect& dialect) {
       if (!contains(piece.buffers, address)) piece.buffers.push_back(address);
       buffers += fmt::format("b{}, ", index_of(piece.buffers, address));
     }
-    const Body body = emit_kernel(*member.kernel, homes_of(plan, member), kernel::kBlockThreads, dialect);
+    const Body body = emit_kernel(*member.kernel, homes_of(plan, member), kernel::kBlockThreads, target);
     const int64_t scale = member.extent / group.extent;
     out.line("{0}({1}smem + {2}, tid, first * {3}, last * {3});\nBARRIER;", out.use(body.function), buffers,
              group.scratch_bytes, scale);
@@ -96,18 +104,24 @@ Piece row_group(const Plan& plan, const Step& group, const Dialect& dialect) {
 
 }  // namespace
 
-Piece make_piece(const Plan& plan, const Step& step, int64_t threads, const Dialect& dialect) {
+Piece make_piece(const Plan& plan, const Step& step, int64_t threads, const Target& target) {
   if (step.kind == Step::Kind::Kernel)
-    return {emit_kernel(*step.kernel, homes_of(plan, step), threads, dialect), addresses_of(step)};
+    return {emit_kernel(*step.kernel, homes_of(plan, step), threads, target), addresses_of(step)};
   if (step.kind == Step::Kind::Copy)
     return {emit_copy(step.accesses[0].bytes, word_bytes(step), threads), addresses_of(step)};
   if (step.kind == Step::Kind::Routine) {
-    const auto emit = [](const auto& work) { return emit_routine(work); };
+    const auto emit = [&](const auto& work) {
+      if constexpr (requires { emit_routine(work); }) {
+        return emit_routine(work);
+      } else {
+        return emit_routine(work, site_of(step, target));
+      }
+    };
     return {std::visit(emit, kernel::on_device(step.routine.get())->work), addresses_of(step)};
   }
   const kernel::Steps& members = step.blocks[0];
-  return members[0].routine ? product_with_epilogue(plan, members[0], members[1], dialect)
-                            : row_group(plan, step, dialect);
+  return members[0].routine ? product_with_epilogue(plan, members[0], members[1], target)
+                            : row_group(plan, step, target);
 }
 
 int64_t threads_wanted(const Step& step) {

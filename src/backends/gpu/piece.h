@@ -11,7 +11,7 @@ struct Piece {
 };
 
 /// For a Kernel, a Copy, a Group or a device routine, in a block of `threads`.
-Piece make_piece(const kernel::Plan& plan, const kernel::Step& step, int64_t threads, const Dialect& dialect);
+Piece make_piece(const kernel::Plan& plan, const kernel::Step& step, int64_t threads, const Target& target);
 
 /// The fewest threads that a block may have to run the step at full speed.
 int64_t threads_wanted(const kernel::Step& step);

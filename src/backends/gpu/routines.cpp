@@ -8,8 +8,6 @@ namespace {
 using kernel::kBlockThreads;
 using kernel::power_of_two_from;
 
-std::string_view word_type(int64_t bytes) { return bytes == 16 ? "uint4" : type_name(ir::unsigned_type(8 * bytes)); }
-
 /// A thread runs along each line.
 void write_serial_scan(Writer& out, const std::string& combined) {
   out.open_thread_loop("I", kBlockThreads);
@@ -158,6 +156,17 @@ std::string offset_text(const ir::Axes& axes, std::string_view index) {
                                 axes.strides[i]));
   }
   return terms.empty() ? "0" : fmt::format("{}", fmt::join(terms, " + "));
+}
+
+std::string_view word_type(int64_t bytes) { return bytes == 16 ? "uint4" : type_name(ir::unsigned_type(8 * bytes)); }
+
+std::string offset_text(const kernel::TiledProduct::Operand& x, std::string_view free, std::string_view depth) {
+  return fmt::format("{} + {} + {} + {}", x.offset, offset_text(x.batch, "batch"), offset_text(x.free, free),
+                     offset_text(x.depth, depth));
+}
+
+double reach(const kernel::TiledProduct::Operand& x) {
+  return static_cast<double>(x.offset) + reach(x.batch) + reach(x.free) + reach(x.depth);
 }
 
 double reach(const ir::Axes& axes) {
