@@ -36,7 +36,7 @@ require_found(ZLIB_STATIC zlib1g-dev)
 find_library(ZSTD_STATIC libzstd.a)
 require_found(ZSTD_STATIC libzstd-dev)
 execute_process(COMMAND ${LLVM_CONFIG} --includedir OUTPUT_VARIABLE LLVM_INCLUDE OUTPUT_STRIP_TRAILING_WHITESPACE)
-execute_process(COMMAND ${LLVM_CONFIG} --link-static --libfiles orcjit nativecodegen scalaropts
+execute_process(COMMAND ${LLVM_CONFIG} --link-static --libfiles orcjit native scalaropts
                 OUTPUT_VARIABLE LLVM_LIBRARIES OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 separate_arguments(LLVM_LIBRARIES)
 list(APPEND LLVM_LIBRARIES ${ZLIB_STATIC} ${ZSTD_STATIC})

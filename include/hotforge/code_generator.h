@@ -6,7 +6,10 @@
 
 namespace hotforge {
 
-namespace api { struct ModuleData; }
+namespace api {
+struct GeneratedProgram;
+struct ModuleData;
+}  // namespace api
 
 /// A graph that has been optimised, fused and lowered to kernel IR.
 class HOTFORGE_API KernelModule {
@@ -64,7 +67,7 @@ class CompiledKernel {
 
  private:
   friend struct api::Access;
-  std::shared_ptr<const api::ExecutableData> program_;
+  std::shared_ptr<const api::GeneratedProgram> program_;
 };
 
 /// Each call returns a program's kernels in the order in which they run.
@@ -78,8 +81,11 @@ class HOTFORGE_API CodeGenerator {
   std::vector<CompiledKernel> generate_interpreter(const Graph& graph) const;
   std::vector<CompiledKernel> generate_interpreter_from_ir(const KernelModule& module) const;
 
-  /// Makes the kernels that one of those calls returned callable. A GPU's driver compiles their source now.
+  /// Makes the kernels that one of those calls returned callable, with any changes to their `code` and `launch`.
+  /// A GPU's driver compiles their source now.
   static Executable link(const std::vector<CompiledKernel>& kernels);
+  /// One kernel alone: it takes a tensor for each of its `inputs`, and gives one for each of its `outputs`.
+  static Executable link_alone(const CompiledKernel& kernel);
 
  private:
   Device device_;

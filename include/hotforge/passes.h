@@ -23,18 +23,29 @@ class HOTFORGE_API OptimizationPass {
   virtual PassStats run(Graph& graph) = 0;
 };
 
-/// Lowers a graph for a GPU, picks layouts in which accesses coalesce, and merges launches. `nodes_fused` counts the
-/// ops that lose a launch of their own. Compiling for a GPU does all this from level 2 on.
+struct GpuOptions {
+  bool choose_layouts = true;    ///< Products write their results in the order in which they are read.
+  bool fuse_ops = true;          ///< An op shares a kernel with its producers and its siblings.
+  bool merge_launches = true;    ///< Independent kernels, and runs of small ones, share a launch.
+  bool use_matrix_units = true;  ///< Narrow products and attention run on tensor cores, if the GPU has them.
+
+  bool operator==(const GpuOptions&) const = default;
+};
+
+/// Lowers a graph for a GPU. The graph keeps the options, and compiling it for a GPU follows them at any level.
+/// `nodes_fused` counts the launches that are saved, and `nodes_modified` the transposes that go.
 class HOTFORGE_API GpuOptimizationPass : public OptimizationPass {
  public:
   explicit GpuOptimizationPass(Device device = Device::Cuda) : device_(device) {}
+  GpuOptimizationPass(Device device, GpuOptions options) : device_(device), options_(options) {}
   std::string name() const override;
-  /// False for the CPU.
+  /// False for the CPU, for a graph that computes nothing, and for one that already has these options.
   bool should_run(const Graph& graph) const override;
   PassStats run(Graph& graph) override;
 
  private:
   Device device_;
+  GpuOptions options_;
 };
 
 struct PassReport {

@@ -27,6 +27,8 @@ struct GraphData {
   // For a graph that was specialised from a model: its prepared weights, and the values that decided shapes.
   std::shared_ptr<passes::WeightCache> weights;
   std::map<size_t, Tensor> fixed_inputs;
+  /// What a GpuOptimizationPass has decided.
+  std::optional<GpuOptions> gpu;
 };
 
 /// What a caller of a compiled graph must pass, and gets back.
@@ -34,6 +36,9 @@ struct Signature {
   Signature() = default;
   explicit Signature(const Graph& graph);
   void check(const std::vector<Tensor>& inputs) const;
+  void check_count(size_t count) const;
+  void check_type(size_t index, const TensorType& type) const;
+  void check_value(size_t index, const Tensor& input) const;
   std::vector<Tensor> in_order(const NamedTensors& inputs) const;
 
   std::vector<TensorType> inputs;

@@ -1,4 +1,4 @@
-#include "api/compiled.h"
+#include "api/generated.h"
 #include "inspect/steps.h"
 #include "inspect/units.h"
 #include "runtime/task.h"
@@ -22,11 +22,22 @@ KernelKind kind_of(Step::Kind kind) {
   return {};
 }
 
+/// The value whose memory is that of an access, if that is known.
+ir::Value value_behind(const Step& step, size_t access) {
+  const kernel::Origin& origin = step.origin;
+  if (access >= origin.buffers.size())
+    return step.routine && !origin.roots.empty() ? origin.roots[0].first : ir::kNoValue;
+  ir::Value value = origin.buffers[access];
+  // A routine reads through transposes.
+  while (step.routine && (*origin.graph)[value].op == ir::Op::Transpose) value = (*origin.graph)[value].operands[0];
+  return value;
+}
+
 /// Describes the steps of an executable, which is what later runs.
 class Describer {
  public:
   Describer(const Graph& source, std::shared_ptr<const runtime::Executable> executable)
-      : program_(std::make_shared<api::ExecutableData>(api::Signature(source), std::move(executable))),
+      : program_(std::make_shared<api::GeneratedProgram>(api::Signature(source), std::move(executable))),
         executable_(*program_->executable) {
     runtime::for_each_task(executable_.tasks(), [&](const runtime::Task& task) { tasks_[task.step] = &task; });
   }
@@ -36,7 +47,7 @@ class Describer {
     for (const inspect::Unit& unit : inspect::units_of(executable_)) kernels.push_back(describe(unit));
     // A program with nothing to compute still needs something to link.
     if (kernels.empty()) kernels.push_back(describe({"nothing", Step::Kind::Copy}));
-    for (const CompiledKernel& kernel : kernels) program_->kernel_ids.push_back(kernel.id);
+    for (const CompiledKernel& kernel : kernels) program_->outermost.push_back(kernel.id);
     return kernels;
   }
 
@@ -44,7 +55,8 @@ class Describer {
   CompiledKernel describe(const inspect::Unit& unit) {
     CompiledKernel kernel;
     Access::program(kernel) = program_;
-    kernel.id = next_id_++;
+    kernel.id = static_cast<int>(program_->kernels.size());
+    program_->kernels.emplace_back();
     kernel.name = unit.name;
     kernel.kind = kind_of(unit.kind);
     for (const Step* step : unit.steps) add_step(kernel, *step, unit.steps.size() > 1);
@@ -61,7 +73,35 @@ class Describer {
       add_step(kernel, *inner.steps[0], true);
       kernel.code += kernel.inner.back().code;
     }
+    api::GeneratedKernel& original =
+        program_->kernels[kernel.id] = {{unit.steps.empty() ? nullptr : unit.steps[0], unit.command},
+                                        kernel.code,
+                                        kernel.launch,
+                                        ports_of(unit, kernel.inputs),
+                                        ports_of(unit, kernel.outputs)};
+    for (const CompiledKernel& inner : kernel.inner) original.inner.push_back(inner.id);
     return kernel;
+  }
+
+  /// An argument has the type of the value that it holds, or is bytes if it holds part of one.
+  static std::vector<runtime::Port> ports_of(const inspect::Unit& unit, const std::vector<KernelArgument>& arguments) {
+    std::vector<runtime::Port> ports;
+    for (const auto [storage, offset, bytes] : arguments) {
+      runtime::Port& port = ports.emplace_back(storage, offset, ir::Type{ir::DType::U8, {bytes}});
+      const auto look_in = [&](const Step& step) {
+        for (size_t i = 0; i < step.accesses.size(); ++i) {
+          const ir::Value value = value_behind(step, i);
+          if (value != ir::kNoValue && step.accesses[i].storage == port.storage &&
+              step.accesses[i].offset == port.offset && step.origin.graph->type(value).bytes() == port.type.bytes())
+            port.type = step.origin.graph->type(value);
+        }
+      };
+      for (const Step* step : unit.steps) {
+        look_in(*step);
+        for (const kernel::Steps& block : step->blocks) kernel::for_each_step(block, look_in);
+      }
+    }
+    return ports;
   }
 
   /// What merged steps pass to each other is not an input, nor an output if it exists only a tile at a time.
@@ -95,11 +135,10 @@ class Describer {
     }
   }
 
-  std::shared_ptr<api::ExecutableData> program_;
+  std::shared_ptr<api::GeneratedProgram> program_;
   const runtime::Executable& executable_;
   std::unordered_map<const Step*, const runtime::Task*> tasks_;
   std::unordered_map<const runtime::Code*, std::string> assembly_;
-  int next_id_ = 0;
 };
 
 std::vector<CompiledKernel> generate_for(const KernelModule& module, Device device, runtime::Tier tier) {
@@ -117,8 +156,7 @@ std::vector<CompiledKernel> generate_for(const KernelModule& module, Device devi
 KernelModule lower(const Graph& graph, const CompileOptions& options) {
   Graph changed = graph;
   options.passes.run(changed);
-  runtime::Options planning = api::to_runtime(options);
-  planning.weights = api::static_data(changed).weights;
+  runtime::Options planning = api::options_for(changed, api::to_runtime(options));
   planning.tier = runtime::Tier::Interpreter;
   auto lowered = std::make_shared<const runtime::Executable>(api::undonated(changed), planning);
   return Access::make<KernelModule>(std::make_shared<const api::ModuleData>(graph, options, std::move(lowered)));
@@ -146,18 +184,6 @@ std::vector<CompiledKernel> CodeGenerator::generate_interpreter(const Graph& gra
 
 std::vector<CompiledKernel> CodeGenerator::generate_interpreter_from_ir(const KernelModule& module) const {
   return generate_for(module, Device::Cpu, runtime::Tier::Interpreter);
-}
-
-Executable CodeGenerator::link(const std::vector<CompiledKernel>& kernels) {
-  require(!kernels.empty() && Access::program(kernels[0]), "these are not kernels that a CodeGenerator returned");
-  const auto& program = Access::program(kernels[0]);
-  const bool whole = std::ranges::equal(kernels, program->kernel_ids, [&](const CompiledKernel& kernel, int id) {
-    return Access::program(kernel) == program && kernel.id == id;
-  });
-  require(whole, "link needs all the kernels of one program, in their order");
-  require(program->executable->options().device != DeviceKind::Metal, "Metal has no runtime yet");
-  if (program->executable->gpu() != nullptr) program->executable->make_native();
-  return Access::make<Executable>(program);
 }
 
 }  // namespace hotforge

@@ -9,7 +9,6 @@ struct ExecutableData {
   std::shared_ptr<const runtime::Executable> executable;
   /// Instead, for an ONNX model, whose signature has only names.
   std::shared_ptr<const onnx::Session> session;
-  std::vector<int> kernel_ids;  ///< Of the list that a CodeGenerator returned.
 };
 
 struct ModuleData {
@@ -24,5 +23,7 @@ inline ir::Program undonated(const Graph& graph) { return {static_data(graph).pr
 
 passes::Level to_level(int level);
 runtime::Options to_runtime(const CompileOptions& options);
+/// With what the graph brings: its prepared weights, and the choices of a GpuOptimizationPass.
+runtime::Options options_for(const Graph& graph, runtime::Options options);
 
 }  // namespace hotforge::api

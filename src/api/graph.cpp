@@ -151,17 +151,24 @@ api::Signature::Signature(const Graph& graph)
       fixed_inputs(static_data(graph).fixed_inputs) {}
 
 void api::Signature::check(const std::vector<Tensor>& given) const {
-  require(given.size() == inputs.size(), "the program takes {} inputs, and got {}", inputs.size(), given.size());
-  for (size_t i = 0; i < given.size(); ++i) {
-    if (given[i].type() != inputs[i]) {
-      fail("input {} ({}) should be {}, and is {}", i, input_names[i], inputs[i].to_string(),
-           given[i].type().to_string());
-    }
-  }
-  for (const auto& [i, value] : fixed_inputs) {
-    require(std::memcmp(given[i].data(), value.data(), value.type().bytes()) == 0,
-            "input {} ({}) decides a shape, and the graph was specialised for another value", i, input_names[i]);
-  }
+  check_count(given.size());
+  for (size_t i = 0; i < given.size(); ++i) check_type(i, given[i].type());
+  for (const auto& [i, value] : fixed_inputs) check_value(i, given[i]);
+}
+
+void api::Signature::check_count(size_t count) const {
+  require(count == inputs.size(), "the program takes {} inputs, and got {}", inputs.size(), count);
+}
+
+void api::Signature::check_type(size_t index, const TensorType& type) const {
+  if (type != inputs[index])
+    fail("input {} ({}) should be {}, and is {}", index, input_names[index], inputs[index].to_string(),
+         type.to_string());
+}
+
+void api::Signature::check_value(size_t index, const Tensor& input) const {
+  require(std::memcmp(input.data(), fixed_inputs.at(index).data(), input.type().bytes()) == 0,
+          "input {} ({}) decides a shape, and the graph was specialised for another value", index, input_names[index]);
 }
 
 std::vector<Tensor> api::Signature::in_order(const NamedTensors& given) const {

@@ -56,12 +56,20 @@ runtime::Options to_runtime(const CompileOptions& given) {
   return options;
 }
 
+runtime::Options options_for(const Graph& graph, runtime::Options options) {
+  const GraphData& data = static_data(graph);
+  options.weights = data.weights;
+  if (const auto& gpu = data.gpu)
+    options.gpu = {gpu->choose_layouts, gpu->fuse_ops, gpu->merge_launches, gpu->use_matrix_units};
+  return options;
+}
+
 }  // namespace api
 
 using api::Access;
 
 std::vector<Tensor> Executable::execute(const std::vector<Tensor>& inputs) const {
-  const auto& [signature, executable, session, kernel_ids] = Access::data(*this);
+  const auto& [signature, executable, session] = Access::data(*this);
   if (session) {
     require(inputs.size() == signature.input_names.size(), "the model takes {} inputs, and got {}",
             signature.input_names.size(), inputs.size());
@@ -84,7 +92,7 @@ std::vector<Tensor> Executable::execute(const std::vector<Tensor>& inputs) const
 }
 
 NamedTensors Executable::execute_named(const NamedTensors& inputs) const {
-  const auto& [signature, executable, session, kernel_ids] = Access::data(*this);
+  const auto& [signature, executable, session] = Access::data(*this);
   std::vector<Tensor> outputs = session ? api::run_session(*session, inputs) : execute(signature.in_order(inputs));
   NamedTensors named;
   for (size_t i = 0; i < outputs.size(); ++i) named[signature.output_names[i]] = std::move(outputs[i]);
@@ -112,8 +120,7 @@ Executable JitCompiler::compile(const Graph& graph) const {
     compiled->signature.output_names = data.output_names;
     compiled->session = data.model->session->with_options(state_->options);
   } else {
-    runtime::Options options = state_->options;
-    options.weights = data.weights;
+    const runtime::Options options = api::options_for(changed, state_->options);
     compiled->signature = api::Signature(changed);
     compiled->executable = state_->cache.compile(api::undonated(changed), ir::digest(data.program.graph), options);
   }

@@ -1,15 +1,17 @@
 #include <chrono>
 
 #include "api/compiled.h"
+#include "passes/rewrite.h"
 #include "passes/weight_cache.h"
-#include "runtime/gpu_pass.h"
+#include "runtime/gpu_program.h"
 
 namespace hotforge {
 namespace {
 
 passes::PassOptions pass_options(Device device, std::shared_ptr<passes::WeightCache> weights = nullptr) {
   const Isa isa = runtime::Options::from_environment().isa;
-  return {isa, runtime::constant_evaluator(isa), static_cast<DeviceKind>(device), std::move(weights)};
+  return {isa, runtime::constant_evaluator(isa), static_cast<DeviceKind>(device), std::move(weights),
+          runtime::gpu_limits(static_cast<DeviceKind>(device)).has_matrix_units()};
 }
 
 PassStats apply(const passes::PassManager& pipeline, Graph& graph) {
@@ -45,7 +47,6 @@ class BuiltInPass : public OptimizationPass {
 
  private:
   std::unique_ptr<passes::OptimizationPass> make(const Graph& graph) const {
-    if (name_ == GpuOptimizationPass().name()) return runtime::make_gpu_pass(static_cast<DeviceKind>(device_));
     return passes::make_pass(name_, pass_options(device_, api::static_data(graph).weights));
   }
 
@@ -54,26 +55,60 @@ class BuiltInPass : public OptimizationPass {
   bool only_for_models_;
 };
 
+Graph with_gpu_options(const Graph& graph, const GpuOptions& options) {
+  api::GraphData data = api::static_data(graph);
+  data.gpu = options;
+  return api::make_graph(std::move(data));
+}
+
+/// A launch inside a loop counts once.
+int64_t count_launches(const KernelModule& module) {
+  int64_t launches = 0;
+  gpu::for_each_command(api::Access::data(module).lowered->gpu()->commands(),
+                        [&](const gpu::Command& command) { launches += command.blocks.empty() ? 1 : 0; });
+  return launches;
+}
+
+int64_t count_transposes(ir::Graph graph) {
+  int64_t count = 0;
+  passes::for_each_graph(
+      graph, [&](ir::Graph& region) { count += std::ranges::count(region.nodes, ir::Op::Transpose, &ir::Node::op); });
+  return count;
+}
+
 }  // namespace
 
 OptimizationPass::~OptimizationPass() = default;
 
 std::string GpuOptimizationPass::name() const { return "gpu"; }
-bool GpuOptimizationPass::should_run(const Graph&) const { return device_ != Device::Cpu; }
+
+bool GpuOptimizationPass::should_run(const Graph& graph) const {
+  const auto computes = [](const ir::Node& node) {
+    return node.op != ir::Op::Parameter && node.op != ir::Op::Constant;
+  };
+  return device_ != Device::Cpu && api::static_data(graph).gpu != options_ &&
+         ir::any_node(api::body_of(graph), computes);
+}
 
 PassStats GpuOptimizationPass::run(Graph& graph) {
   if (!should_run(graph)) return {};
-  // The statistics are those of the last step alone, so that what is fused is launches.
-  apply(passes::PassManager(passes::Level::O3, pass_options(device_, api::static_data(graph).weights)), graph);
-  return BuiltInPass(name(), device_, false).run(graph);
+  // The statistics compare what is generated with the options and without.
+  const CompileOptions compile{.level = 3, .device = device_, .check_nans = false};
+  const KernelModule plain = lower(with_gpu_options(graph, {false, false, false, false}), compile);
+  const KernelModule chosen = lower(with_gpu_options(graph, options_), compile);
+  const Graph without = plain.graph();
+  const ir::Graph& before = api::body_of(without);
+  const ir::Graph& after = api::body_of(graph = chosen.graph());
+  const auto saved = [](int64_t old_count, int64_t count) { return std::max<int64_t>(0, old_count - count); };
+  return {saved(ir::total_nodes(before), ir::total_nodes(after)), saved(count_launches(plain), count_launches(chosen)),
+          saved(count_transposes(before), count_transposes(after))};
 }
 
 PassManager::PassManager(int level, Device device) {
   const std::vector<std::string> for_all = pipeline_names(level, pass_options(device));
   for (const std::string& name : pipeline_names(level, pass_options(device, std::make_shared<passes::WeightCache>(1))))
     add(std::make_shared<BuiltInPass>(name, device, !contains(for_all, name)));
-  if (level >= 2 && device != Device::Cpu)
-    add(std::make_shared<BuiltInPass>(GpuOptimizationPass().name(), device, false));
+  if (level >= 2 && device != Device::Cpu) add(std::make_shared<GpuOptimizationPass>(device));
 }
 
 PassManager& PassManager::add(std::shared_ptr<OptimizationPass> pass) {

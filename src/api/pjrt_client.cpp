@@ -2,124 +2,16 @@
 
 #include <filesystem>
 #include <protozero/pbf_writer.hpp>
-#include <set>
 
-#include "api/access.h"
+#include "api/plugin.h"
+#include "api/stored_program.h"
+#include "ir/normalise.h"
 #include "ir/print.h"
 #include "passes/portable.h"
-#include "pjrt/objects.h"
 
 namespace hotforge {
 namespace api {
 namespace {
-
-/// The interface only ever appends fields, for which zero means absent. A newer plugin may insist on room for them.
-template <class Struct>
-struct Padded : Struct {
-  explicit Padded(const Struct& fields) : Struct(fields) { this->struct_size = sizeof(Padded); }
-  std::array<std::byte, 256> later_fields{};
-};
-
-class Plugin {
- public:
-  explicit Plugin(const std::string& path) : path_(path) {
-    // dlopen would look for a bare file name only on the library path.
-    std::error_code ignored;
-    const std::string file = std::filesystem::exists(path, ignored) ? std::filesystem::absolute(path).string() : path;
-    require(!path.empty(), "the path of the PJRT plugin is empty");
-    void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
-    if (library == nullptr) fail("cannot load the PJRT plugin {}: {}", path, dlerror());
-    const auto entry = reinterpret_cast<const PJRT_Api* (*)()>(dlsym(library, "GetPjrtApi"));
-    api = entry != nullptr ? entry() : nullptr;
-    require(api != nullptr, "{} is not a PJRT plugin: it has no GetPjrtApi", path);
-    require(api->struct_size >= offsetof(PJRT_Api, PJRT_Plugin_Initialize), "{} has no PJRT function table", path);
-    const PJRT_Api_Version& version = api->pjrt_api_version;
-    // The members of the table and of the arguments have kept their places since then.
-    constexpr int kOldestMinor = 40;
-    if (version.major_version != PJRT_API_MAJOR || version.minor_version < kOldestMinor) {
-      unsupported("{} has PJRT API {}.{}, and hotforge needs {}.{} or a later minor version", path,
-                  version.major_version, version.minor_version, PJRT_API_MAJOR, kOldestMinor);
-    }
-    static std::mutex mutex;
-    static std::set<const PJRT_Api*> initialised;
-    const std::lock_guard lock(mutex);
-    if (!initialised.contains(api)) call(&PJRT_Api::PJRT_Plugin_Initialize, "Plugin_Initialize", {});
-    initialised.insert(api);
-  }
-
-  /// Returns the arguments, as the plugin has filled them in.
-  template <class Args>
-  Args call(PJRT_Error* (*PJRT_Api::*slot)(Args*), std::string_view name,
-            const std::type_identity_t<Args>& fields) const {
-    if (!has(slot)) unsupported("{} does not implement PJRT_{}", path_, name);
-    Padded args(fields);
-    if (PJRT_Error* error = (api->*slot)(&args)) throw take(error, name);
-    return args;
-  }
-
-  /// Nothing can be done about a failure to destroy.
-  template <class Args>
-  void release(PJRT_Error* (*PJRT_Api::*slot)(Args*), const std::type_identity_t<Args>& fields) const {
-    Padded args(fields);
-    if (has(slot)) destroy((api->*slot)(&args));
-  }
-
-  const PJRT_Api* api;
-
- private:
-  template <class Slot>
-  bool has(Slot slot) const {
-    const auto* end = reinterpret_cast<const char*>(&(api->*slot) + 1);
-    return end <= reinterpret_cast<const char*>(api) + api->struct_size && api->*slot != nullptr;
-  }
-
-  void destroy(PJRT_Error* error) const {
-    Padded args(PJRT_Error_Destroy_Args{.error = error});
-    if (error != nullptr && has(&PJRT_Api::PJRT_Error_Destroy)) api->PJRT_Error_Destroy(&args);
-  }
-
-  Error take(PJRT_Error* error, std::string_view name) const {
-    Padded args(PJRT_Error_Message_Args{.error = error, .message = ""});
-    if (has(&PJRT_Api::PJRT_Error_Message)) api->PJRT_Error_Message(&args);
-    const std::string message =
-        fmt::format("{}: PJRT_{} failed: {}", path_, name, std::string_view(args.message, args.message_size));
-    destroy(error);
-    return {ErrorKind::FailedPrecondition, message};
-  }
-
-  std::string path_;
-};
-
-#define PJRT_CALL(plugin, name, ...) (plugin).call(&PJRT_Api::PJRT_##name, #name, {__VA_ARGS__})
-
-/// What one call has made on the device. Events are waited for even after a failure, since transfers use our memory.
-struct InFlight {
-  explicit InFlight(const Plugin& plugin) : plugin(plugin) {}
-  ~InFlight() {
-    for (PJRT_Event* event : events) {
-      if (event == nullptr) continue;
-      plugin.release(&PJRT_Api::PJRT_Event_Await, {.event = event});
-      plugin.release(&PJRT_Api::PJRT_Event_Destroy, {.event = event});
-    }
-    for (PJRT_Buffer* buffer : buffers) {
-      if (buffer != nullptr) plugin.release(&PJRT_Api::PJRT_Buffer_Destroy, {.buffer = buffer});
-    }
-  }
-  InFlight(const InFlight&) = delete;
-  InFlight& operator=(const InFlight&) = delete;
-
-  void wait() {
-    for (PJRT_Event*& event : events) {
-      if (event == nullptr) continue;
-      PJRT_CALL(plugin, Event_Await, .event = event);
-      plugin.release(&PJRT_Api::PJRT_Event_Destroy, {.event = std::exchange(event, nullptr)});
-    }
-  }
-
-  const Plugin& plugin;
-  std::vector<PJRT_Event*> events;
-  std::vector<PJRT_Buffer*> buffers;
-};
 
 PJRT_NamedValue named_value(const PjrtClient::Options::value_type& option) {
   const auto& [name, value] = option;
@@ -202,18 +94,59 @@ class PluginClient {
             {kind.device_kind, kind.device_kind_size}};
   }
 
+  PJRT_Device* device(int id) const {
+    const auto all = devices();
+    const auto found = std::ranges::find(all, id, [&](PJRT_Device* each) { return describe(each).id; });
+    require(found != all.end(), "the plugin has no device {} in this process", id);
+    return *found;
+  }
+
+  PjrtDevice first_device() const {
+    require(!devices().empty(), "the plugin has no device in this process");
+    return describe(devices()[0]);
+  }
+
   const Plugin plugin;
   PJRT_Client* handle;
+};
+
+class PluginBuffer {
+ public:
+  PluginBuffer(std::shared_ptr<const PluginClient> owner, TensorType held, int device)
+      : client(std::move(owner)), type(std::move(held)), device_id(device) {}
+  ~PluginBuffer() {
+    if (handle != nullptr) client->plugin.release(&PJRT_Api::PJRT_Buffer_Destroy, {.buffer = handle});
+  }
+  PluginBuffer(const PluginBuffer&) = delete;
+  PluginBuffer& operator=(const PluginBuffer&) = delete;
+
+  static DeviceBuffer upload(const std::shared_ptr<const PluginClient>& client, const Tensor& tensor, int device_id) {
+    std::vector<Allocation> copies;
+    auto buffer = std::make_shared<PluginBuffer>(client, tensor.type(), device_id);
+    const auto made = PJRT_CALL(client->plugin, Client_BufferFromHostBuffer, .client = client->handle,
+                                .data = ir::normalised(to_ir(tensor.type()), tensor.data(), copies),
+                                .type = pjrt::buffer_type(to_ir(tensor.dtype())), .dims = tensor.shape().data(),
+                                .num_dims = tensor.shape().size(),
+                                .host_buffer_semantics = PJRT_HostBufferSemantics_kImmutableUntilTransferCompletes,
+                                .device = client->device(device_id));
+    buffer->handle = made.buffer;
+    PluginEvent(client->plugin, made.done_with_host_buffer).wait();
+    return Access::make<DeviceBuffer>(std::move(buffer));
+  }
+
+  PJRT_Event* ready_event() const { return PJRT_CALL(client->plugin, Buffer_ReadyEvent, .buffer = handle).event; }
+
+  std::shared_ptr<const PluginClient> client;
+  TensorType type;
+  int device_id;
+  PJRT_Buffer* handle = nullptr;
 };
 
 class PluginProgram {
  public:
   PluginProgram(std::shared_ptr<const PluginClient> client, const Graph& graph, int device_id)
-      : client_(std::move(client)), plugin_(client_->plugin), signature_(graph) {
-    for (PJRT_Device* device : client_->devices()) {
-      if (client_->describe(device).id == device_id) device_ = device;
-    }
-    require(device_ != nullptr, "the plugin has no device {} in this process", device_id);
+      : client_(std::move(client)), plugin_(client_->plugin), signature_(graph), device_id_(device_id) {
+    client_->device(device_id);
     ir::Graph body = body_of(graph);
     passes::make_portable(body);
     std::string text = ir::print({.graph = std::move(body)}, {.locations = true, .portable = true});
@@ -224,63 +157,128 @@ class PluginProgram {
                         .compile_options = options.data(), .compile_options_size = options.size())
                   .executable;
   }
+
+  PluginProgram(std::shared_ptr<const PluginClient> client, const StoredProgram& stored)
+      : client_(std::move(client)),
+        plugin_(client_->plugin),
+        signature_(stored.signature),
+        device_id_(stored.device_id) {
+    require(stored.platform == client_->platform(), "the program was compiled for the platform '{}', and this is '{}'",
+            stored.platform, client_->platform());
+    client_->device(device_id_);
+    handle_ = PJRT_CALL(plugin_, Executable_DeserializeAndLoad, .client = client_->handle,
+                        .serialized_executable = stored.executable.data(),
+                        .serialized_executable_size = stored.executable.size())
+                  .loaded_executable;
+  }
+
   ~PluginProgram() { plugin_.release(&PJRT_Api::PJRT_LoadedExecutable_Destroy, {.executable = handle_}); }
   PluginProgram(const PluginProgram&) = delete;
   PluginProgram& operator=(const PluginProgram&) = delete;
 
   std::vector<Tensor> execute(const std::vector<Tensor>& inputs) const {
     signature_.check(inputs);
+    std::vector<DeviceBuffer> arguments;
+    for (const Tensor& input : inputs) arguments.push_back(PluginBuffer::upload(client_, input, device_id_));
+    PJRT_Event* done = nullptr;
+    const std::vector<DeviceBuffer> results = launch(arguments, &done);
+    PluginEvent(plugin_, done).wait();
     std::vector<Tensor> outputs;
-    for (const TensorType& type : signature_.outputs) outputs.push_back(Access::tensor(type, Allocation(type.bytes())));
-    InFlight call(plugin_);
-    call.buffers.resize(inputs.size() + outputs.size());
-    for (size_t i = 0; i < inputs.size(); ++i) call.buffers[i] = upload(inputs[i], call);
-    PJRT_Buffer* const* arguments = call.buffers.data();
-    PJRT_Buffer** results = call.buffers.data() + inputs.size();
-    Padded options(PJRT_ExecuteOptions{});
-    PJRT_CALL(plugin_, LoadedExecutable_Execute, .executable = handle_, .options = &options,
-              .argument_lists = &arguments, .num_devices = 1, .num_args = inputs.size(), .output_lists = &results,
-              .device_complete_events = &call.events.emplace_back());
-    call.wait();
-    for (size_t i = 0; i < outputs.size(); ++i) download(results[i], outputs[i], call);
-    call.wait();
+    for (const DeviceBuffer& result : results) outputs.push_back(result.to_host());
     return outputs;
   }
 
- private:
-  PJRT_Buffer* upload(const Tensor& tensor, InFlight& call) const {
-    const auto done = PJRT_CALL(plugin_, Client_BufferFromHostBuffer, .client = client_->handle, .data = tensor.data(),
-                                .type = pjrt::buffer_type(to_ir(tensor.dtype())), .dims = tensor.shape().data(),
-                                .num_dims = tensor.shape().size(),
-                                .host_buffer_semantics = PJRT_HostBufferSemantics_kImmutableUntilTransferCompletes,
-                                .device = device_);
-    call.events.push_back(done.done_with_host_buffer);
-    return done.buffer;
+  std::vector<DeviceBuffer> execute_async(const std::vector<DeviceBuffer>& inputs) const {
+    signature_.check_count(inputs.size());
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      signature_.check_type(i, inputs[i].type());
+      require(Access::data(inputs[i]).client == client_ && inputs[i].device_id() == device_id_,
+              "input {} ({}) is not on the program's device", i, signature_.input_names[i]);
+      if (signature_.fixed_inputs.contains(i)) signature_.check_value(i, inputs[i].to_host());
+    }
+    return launch(inputs, nullptr);
   }
 
-  /// A device may keep an array in any layout, so this asks for ours.
-  void download(PJRT_Buffer* buffer, Tensor& tensor, InFlight& call) const {
-    const auto bytes = static_cast<size_t>(tensor.type().bytes());
-    if (bytes == 0) return;
-    Dims order = sequence(0, length(tensor.shape()));
-    std::ranges::reverse(order);
-    Padded layout(PJRT_Buffer_MemoryLayout{.tiled = {.struct_size = sizeof(PJRT_Buffer_MemoryLayout_Tiled),
-                                                     .minor_to_major = order.data(),
-                                                     .minor_to_major_size = order.size()},
-                                           .type = PJRT_Buffer_MemoryLayout_Type_Tiled});
-    call.events.push_back(PJRT_CALL(plugin_, Buffer_ToHostBuffer, .src = buffer, .host_layout = &layout,
-                                    .dst = tensor.data(), .dst_size = bytes)
-                              .event);
+  std::string serialize() const {
+    const auto destroy = [&](PJRT_Executable* own) {
+      plugin_.release(&PJRT_Api::PJRT_Executable_Destroy, {.executable = own});
+    };
+    const std::unique_ptr<PJRT_Executable, decltype(destroy)> executable(
+        PJRT_CALL(plugin_, LoadedExecutable_GetExecutable, .loaded_executable = handle_).executable, destroy);
+    const auto made = PJRT_CALL(plugin_, Executable_Serialize, .executable = executable.get());
+    const std::unique_ptr<PJRT_SerializedExecutable, void (*)(PJRT_SerializedExecutable*)> bytes(
+        made.serialized_executable, made.serialized_executable_deleter);
+    return to_bytes({client_->platform(), device_id_, signature_, {made.serialized_bytes, made.serialized_bytes_size}});
+  }
+
+ private:
+  std::vector<DeviceBuffer> launch(const std::vector<DeviceBuffer>& inputs, PJRT_Event** done) const {
+    std::vector<PJRT_Buffer*> handles(inputs.size() + signature_.outputs.size());
+    for (size_t i = 0; i < inputs.size(); ++i) handles[i] = Access::data(inputs[i]).handle;
+    std::vector<std::shared_ptr<PluginBuffer>> buffers;
+    for (const TensorType& type : signature_.outputs)
+      buffers.push_back(std::make_shared<PluginBuffer>(client_, type, device_id_));
+    PJRT_Buffer* const* arguments = handles.data();
+    PJRT_Buffer** results = handles.data() + inputs.size();
+    Padded options(PJRT_ExecuteOptions{});
+    PJRT_CALL(plugin_, LoadedExecutable_Execute, .executable = handle_, .options = &options,
+              .argument_lists = &arguments, .num_devices = 1, .num_args = inputs.size(), .output_lists = &results,
+              .device_complete_events = done);
+    for (size_t i = 0; i < buffers.size(); ++i) buffers[i]->handle = results[i];
+    std::vector<DeviceBuffer> outputs;
+    for (auto& buffer : buffers) outputs.push_back(Access::make<DeviceBuffer>(std::move(buffer)));
+    return outputs;
   }
 
   std::shared_ptr<const PluginClient> client_;
   const Plugin& plugin_;
   Signature signature_;
-  PJRT_Device* device_ = nullptr;
+  int device_id_;
   PJRT_LoadedExecutable* handle_ = nullptr;
 };
 
 }  // namespace api
+
+const TensorType& DeviceBuffer::type() const { return api::Access::data(*this).type; }
+int DeviceBuffer::device_id() const { return api::Access::data(*this).device_id; }
+
+bool DeviceBuffer::is_ready() const {
+  const api::PluginBuffer& buffer = api::Access::data(*this);
+  const api::Plugin& plugin = buffer.client->plugin;
+  const auto destroy = [&](PJRT_Event* own) { plugin.release(&PJRT_Api::PJRT_Event_Destroy, {.event = own}); };
+  const std::unique_ptr<PJRT_Event, decltype(destroy)> event(buffer.ready_event(), destroy);
+  return PJRT_CALL(plugin, Event_IsReady, .event = event.get()).is_ready;
+}
+
+void DeviceBuffer::wait() const {
+  const api::PluginBuffer& buffer = api::Access::data(*this);
+  api::PluginEvent(buffer.client->plugin, buffer.ready_event()).wait();
+}
+
+Tensor DeviceBuffer::to_host() const {
+  wait();
+  const api::Plugin& plugin = data_->client->plugin;
+  const auto bytes = static_cast<size_t>(type().bytes());
+  Tensor tensor = api::Access::tensor(type(), Allocation(type().bytes()));
+  if (bytes == 0) return tensor;
+  // A device may keep an array in any layout, so this asks for ours.
+  Dims order = sequence(0, length(tensor.shape()));
+  std::ranges::reverse(order);
+  api::Padded layout(PJRT_Buffer_MemoryLayout{.tiled = {.struct_size = sizeof(PJRT_Buffer_MemoryLayout_Tiled),
+                                                        .minor_to_major = order.data(),
+                                                        .minor_to_major_size = order.size()},
+                                              .type = PJRT_Buffer_MemoryLayout_Type_Tiled});
+  const auto copy = PJRT_CALL(plugin, Buffer_ToHostBuffer, .src = data_->handle, .host_layout = &layout,
+                              .dst = tensor.data(), .dst_size = bytes);
+  api::PluginEvent(plugin, copy.event).wait();
+  return tensor;
+}
+
+std::vector<DeviceBuffer> CompiledXla::execute_async(const std::vector<DeviceBuffer>& inputs) const {
+  return program_->execute_async(inputs);
+}
+
+std::string CompiledXla::serialize() const { return program_->serialize(); }
 
 std::vector<Tensor> CompiledXla::execute(const std::vector<Tensor>& inputs) const { return program_->execute(inputs); }
 
@@ -300,14 +298,20 @@ std::vector<PjrtDevice> PjrtClient::devices() const {
   return described;
 }
 
-CompiledXla PjrtClient::compile(const Graph& graph) const {
-  const std::vector<PjrtDevice> all = devices();
-  require(!all.empty(), "the plugin has no device in this process");
-  return compile(graph, all[0]);
-}
+CompiledXla PjrtClient::compile(const Graph& graph) const { return compile(graph, client_->first_device()); }
 
 CompiledXla PjrtClient::compile(const Graph& graph, const PjrtDevice& device) const {
   return CompiledXla(std::make_shared<const api::PluginProgram>(client_, graph, device.id));
+}
+
+CompiledXla PjrtClient::deserialize(std::string_view bytes) const {
+  return CompiledXla(std::make_shared<const api::PluginProgram>(client_, api::stored_program(bytes)));
+}
+
+DeviceBuffer PjrtClient::to_device(const Tensor& tensor) const { return to_device(tensor, client_->first_device()); }
+
+DeviceBuffer PjrtClient::to_device(const Tensor& tensor, const PjrtDevice& device) const {
+  return api::PluginBuffer::upload(client_, tensor, device.id);
 }
 
 std::string plugin_path() {

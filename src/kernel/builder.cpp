@@ -280,14 +280,18 @@ Reg Builder::exit(Reg carry_or_fold) {
 Kernel Builder::finish() {
   while (open_.size() > 1) close_loop();
   remove_dead_code(kernel_);
-  for (const Instruction& in : kernel_.instructions) {
-    if (in.buffer < 0) continue;
-    kernel_.buffers[in.buffer].reads |= in.kind != Kind::Store;
-    kernel_.buffers[in.buffer].writes |= in.kind != Kind::Load;
-  }
-  estimate(kernel_, kernel_.loops[0], 1, 0);
-  kernel_.digest = digest_of(kernel_);
+  summarise(kernel_);
   return std::move(kernel_);
+}
+
+void summarise(Kernel& kernel) {
+  for (const Instruction& in : kernel.instructions) {
+    if (in.buffer < 0) continue;
+    kernel.buffers[in.buffer].reads |= in.kind != Kind::Store;
+    kernel.buffers[in.buffer].writes |= in.kind != Kind::Load;
+  }
+  estimate(kernel, kernel.loops[0], 1, 0);
+  kernel.digest = digest_of(kernel);
 }
 
 }  // namespace hotforge::kernel

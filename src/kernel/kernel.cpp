@@ -1,5 +1,7 @@
 #include "kernel/kernel.h"
 
+#include <cmath>
+
 namespace hotforge::kernel {
 namespace {
 
@@ -12,12 +14,21 @@ std::string address_text(const Instruction& instruction) {
   return text + std::to_string(instruction.address.constant);
 }
 
+std::string constant_text(DType type, uint64_t bits) {
+  if (!ir::is_float(type))
+    return ir::is_signed(type) ? std::to_string(ir::integer_value(type, bits)) : std::to_string(bits);
+  const double value = ir::decode(type, bits);
+  if (std::isnan(value)) return fmt::format("{:#x}", bits);
+  return type == DType::F32 ? fmt::format("{}", std::bit_cast<float>(static_cast<uint32_t>(bits)))
+                            : fmt::format("{}", value);
+}
+
 std::string instruction_text(const Instruction& in) {
   std::string args;
   for (const Reg arg : in.args) args += arg == kNoReg ? "" : fmt::format(" r{}", arg);
   const std::string_view op = ir::info(in.op).name;
   switch (in.kind) {
-    case Kind::Constant: return fmt::format("{}", ir::decode(in.type, in.immediate));
+    case Kind::Constant: return constant_text(in.type, in.immediate);
     case Kind::Bound: return in.immediate == 0 ? "begin" : "end";
     case Kind::Index: return address_text(in);
     case Kind::Quotient: return fmt::format("r{} / {}", in.args[0], in.immediate);
@@ -44,8 +55,8 @@ void print_loop(const Kernel& kernel, const Loop& loop, size_t indent, std::stri
     out.append(indent, ' ');
     if (in.kind == Kind::Loop) {
       const Loop& inner = kernel.loops[in.immediate];
-      out += fmt::format("{} r{} in r{}..r{}{}:\n", inner.vector ? "vector" : "for", inner.counter, inner.begin,
-                         inner.end, inner.lanes > 0 ? fmt::format(" lanes {}", inner.lanes) : "");
+      out += fmt::format("{} r{} in r{}..r{} most {}{}:\n", inner.vector ? "vector" : "for", inner.counter, inner.begin,
+                         inner.end, inner.most_trips, inner.lanes > 0 ? fmt::format(" lanes {}", inner.lanes) : "");
       print_loop(kernel, inner, indent + 2, out);
     } else {
       if (in.kind != Kind::Store && in.kind != Kind::Update) out += fmt::format("r{}: {} = ", reg, in.type);

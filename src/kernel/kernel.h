@@ -125,6 +125,11 @@ void for_each_input(const Kernel& kernel, const Instruction& instruction, Visit 
 /// The combiner that a Fold's accumulators are merged with.
 constexpr Op merging_op(Op fold) { return fold == Op::Fma ? Op::Add : fold; }
 
+/// Fills in what follows from the instructions: the buffers' uses, the estimates and the digest.
+void summarise(Kernel& kernel);
+
 std::string print(const Kernel& kernel);
+/// Reads what `print` wrote, perhaps edited, for a kernel with these buffers. An error names the line.
+Kernel parse(std::string_view text, const std::vector<Buffer>& buffers);
 
 }  // namespace hotforge::kernel

@@ -5,6 +5,7 @@
 
 #include <cmath>
 #include <random>
+#include <thread>
 
 namespace hotforge::tests {
 
@@ -47,6 +48,24 @@ inline void expect_close(const Tensors& got, const Tensors& want, float toleranc
     }
     EXPECT_LE(worst, tolerance) << "output " << i;
   }
+}
+
+template <class Compiled>
+void expect_thread_safe(const Compiled& compiled, const Tensors& inputs) {
+  const Tensors want = compiled.execute(inputs);
+  std::vector<std::jthread> threads;
+  for (int i = 0; i < 4; ++i) {
+    threads.emplace_back([&] {
+      for (int call = 0; call < 10; ++call) expect_close(compiled.execute(inputs), want, 0);
+    });
+  }
+}
+
+inline int count_kernels(const std::vector<CompiledKernel>& kernels, KernelKind kind = KernelKind::Generated) {
+  int count = 0;
+  for (const CompiledKernel& kernel : kernels)
+    count += static_cast<int>(kernel.kind == kind) + count_kernels(kernel.inner, kind);
+  return count;
 }
 
 /// The message of what `body` throws.

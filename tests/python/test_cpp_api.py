@@ -87,7 +87,7 @@ def test_the_client_drives_xlas_own_plugin():
         assert os.uname().machine != "x86_64", "tests/requirements.txt has the plugin"
         pytest.skip("XLA's plugin is installed only on x86-64")
     env = os.environ | {"PJRT_PLUGIN": str(Path(spec.origin).with_name("xla_cpu_pjrt.so"))}
-    assert "1 test." in run(BUILD / "tests/api_tests", "--gtest_filter=PjrtClient.AgreesWithTheJit", env=env)
+    assert "3 tests." in run(BUILD / "tests/api_tests", "--gtest_filter=AnyPlugin.*", env=env)
 
 
 def windows(x, size, strides=(1, 1), padding=(0, 0), dilation=(1, 1), fill=0.0):

@@ -1,9 +1,11 @@
 #include <llvm/Analysis/TargetTransformInfo.h>
+#include <llvm/IR/DiagnosticInfo.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IR/OptBisect.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/SourceMgr.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/TargetParser/Host.h>
@@ -189,6 +191,25 @@ std::string compile(const kernel::Kernel& kernel, Isa isa, Format format) {
 
 std::string compile(const kernel::NativeLoop& loop, Isa isa, Format format) {
   return compiler().compile(isa, format, [&](llvm::Module& module) { add_function(module, kEntrySymbol, loop, isa); });
+}
+
+std::string assemble(const std::string& text, Isa isa) {
+  std::string first_error;
+  const auto note = [](const llvm::DiagnosticInfo* info, void* context) {
+    std::string& error = *static_cast<std::string*>(context);
+    if (info->getSeverity() != llvm::DS_Error || !error.empty()) return;
+    const auto* located = llvm::dyn_cast<llvm::DiagnosticInfoSrcMgr>(info);
+    error = located == nullptr
+                ? "the assembler has refused it"
+                : fmt::format("line {}: {}", located->getSMDiag().getLineNo(), located->getSMDiag().getMessage().str());
+  };
+  std::string object = compiler().compile(isa, Format::Object, [&](llvm::Module& module) {
+    llvm::InitializeNativeTargetAsmParser();
+    module.getContext().setDiagnosticHandlerCallBack(note, &first_error);
+    module.setModuleInlineAsm(text);
+  });
+  require(first_error.empty(), "{}", first_error);
+  return object;
 }
 
 std::string listing(const kernel::Plan& plan, Isa isa, Format format) {

@@ -17,6 +17,9 @@ enum class Format : uint8_t { Object, Assembly, LlvmIr };
 std::string compile(const kernel::Kernel& kernel, Isa isa, Format format = Format::Object);
 std::string compile(const kernel::NativeLoop& loop, Isa isa, Format format = Format::Object);
 
+/// The object file for text of the Assembly format. An error names the line.
+std::string assemble(const std::string& text, Isa isa);
+
 /// One module with a function for each kernel and loop of a plan.
 std::string listing(const kernel::Plan& plan, Isa isa, Format format);
 
