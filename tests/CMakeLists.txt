@@ -40,6 +40,9 @@ add_executable(check_math tools/check_math.cpp)
 target_link_libraries(check_math PRIVATE harness mpfr)
 add_test(NAME math COMMAND check_math 4099 10000)
 
+add_executable(record_bits EXCLUDE_FROM_ALL tools/record_bits.cpp)
+target_link_libraries(record_bits PRIVATE harness)
+
 add_executable(compare_readers tools/compare_readers.cpp)
 target_link_libraries(compare_readers PRIVATE hotforge_import)
 
