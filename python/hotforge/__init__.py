@@ -4,9 +4,19 @@ import ctypes
 import dataclasses
 
 from hotforge import _library
+from hotforge._compile_library import compile_library
 from hotforge._explain import explain
 
-__all__ = ["CacheStats", "DeviceStats", "cache_stats", "clear_cache", "device_stats", "explain", "plugin_path"]
+__all__ = [
+    "CacheStats",
+    "DeviceStats",
+    "cache_stats",
+    "clear_cache",
+    "compile_library",
+    "device_stats",
+    "explain",
+    "plugin_path",
+]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,7 +1,8 @@
 #include "api/generated.h"
 #include "inspect/steps.h"
 #include "inspect/units.h"
-#include "runtime/task.h"
+#include "kernel/plan_text.h"
+#include "runtime/linker.h"
 
 namespace hotforge {
 namespace {
@@ -25,11 +26,10 @@ KernelKind kind_of(Step::Kind kind) {
 /// The value whose memory is that of an access, if that is known.
 ir::Value value_behind(const Step& step, size_t access) {
   const kernel::Origin& origin = step.origin;
-  if (access >= origin.buffers.size())
-    return step.routine && !origin.roots.empty() ? origin.roots[0].first : ir::kNoValue;
+  if (access >= origin.buffers.size()) return step.work && !origin.roots.empty() ? origin.roots[0].first : ir::kNoValue;
   ir::Value value = origin.buffers[access];
   // A routine reads through transposes.
-  while (step.routine && (*origin.graph)[value].op == ir::Op::Transpose) value = (*origin.graph)[value].operands[0];
+  while (step.work && (*origin.graph)[value].op == ir::Op::Transpose) value = (*origin.graph)[value].operands[0];
   return value;
 }
 
@@ -39,7 +39,8 @@ class Describer {
   Describer(const Graph& source, std::shared_ptr<const runtime::Executable> executable)
       : program_(std::make_shared<api::GeneratedProgram>(api::Signature(source), std::move(executable))),
         executable_(*program_->executable) {
-    runtime::for_each_task(executable_.tasks(), [&](const runtime::Task& task) { tasks_[task.step] = &task; });
+    if (const exec::Program* bound = executable_.program())
+      exec::for_each_task(bound->body(), [&](const exec::Task& task) { tasks_[task.step] = &task; });
   }
 
   std::vector<CompiledKernel> run() {
@@ -122,13 +123,11 @@ class Describer {
     }
   }
 
-  void add_cpu_code(CompiledKernel& kernel, const runtime::Task& task) {
+  void add_cpu_code(CompiledKernel& kernel, const exec::Task& task) {
     kernel.launch = {{task.pieces, 1, 1}, {task.piece, 1, 1}, task.step->scratch_bytes};
     if (executable_.options().tier == runtime::Tier::Interpreter) {
       if (task.code) kernel.code = kernel::print(*task.step->kernel);
-    } else if (const runtime::Code* code =
-                   task.loop ? task.loop->code.get() : static_cast<runtime::Code*>(task.code.get());
-               code != nullptr && !task.inlined) {
+    } else if (const runtime::Code* code = runtime::code_of(task); code != nullptr && !task.inlined) {
       std::string& text = assembly_[code];
       if (text.empty()) text = code->compile(native::Format::Assembly);
       kernel.code = text;
@@ -137,7 +136,7 @@ class Describer {
 
   std::shared_ptr<api::GeneratedProgram> program_;
   const runtime::Executable& executable_;
-  std::unordered_map<const Step*, const runtime::Task*> tasks_;
+  std::unordered_map<const Step*, const exec::Task*> tasks_;
   std::unordered_map<const runtime::Code*, std::string> assembly_;
 };
 

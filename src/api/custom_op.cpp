@@ -21,10 +21,7 @@ class CustomRoutine : public kernel::Routine {
   CustomRoutine(std::string name, const std::vector<ir::Type>& operands, const std::vector<ir::Type>& results)
       : name_(std::move(name)), operand_count_(operands.size()), types_(api::from_ir(operands)) {
     append(types_, api::from_ir(results));
-    cost = 1000;
   }
-
-  std::string name() const override { return name_; }
 
   void run(void* const* buffers, int64_t, int64_t, const kernel::CallContext&) const override {
     std::vector<Tensor> tensors;

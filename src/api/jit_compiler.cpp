@@ -2,7 +2,6 @@
 #include "inspect/profile.h"
 #include "ir/normalise.h"
 #include "runtime/program_cache.h"
-#include "schedule/placement.h"
 #include "support/thread_pool.h"
 
 namespace hotforge {
@@ -26,10 +25,10 @@ std::vector<bool> refused_producers(const ir::Graph& graph, const FusionPredicat
   const auto scope = scope_of(std::make_shared<const ir::Graph>(graph));
   std::vector<bool> refused(graph.size());
   for (ir::Value consumer = 0; consumer < graph.size(); ++consumer) {
-    if (schedule::is_opaque(graph[consumer].op)) continue;
+    if (ir::is_opaque(graph[consumer].op)) continue;
     for (const ir::Value producer : graph[consumer].operands) {
       const ir::Op op = graph[producer].op;
-      if (schedule::is_opaque(op) || op == ir::Op::Constant || ir::splat_bits(graph, producer)) continue;
+      if (ir::is_opaque(op) || op == ir::Op::Constant || ir::splat_bits(graph, producer)) continue;
       refused[producer] = refused[producer] || !may_fuse(Access::node(scope, producer), Access::node(scope, consumer));
     }
   }

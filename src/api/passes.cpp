@@ -4,14 +4,15 @@
 #include "passes/rewrite.h"
 #include "passes/weight_cache.h"
 #include "runtime/gpu_program.h"
+#include "runtime/planning.h"
 
 namespace hotforge {
 namespace {
 
 passes::PassOptions pass_options(Device device, std::shared_ptr<passes::WeightCache> weights = nullptr) {
-  const Isa isa = runtime::Options::from_environment().isa;
-  return {isa, runtime::constant_evaluator(isa), static_cast<DeviceKind>(device), std::move(weights),
-          runtime::gpu_limits(static_cast<DeviceKind>(device)).has_matrix_units()};
+  runtime::Options options = runtime::Options::from_environment();
+  options.device = static_cast<DeviceKind>(device);
+  return {runtime::target_of(options), runtime::constant_evaluator(options.isa), std::move(weights)};
 }
 
 PassStats apply(const passes::PassManager& pipeline, Graph& graph) {

@@ -381,7 +381,8 @@ Node GraphBuilder::op(std::string_view name, const Nodes& operands, const Attrib
                       const std::optional<TensorType>& result, CallSite site) {
   return state_->call(name, site, [&] {
     const std::optional<Op> op = ir::op_named(name);
-    require(op && *op > Op::Tuple && !ir::has_trait(*op, ir::kMultiple) && op != Op::Map && op != Op::SelectAndScatter,
+    require(op && !ir::has_trait(*op, ir::kMultiple) &&
+                !contains(std::array{Op::Parameter, Op::Constant, Op::Result, Op::Map, Op::SelectAndScatter}, *op),
             "is not an op with one result and no region");
     require(result || !contains(std::array{Op::Iota, Op::Convert, Op::Bitcast, Op::Reshape, Op::Broadcast}, *op),
             "needs the type of its result");

@@ -45,6 +45,12 @@ class Parser {
                 .description(""))
         ->check(CLI::IsMember({"kernel-ir", "llvm-ir", "asm", "cuda", "opencl", "metal"}));
 
+    CLI::App& compile = compiling("compile", "Write a program as a library for C, with a header", compile_library);
+    compile.add_option("-o,--output", request_.output, "NAME.so, or NAME.a for a static one; NAME.h goes beside it")
+        ->required();
+    compile.add_option("--isa", request_.isa, "The processor that it needs (default: this one)")
+        ->check(CLI::IsMember({"portable", "avx2", "avx512"}));
+
     CLI::App& bench = executing("bench", "Time a program's compile, first call and steady calls", cli::bench);
     bench.add_option("--seconds", request_.seconds, "How long to time the steady calls (default 1)")
         ->check(CLI::Range(0.0, 86400.0));

@@ -17,6 +17,7 @@ struct Request {
   std::vector<std::string> passes;
   PrintOptions print;
   std::string target;
+  std::string isa;
   std::string graphviz;
   double seconds = 1;
   std::string action;
@@ -28,6 +29,7 @@ int main(int count, const char* const* arguments) noexcept;
 void run(const Request& request);
 void opt(const Request& request);
 void emit(const Request& request);
+void compile_library(const Request& request);
 void bench(const Request& request);
 void explain(const Request& request);
 void cache(const Request& request);

@@ -1,6 +1,7 @@
 #include <cstring>
 #include <filesystem>
 
+#include "aot/library.h"
 #include "api/compiled.h"
 #include "cli/inputs.h"
 #include "cli/npz.h"
@@ -43,10 +44,10 @@ std::string install_prefix() {
 bool is_model(const Graph& graph) { return api::Access::data(graph).model != nullptr; }
 
 /// For the commands that do not run the program.
-Graph static_program(const Request& request) {
+Graph static_program(const Request& request, Output output = Output::Program) {
   const Program program = load_program(request, Missing::Generate);
   const Graph& graph = program.graph;
-  check_outputs(request, graph, Output::Program);
+  check_outputs(request, graph, output);
   if (!is_model(graph) && request.inputs.empty() && request.dimensions.empty()) return graph;
   return graph.specialize(load_inputs(request, program, Missing::Generate));
 }
@@ -99,9 +100,9 @@ void print_result(const std::string& name, const Tensor& tensor) {
 
 template <class Body>
 double seconds_of(const Body& body) {
-  const int64_t start = runtime::now();
+  const int64_t start = now();
   body();
-  return 1e-9 * static_cast<double>(runtime::now() - start);
+  return 1e-9 * static_cast<double>(now() - start);
 }
 
 template <class Value>
@@ -172,6 +173,18 @@ void emit(const Request& request) {
   if (gpu >= 0) return fmt::print("{}", lowered.gpu()->source());
   const auto format = request.target == "asm" ? native::Format::Assembly : native::Format::LlvmIr;
   fmt::print("{}", native::listing(lowered.plan(), lowered.options().isa, format));
+}
+
+void compile_library(const Request& request) {
+  const aot::Destination destination(request.output);
+  const Graph graph = static_program(request, Output::Library);
+  const api::GraphData& data = api::static_data(graph);
+  if (!data.fixed_inputs.empty())
+    fail("the value of the input '{}' decides a shape, and a library has fixed shapes; make it a constant of the model",
+         data.input_names[data.fixed_inputs.begin()->first]);
+  runtime::Options options = api::options_for(graph, api::to_runtime(options_of(request)));
+  if (!request.isa.empty()) options.isa = aot::isa_named(request.isa);
+  aot::write_library(data.program.graph, {}, {data.input_names, data.output_names}, options, destination);
 }
 
 void bench(const Request& request) {

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "aot/library.h"
 #include "api/onnx_model.h"
 #include "cli/inputs.h"
 #include "import/files.h"
@@ -56,7 +57,10 @@ bool is_same_file(const std::string& a, const std::string& b) {
 void check_outputs(const Request& request, const Graph& graph, Output output) {
   const Format arrays = request.output.ends_with(".npy") ? Format::Npy : Format::Npz;
   const std::vector<File> written = {
-      {request.output, output == Output::Program ? Format::Text : arrays},
+      {request.output, output == Output::Program   ? Format::Text
+                       : output == Output::Library ? Format::Other
+                                                   : arrays},
+      {output == Output::Library ? aot::Destination(request.output).header : ""},
       {request.graphviz},
       {request.trace.empty() ? runtime::Options::from_environment().trace_file : request.trace}};
   const std::vector<File> read = files_read(request, graph);

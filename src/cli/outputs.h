@@ -5,7 +5,7 @@
 namespace hotforge::cli {
 
 /// What `-o` gets.
-enum class Output : uint8_t { Arrays, Program };
+enum class Output : uint8_t { Arrays, Program, Library };
 
 /// Throws, before any work is done, if a file that the request names cannot be written, or if writing it would replace
 /// an input of another format or another output.

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "exec/frame.h"
 #include "kernel/scalar.h"
 #include "runtime/executable.h"
 #include "support/thread_pool.h"
@@ -101,7 +102,7 @@ class Exchange {
   /// Every process goes through the same moves in the same order, so sends and receives pair up.
   void move(const Member& from, int64_t source, const Member& to, int64_t target, int64_t bytes) {
     if (is_here(from) && is_here(to)) {
-      runtime::copy_bytes(to.result + target, from.operand + source, bytes, meeting_.threads);
+      exec::copy_bytes(to.result + target, from.operand + source, bytes, meeting_.threads);
     } else if (is_here(from)) {
       transfers_.push_back(transport().send(to.process, tag_, from.operand + source, bytes));
     } else if (is_here(to)) {
@@ -111,7 +112,7 @@ class Exchange {
 
   void replicate(Range range) const {
     for (size_t i = 1; i < results_.size(); ++i)
-      runtime::copy_bytes(results_[i] + range.begin, results_[0] + range.begin, range.bytes, meeting_.threads);
+      exec::copy_bytes(results_[i] + range.begin, results_[0] + range.begin, range.bytes, meeting_.threads);
   }
 
   void gather() {

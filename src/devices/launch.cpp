@@ -37,6 +37,7 @@ class Launch final : public Helper::Job {
   }
 
   void run() {
+    if (threads_per_device(threads_, length(local_)) > 1) widen_pool(threads_);
     Lock lock(mutex_);
     for (int64_t turn = 1; turn < std::min<int64_t>(threads_, length(local_)); ++turn) pass_turn();
     run_devices(lock);
@@ -86,10 +87,7 @@ class Launch final : public Helper::Job {
   void run_devices(Lock& lock) {
     while (next_ < length(local_) && !error_) {
       LocalDevice& device = local_[next_++];
-      unlocked(lock, [&] {
-        const PoolChoice pool(static_cast<int>(device.position));
-        body_(device.position, device);
-      });
+      unlocked(lock, [&] { body_(device.position, device); });
       deactivate();
     }
     pass_turn();
@@ -179,7 +177,7 @@ class Launch final : public Helper::Job {
             collective.group_of.size(), seats_.size());
     const int64_t group = collective.group_of[self.id];
     Lock lock(mutex_);
-    if (error_) throw runtime::Interrupted();
+    if (error_) throw Interrupted();
     const bool is_last = std::ranges::all_of(collective.groups[group], [&](int64_t id) {
       const LocalDevice* other = seats_[id];
       return other == nullptr || other == &self ||
@@ -194,7 +192,7 @@ class Launch final : public Helper::Job {
       await_turn(lock, self);
     }
     // The error that counts is the first one, which `run` throws.
-    if (error_) throw runtime::Interrupted();
+    if (error_) throw Interrupted();
   }
 
   /// The last member to come does the work of all, so that a collective takes one meeting.
@@ -213,14 +211,13 @@ class Launch final : public Helper::Job {
     if (yields) pass_turn();
     const auto check = [&] {
       if (on_calling_thread()) check_interrupt();
-      if (cancelled_ != 0) throw runtime::Interrupted();
+      if (cancelled_ != 0) throw Interrupted();
     };
     unlocked(lock, [&] {
-      const PoolChoice pool(static_cast<int>(served[0]->position));
       const auto threads = static_cast<int>(std::max<int64_t>(1, threads_ * length(served) / length(local_)));
       try {
         exchange({collective, group, {members.data(), members.size()}, cluster_, threads, check});
-      } catch (const runtime::Interrupted&) {
+      } catch (const Interrupted&) {
         throw;
       } catch (const Error& error) {
         throw error.at(collective.location, ir::info(collective.op).name);

@@ -220,7 +220,7 @@ class Cuda : public Driver {
   std::string description() const override {
     return fmt::format("{} (CUDA, sm_{})", cu_.name, cu_.limits.architecture);
   }
-  kernel::GpuLimits limits() const override { return cu_.limits; }
+  GpuLimits limits() const override { return cu_.limits; }
   Queue& queue() override { return stream_; }
 
   std::string compiler_identity() const override { return compiler_.identity(); }

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "drivers/cuda_abi.h"
-#include "kernel/device_routine.h"
+#include "kernel/work.h"
 
 namespace hotforge::drivers::cuda {
 
@@ -37,7 +37,7 @@ class Context : public DriverApi {
 
   std::string name;
   int version = 0;  ///< The newest CUDA that the driver runs, as in 12030 for 12.3.
-  kernel::GpuLimits limits;
+  GpuLimits limits;
 
  private:
   Handle context_ = nullptr;

@@ -7,7 +7,7 @@
 #include <mutex>
 #include <set>
 
-#include "kernel/device_routine.h"
+#include "kernel/work.h"
 #include "support/device.h"
 #include "support/function_ref.h"
 
@@ -66,7 +66,7 @@ class Driver : public DeviceMemory {
   static Driver& open(DeviceKind device);
 
   virtual std::string description() const = 0;
-  virtual kernel::GpuLimits limits() const = 0;
+  virtual GpuLimits limits() const = 0;
   virtual Queue& queue() = 0;
   /// Makes sure that queued work starts without anybody waiting for it.
   virtual void flush() {}

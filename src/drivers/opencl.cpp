@@ -96,7 +96,7 @@ class OpenCl : public Driver, public Queue {
   }
 
   std::string description() const override { return name_of(device_) + " (OpenCL)"; }
-  kernel::GpuLimits limits() const override { return limits_of(device_); }
+  GpuLimits limits() const override { return limits_of(device_); }
   Queue& queue() override { return *this; }
   void flush() override { check(cl_.Flush(queue_), "starting the queue"); }
 
@@ -166,7 +166,7 @@ class OpenCl : public Driver, public Queue {
     return property<std::array<char, 1024>>(device, CL_DEVICE_NAME).data();
   }
 
-  kernel::GpuLimits limits_of(cl_device_id device) const {
+  GpuLimits limits_of(cl_device_id device) const {
     return {static_cast<int64_t>(property<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE)),
             static_cast<int64_t>(property<cl_ulong>(device, CL_DEVICE_LOCAL_MEM_SIZE))};
   }
@@ -225,7 +225,7 @@ class OpenCl : public Driver, public Queue {
     return marker;
   }
 
-  static constexpr kernel::GpuLimits kLeast;
+  static constexpr GpuLimits kLeast;
 
   Api cl_;
   cl_device_id device_;

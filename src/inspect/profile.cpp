@@ -143,12 +143,11 @@ class Profiler : public runtime::Observer {
 }  // namespace
 
 int64_t warm_up(FunctionRef<void()> call) {
-  const int64_t start = runtime::now();
+  const int64_t start = now();
   int64_t calls = 0;
   // Code is queued on the second call at the earliest.
-  for (; calls < 2 || runtime::now() - start < kWarmUpNanoseconds; ++calls) call();
-  for (const int64_t waiting = runtime::now();
-       runtime::pending_compiles() > 0 && runtime::now() - waiting < kLongestWaitNanoseconds;) {
+  for (; calls < 2 || now() - start < kWarmUpNanoseconds; ++calls) call();
+  for (const int64_t waiting = now(); runtime::pending_compiles() > 0 && now() - waiting < kLongestWaitNanoseconds;) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
   return calls;
@@ -167,9 +166,9 @@ std::vector<ProgramProfile> profile(FunctionRef<void()> call) {
   } const watch;
   call();
   watch.profiler->restart();
-  const int64_t start = runtime::now();
+  const int64_t start = now();
   do call();
-  while (runtime::now() - start < kMeasureNanoseconds);
+  while (now() - start < kMeasureNanoseconds);
   return watch.profiler->finish();
 }
 

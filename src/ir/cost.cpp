@@ -37,8 +37,7 @@ double count_operations(const Graph& graph, const Node& node) {
 Cost count_operations(const Graph& graph) {
   Cost total;
   for (const Node& node : graph.nodes) {
-    const bool transcendental =
-        node.op == Op::Pow || node.op == Op::Atan2 || (node.op >= Op::Sqrt && node.op <= Op::ErfInv);
+    const bool transcendental = node.op == Op::Sqrt || (has_trait(node.op, kFunction) && node.op != Op::Rem);
     (transcendental ? total.transcendentals : total.flops) += count_operations(graph, node);
     if (node.op != Op::While && node.op != Op::Case) continue;
     for (const Region& region : node.attributes->regions) {

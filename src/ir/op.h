@@ -20,13 +20,20 @@ enum Accepts : uint8_t {
   kAny = kBools | kNumbers,
 };
 
-enum Trait : uint8_t {
-  kElementwise = 1,  ///< Operands and result have one shape.
-  kCommutative = 2,
-  kMovement = 4,    ///< Each element of the result is an element of an operand.
-  kMultiple = 8,    ///< The results are read through Result nodes.
-  kOwn = 16,        ///< Not in StableHLO: prints as a custom call to `hotforge.<name>`.
-  kComposite = 32,  ///< The expand pass replaces it, so no back end sees it.
+enum Trait : uint16_t {
+  kElementwise = 1 << 0,  ///< Operands and result have one shape.
+  kCommutative = 1 << 1,
+  kMovement = 1 << 2,   ///< Each element of the result is an element of an operand.
+  kMultiple = 1 << 3,   ///< The results are read through Result nodes.
+  kOwn = 1 << 4,        ///< Not in StableHLO: prints as a custom call to `hotforge.<name>`.
+  kComposite = 1 << 5,  ///< The expand pass replaces it, so no back end sees it.
+  kInKernels = 1 << 6,  ///< An instruction of kernel IR.
+  kFunction = 1 << 7,   ///< On floats, kernel/math.h builds it from other ops.
+  kCompares = 1 << 8,
+  kCombines = 1 << 9,    ///< Associative, with an identity, so it can fold and scan.
+  kReindexes = 1 << 10,  ///< Only changes how its one operand is indexed, by a rule fixed at compile time.
+  kOpaque = 1 << 11,     ///< No kernel ever computes it.
+  kCollective = 1 << 12,
 };
 
 // One row per op. An arity of -1 is variadic. The cost is a rough count of vector instructions per element. Attributes
@@ -34,60 +41,60 @@ enum Trait : uint8_t {
 // clang-format off
 #define HOTFORGE_OPS(ROW) \
   /*  op                name                     arity accepts    cost traits, attributes */ \
-  ROW(Parameter,        "parameter",               0,  kAny,      0,  0, "#index") \
+  ROW(Parameter,        "parameter",               0,  kAny,      0,  kOpaque, "#index") \
   ROW(Constant,         "constant",                0,  kAny,      0,  0, "") \
-  ROW(Result,           "result",                  1,  kAny,      0,  0, "#index") \
+  ROW(Result,           "result",                  1,  kAny,      0,  kOpaque, "#index") \
   ROW(Tuple,            "tuple",                  -1,  kAny,      0,  kMultiple, "") \
   ROW(Iota,             "iota",                    0,  kNumbers,  1,  0, "#iota_dimension") \
-  ROW(Add,              "add",                     2,  kAny,      1,  kElementwise | kCommutative, "") \
-  ROW(Sub,              "subtract",                2,  kNumbers,  1,  kElementwise, "") \
-  ROW(Mul,              "multiply",                2,  kAny,      1,  kElementwise | kCommutative, "") \
-  ROW(Div,              "divide",                  2,  kNumbers,  6,  kElementwise, "") \
-  ROW(Rem,              "remainder",               2,  kIntegers | kFloats, 12, kElementwise, "") \
-  ROW(Max,              "maximum",                 2,  kAny,      2,  kElementwise | kCommutative, "") \
-  ROW(Min,              "minimum",                 2,  kAny,      2,  kElementwise | kCommutative, "") \
-  ROW(And,              "and",                     2,  kBits,     1,  kElementwise | kCommutative, "") \
-  ROW(Or,               "or",                      2,  kBits,     1,  kElementwise | kCommutative, "") \
-  ROW(Xor,              "xor",                     2,  kBits,     1,  kElementwise | kCommutative, "") \
-  ROW(Shl,              "shift_left",              2,  kIntegers, 1,  kElementwise, "") \
-  ROW(ShrLogical,       "shift_right_logical",     2,  kIntegers, 1,  kElementwise, "") \
-  ROW(ShrArithmetic,    "shift_right_arithmetic",  2,  kIntegers, 1,  kElementwise, "") \
-  ROW(Rotl,             "rotate_left",             2,  kIntegers, 1,  kElementwise | kOwn, "") \
-  ROW(Pow,              "power",                   2,  kNumbers,  80, kElementwise, "") \
-  ROW(Atan2,            "atan2",                   2,  kInexact,  40, kElementwise, "") \
-  ROW(Eq,               "EQ",                      2,  kAny,      1,  kElementwise | kCommutative, "") \
-  ROW(Ne,               "NE",                      2,  kAny,      1,  kElementwise | kCommutative, "") \
-  ROW(Lt,               "LT",                      2,  kAny,      1,  kElementwise, "") \
-  ROW(Le,               "LE",                      2,  kAny,      1,  kElementwise, "") \
-  ROW(Neg,              "negate",                  1,  kNumbers,  1,  kElementwise, "") \
-  ROW(Abs,              "abs",                     1,  kNumbers,  1,  kElementwise, "") \
-  ROW(Not,              "not",                     1,  kBits,     1,  kElementwise, "") \
-  ROW(Popcount,         "popcnt",                  1,  kIntegers, 4,  kElementwise, "") \
-  ROW(Clz,              "count_leading_zeros",     1,  kIntegers, 4,  kElementwise, "") \
-  ROW(Floor,            "floor",                   1,  kFloats,   3,  kElementwise, "") \
-  ROW(Ceil,             "ceil",                    1,  kFloats,   3,  kElementwise, "") \
-  ROW(RoundEven,        "round_nearest_even",      1,  kFloats,   1,  kElementwise, "") \
-  ROW(Sqrt,             "sqrt",                    1,  kInexact,  8,  kElementwise, "") \
-  ROW(Rsqrt,            "rsqrt",                   1,  kInexact,  14, kElementwise, "") \
-  ROW(Cbrt,             "cbrt",                    1,  kInexact,  50, kElementwise, "") \
-  ROW(Exp,              "exponential",             1,  kInexact,  18, kElementwise, "") \
-  ROW(Exp2,             "exp2",                    1,  kInexact,  18, kElementwise, "") \
-  ROW(Expm1,            "exponential_minus_one",   1,  kInexact,  24, kElementwise, "") \
-  ROW(Log,              "log",                     1,  kInexact,  26, kElementwise, "") \
-  ROW(Log2,             "log2",                    1,  kInexact,  26, kElementwise, "") \
-  ROW(Log1p,            "log_plus_one",            1,  kInexact,  36, kElementwise, "") \
-  ROW(Sin,              "sine",                    1,  kInexact,  26, kElementwise, "") \
-  ROW(Cos,              "cosine",                  1,  kInexact,  26, kElementwise, "") \
-  ROW(Tan,              "tan",                     1,  kInexact,  40, kElementwise, "") \
-  ROW(Tanh,             "tanh",                    1,  kInexact,  26, kElementwise, "") \
-  ROW(Logistic,         "logistic",                1,  kInexact,  26, kElementwise, "") \
-  ROW(Erf,              "erf",                     1,  kFloats,   60, kElementwise | kOwn, "") \
-  ROW(Erfc,             "erfc",                    1,  kFloats,   50, kElementwise | kOwn, "") \
-  ROW(ErfInv,           "erf_inv",                 1,  kFloats,   60, kElementwise | kOwn, "") \
-  ROW(Fma,              "fma",                     3,  kFloats,   1,  kElementwise | kOwn, "") \
-  ROW(Select,           "select",                  3,  kAny,      1,  kElementwise, "") \
-  ROW(Convert,          "convert",                 1,  kAny,      1,  kElementwise, "") \
-  ROW(Bitcast,          "bitcast_convert",         1,  kAny,      0,  kElementwise, "") \
+  ROW(Add,              "add",                     2,  kAny,      1,  kElementwise | kCommutative | kInKernels | kCombines, "") \
+  ROW(Sub,              "subtract",                2,  kNumbers,  1,  kElementwise | kInKernels, "") \
+  ROW(Mul,              "multiply",                2,  kAny,      1,  kElementwise | kCommutative | kInKernels | kCombines, "") \
+  ROW(Div,              "divide",                  2,  kNumbers,  6,  kElementwise | kInKernels, "") \
+  ROW(Rem,              "remainder",               2,  kIntegers | kFloats, 12, kElementwise | kInKernels | kFunction, "") \
+  ROW(Max,              "maximum",                 2,  kAny,      2,  kElementwise | kCommutative | kInKernels | kCombines, "") \
+  ROW(Min,              "minimum",                 2,  kAny,      2,  kElementwise | kCommutative | kInKernels | kCombines, "") \
+  ROW(And,              "and",                     2,  kBits,     1,  kElementwise | kCommutative | kInKernels | kCombines, "") \
+  ROW(Or,               "or",                      2,  kBits,     1,  kElementwise | kCommutative | kInKernels | kCombines, "") \
+  ROW(Xor,              "xor",                     2,  kBits,     1,  kElementwise | kCommutative | kInKernels | kCombines, "") \
+  ROW(Shl,              "shift_left",              2,  kIntegers, 1,  kElementwise | kInKernels, "") \
+  ROW(ShrLogical,       "shift_right_logical",     2,  kIntegers, 1,  kElementwise | kInKernels, "") \
+  ROW(ShrArithmetic,    "shift_right_arithmetic",  2,  kIntegers, 1,  kElementwise | kInKernels, "") \
+  ROW(Rotl,             "rotate_left",             2,  kIntegers, 1,  kElementwise | kOwn | kInKernels, "") \
+  ROW(Pow,              "power",                   2,  kNumbers,  80, kElementwise | kInKernels | kFunction, "") \
+  ROW(Atan2,            "atan2",                   2,  kInexact,  40, kElementwise | kInKernels | kFunction, "") \
+  ROW(Eq,               "EQ",                      2,  kAny,      1,  kElementwise | kCommutative | kInKernels | kCompares, "") \
+  ROW(Ne,               "NE",                      2,  kAny,      1,  kElementwise | kCommutative | kInKernels | kCompares, "") \
+  ROW(Lt,               "LT",                      2,  kAny,      1,  kElementwise | kInKernels | kCompares, "") \
+  ROW(Le,               "LE",                      2,  kAny,      1,  kElementwise | kInKernels | kCompares, "") \
+  ROW(Neg,              "negate",                  1,  kNumbers,  1,  kElementwise | kInKernels, "") \
+  ROW(Abs,              "abs",                     1,  kNumbers,  1,  kElementwise | kInKernels, "") \
+  ROW(Not,              "not",                     1,  kBits,     1,  kElementwise | kInKernels, "") \
+  ROW(Popcount,         "popcnt",                  1,  kIntegers, 4,  kElementwise | kInKernels, "") \
+  ROW(Clz,              "count_leading_zeros",     1,  kIntegers, 4,  kElementwise | kInKernels, "") \
+  ROW(Floor,            "floor",                   1,  kFloats,   3,  kElementwise | kInKernels, "") \
+  ROW(Ceil,             "ceil",                    1,  kFloats,   3,  kElementwise | kInKernels, "") \
+  ROW(RoundEven,        "round_nearest_even",      1,  kFloats,   1,  kElementwise | kInKernels, "") \
+  ROW(Sqrt,             "sqrt",                    1,  kInexact,  8,  kElementwise | kInKernels, "") \
+  ROW(Rsqrt,            "rsqrt",                   1,  kInexact,  14, kElementwise | kInKernels | kFunction, "") \
+  ROW(Cbrt,             "cbrt",                    1,  kInexact,  50, kElementwise | kInKernels | kFunction, "") \
+  ROW(Exp,              "exponential",             1,  kInexact,  18, kElementwise | kInKernels | kFunction, "") \
+  ROW(Exp2,             "exp2",                    1,  kInexact,  18, kElementwise | kInKernels | kFunction, "") \
+  ROW(Expm1,            "exponential_minus_one",   1,  kInexact,  24, kElementwise | kInKernels | kFunction, "") \
+  ROW(Log,              "log",                     1,  kInexact,  26, kElementwise | kInKernels | kFunction, "") \
+  ROW(Log2,             "log2",                    1,  kInexact,  26, kElementwise | kInKernels | kFunction, "") \
+  ROW(Log1p,            "log_plus_one",            1,  kInexact,  36, kElementwise | kInKernels | kFunction, "") \
+  ROW(Sin,              "sine",                    1,  kInexact,  26, kElementwise | kInKernels | kFunction, "") \
+  ROW(Cos,              "cosine",                  1,  kInexact,  26, kElementwise | kInKernels | kFunction, "") \
+  ROW(Tan,              "tan",                     1,  kInexact,  40, kElementwise | kInKernels | kFunction, "") \
+  ROW(Tanh,             "tanh",                    1,  kInexact,  26, kElementwise | kInKernels | kFunction, "") \
+  ROW(Logistic,         "logistic",                1,  kInexact,  26, kElementwise | kInKernels | kFunction, "") \
+  ROW(Erf,              "erf",                     1,  kFloats,   60, kElementwise | kOwn | kInKernels | kFunction, "") \
+  ROW(Erfc,             "erfc",                    1,  kFloats,   50, kElementwise | kOwn | kInKernels | kFunction, "") \
+  ROW(ErfInv,           "erf_inv",                 1,  kFloats,   60, kElementwise | kOwn | kInKernels | kFunction, "") \
+  ROW(Fma,              "fma",                     3,  kFloats,   1,  kElementwise | kOwn | kInKernels, "") \
+  ROW(Select,           "select",                  3,  kAny,      1,  kElementwise | kInKernels, "") \
+  ROW(Convert,          "convert",                 1,  kAny,      1,  kElementwise | kInKernels, "") \
+  ROW(Bitcast,          "bitcast_convert",         1,  kAny,      0,  kElementwise | kInKernels, "") \
   ROW(Real,             "real",                    1,  kInexact,  1,  kElementwise, "") \
   ROW(Imag,             "imag",                    1,  kInexact,  1,  kElementwise, "") \
   ROW(Complex,          "complex",                 2,  kFloats,   1,  kElementwise, "") \
@@ -96,12 +103,12 @@ enum Trait : uint8_t {
   ROW(IsFinite,         "is_finite",               1,  kFloats,   2,  kElementwise | kComposite, "") \
   ROW(OrderKey,         "order_key",               1,  kBits | kFloats, 3, kElementwise | kOwn | kComposite, "") \
   ROW(ReducePrecision,  "reduce_precision",        1,  kFloats,   12, kElementwise | kComposite, "#exponent_bits #mantissa_bits") \
-  ROW(Reshape,          "reshape",                 1,  kAny,      0,  kMovement, "") \
-  ROW(Broadcast,        "broadcast_in_dim",        1,  kAny,      0,  kMovement, "broadcast_dimensions") \
-  ROW(Transpose,        "transpose",               1,  kAny,      0,  kMovement, "permutation") \
-  ROW(Reverse,          "reverse",                 1,  kAny,      0,  kMovement, "dimensions") \
-  ROW(Slice,            "slice",                   1,  kAny,      0,  kMovement, "start_indices limit_indices strides") \
-  ROW(Windows,          "windows",                 1,  kAny,      0,  kMovement | kOwn, "window_dimensions window_strides window_dilations") \
+  ROW(Reshape,          "reshape",                 1,  kAny,      0,  kMovement | kReindexes, "") \
+  ROW(Broadcast,        "broadcast_in_dim",        1,  kAny,      0,  kMovement | kReindexes, "broadcast_dimensions") \
+  ROW(Transpose,        "transpose",               1,  kAny,      0,  kMovement | kReindexes, "permutation") \
+  ROW(Reverse,          "reverse",                 1,  kAny,      0,  kMovement | kReindexes, "dimensions") \
+  ROW(Slice,            "slice",                   1,  kAny,      0,  kMovement | kReindexes, "start_indices limit_indices strides") \
+  ROW(Windows,          "windows",                 1,  kAny,      0,  kMovement | kOwn | kReindexes, "window_dimensions window_strides window_dilations") \
   ROW(Pad,              "pad",                     2,  kAny,      2,  kMovement, "edge_padding_low edge_padding_high interior_padding") \
   ROW(Concatenate,      "concatenate",            -1,  kAny,      2,  kMovement, "#dimension") \
   ROW(DynamicSlice,     "dynamic_slice",          -1,  kAny,      0,  kMovement, "slice_sizes") \
@@ -111,35 +118,35 @@ enum Trait : uint8_t {
   ROW(Reinterpret,      "reinterpret",             1,  kAny,      0,  kOwn, "") \
   ROW(Reduce,           "reduce",                 -1,  kAny,      1,  kMultiple, "dimensions") \
   ROW(Fold,             "fold",                    1,  kAny,      1,  kOwn, "dimensions #combiner #chunk") \
-  ROW(Scan,             "scan",                    1,  kAny,      4,  kOwn, "#dimension #combiner ?reverse") \
+  ROW(Scan,             "scan",                    1,  kAny,      4,  kOwn | kOpaque, "#dimension #combiner ?reverse") \
   ROW(ReduceWindow,     "reduce_window",          -1,  kAny,      1,  kMultiple | kComposite, "window_dimensions window_strides window_dilations base_dilations padding") \
   ROW(SelectAndScatter, "select_and_scatter",      3,  kAny,      1,  kComposite, "window_dimensions window_strides padding") \
   ROW(Map,              "map",                    -1,  kAny,      1,  kComposite, "dimensions") \
   ROW(Sort,             "sort",                   -1,  kAny,      1,  kMultiple | kComposite, "#dimension") \
   ROW(TopK,             "top_k",                   1,  kBits | kFloats, 1, kMultiple | kOwn | kComposite, "#k") \
-  ROW(ArgSort,          "arg_sort",                1,  kIntegers, 1,  kOwn, "#k") \
-  ROW(Dot,              "dot_general",             2,  kAny,      1,  0, "lhs_batching_dimensions rhs_batching_dimensions lhs_contracting_dimensions rhs_contracting_dimensions") \
-  ROW(Pack,             "pack",                    1,  kFloats,   1,  kOwn, "batching_dimensions contracting_dimensions #panel") \
-  ROW(PackedDot,        "packed_dot",              2,  kFloats,   1,  kOwn, "lhs_batching_dimensions lhs_contracting_dimensions") \
+  ROW(ArgSort,          "arg_sort",                1,  kIntegers, 1,  kOwn | kOpaque, "#k") \
+  ROW(Dot,              "dot_general",             2,  kAny,      1,  kOpaque, "lhs_batching_dimensions rhs_batching_dimensions lhs_contracting_dimensions rhs_contracting_dimensions") \
+  ROW(Pack,             "pack",                    1,  kFloats,   1,  kOwn | kOpaque, "batching_dimensions contracting_dimensions #panel") \
+  ROW(PackedDot,        "packed_dot",              2,  kFloats,   1,  kOwn | kOpaque, "lhs_batching_dimensions lhs_contracting_dimensions") \
   ROW(Winograd,         "winograd",                2,  kFloats,   1,  kOwn, "edge_padding_low") \
-  ROW(Attention,        "attention",              -1,  kFloats,   1,  kOwn, "#batch_rank") \
+  ROW(Attention,        "attention",              -1,  kFloats,   1,  kOwn | kOpaque, "#batch_rank") \
   ROW(Convolution,      "convolution",             2,  kAny,      1,  kComposite, "input_order kernel_order output_order window_strides padding lhs_dilation rhs_dilation window_reversal #feature_group_count #batch_group_count") \
-  ROW(Fft,              "fft",                     1,  kInexact,  1,  0, "#fft_type fft_length") \
-  ROW(Cholesky,         "cholesky",                1,  kInexact,  1,  0, "?lower") \
-  ROW(TriangularSolve,  "triangular_solve",        2,  kInexact,  1,  0, "?left_side ?lower ?unit_diagonal #transpose_a") \
-  ROW(Lu,               "lu",                      1,  kInexact,  1,  kMultiple | kOwn, "") \
+  ROW(Fft,              "fft",                     1,  kInexact,  1,  kOpaque, "#fft_type fft_length") \
+  ROW(Cholesky,         "cholesky",                1,  kInexact,  1,  kOpaque, "?lower") \
+  ROW(TriangularSolve,  "triangular_solve",        2,  kInexact,  1,  kOpaque, "?left_side ?lower ?unit_diagonal #transpose_a") \
+  ROW(Lu,               "lu",                      1,  kInexact,  1,  kMultiple | kOwn | kOpaque, "") \
   ROW(Threefry,         "threefry2x32",            4,  kIntegers, 80, kMultiple | kOwn | kComposite, "") \
   ROW(RandomBits,       "rng_bit_generator",       1,  kIntegers, 80, kMultiple | kComposite, "#rng_algorithm") \
   ROW(Annotate,         "annotate",               -1,  kAny,      0,  kOwn, "#annotation") \
-  ROW(DeviceId,         "device_id",               0,  kAny,      1,  kOwn, "") \
-  ROW(AllReduce,        "all_reduce",              1,  kAny,      1,  kOwn, "groups #combiner") \
-  ROW(AllGather,        "all_gather",              1,  kAny,      1,  kOwn, "groups ?inserted") \
-  ROW(AllToAll,         "all_to_all",              1,  kAny,      1,  kOwn, "groups") \
-  ROW(Permute,          "collective_permute",      1,  kAny,      1,  kOwn, "sources") \
-  ROW(Barrier,          "optimization_barrier",   -1,  kAny,      0,  kMultiple, "") \
-  ROW(While,            "while",                  -1,  kAny,      1,  kMultiple, "") \
-  ROW(Case,             "case",                   -1,  kAny,      1,  kMultiple, "") \
-  ROW(CustomCall,       "custom_call",            -1,  kAny,      1,  kMultiple, "?has_side_effect")
+  ROW(DeviceId,         "device_id",               0,  kAny,      1,  kOwn | kOpaque, "") \
+  ROW(AllReduce,        "all_reduce",              1,  kAny,      1,  kOwn | kOpaque | kCollective, "groups #combiner") \
+  ROW(AllGather,        "all_gather",              1,  kAny,      1,  kOwn | kOpaque | kCollective, "groups ?inserted") \
+  ROW(AllToAll,         "all_to_all",              1,  kAny,      1,  kOwn | kOpaque | kCollective, "groups") \
+  ROW(Permute,          "collective_permute",      1,  kAny,      1,  kOwn | kOpaque | kCollective, "sources") \
+  ROW(Barrier,          "optimization_barrier",   -1,  kAny,      0,  kMultiple | kOpaque, "") \
+  ROW(While,            "while",                  -1,  kAny,      1,  kMultiple | kOpaque, "") \
+  ROW(Case,             "case",                   -1,  kAny,      1,  kMultiple | kOpaque, "") \
+  ROW(CustomCall,       "custom_call",            -1,  kAny,      1,  kMultiple | kOpaque, "?has_side_effect")
 // clang-format on
 
 /// Ops mean what StableHLO says. The rest:
@@ -185,9 +192,11 @@ inline constexpr std::array kOps = {
 
 constexpr const OpInfo& info(Op op) { return kOps[static_cast<int>(op)]; }
 constexpr bool has_trait(Op op, Trait trait) { return (info(op).traits & trait) != 0; }
-constexpr bool is_comparison(Op op) { return op >= Op::Eq && op <= Op::Le; }
-constexpr bool is_collective(Op op) { return op >= Op::AllReduce && op <= Op::Permute; }
-constexpr bool is_combiner(Op op) { return op == Op::Add || op == Op::Mul || (op >= Op::Max && op <= Op::Xor); }
+constexpr bool is_comparison(Op op) { return has_trait(op, kCompares); }
+constexpr bool is_collective(Op op) { return has_trait(op, kCollective); }
+constexpr bool is_combiner(Op op) { return has_trait(op, kCombines); }
+constexpr bool is_reindexing(Op op) { return has_trait(op, kReindexes); }
+constexpr bool is_opaque(Op op) { return has_trait(op, kOpaque); }
 
 constexpr bool accepts(Op op, DType dtype) {
   const int kind = dtype == DType::Bool ? kBools

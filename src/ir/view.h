@@ -26,9 +26,6 @@ struct View {
   }
 };
 
-/// Whether the op only changes how its one operand is indexed, by a rule fixed at compile time.
-constexpr bool is_reindexing(Op op) { return op >= Op::Reshape && op <= Op::Windows; }
-
 /// A value as a view of itself.
 View whole_view(const Graph& graph, Value value);
 

@@ -55,8 +55,10 @@ void print_loop(const Kernel& kernel, const Loop& loop, size_t indent, std::stri
     out.append(indent, ' ');
     if (in.kind == Kind::Loop) {
       const Loop& inner = kernel.loops[in.immediate];
-      out += fmt::format("{} r{} in r{}..r{} most {}{}:\n", inner.vector ? "vector" : "for", inner.counter, inner.begin,
-                         inner.end, inner.most_trips, inner.lanes > 0 ? fmt::format(" lanes {}", inner.lanes) : "");
+      out +=
+          fmt::format("{} r{} in r{}..r{} most {}{}{}:\n", inner.vector ? "vector" : "for", inner.counter, inner.begin,
+                      inner.end, inner.most_trips, inner.lanes > 0 ? fmt::format(" lanes {}", inner.lanes) : "",
+                      inner.lanes_apart ? " apart" : "");
       print_loop(kernel, inner, indent + 2, out);
     } else {
       if (in.kind != Kind::Store && in.kind != Kind::Update) out += fmt::format("r{}: {} = ", reg, in.type);

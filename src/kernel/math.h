@@ -428,9 +428,7 @@ HOTFORGE_INLINE V remainder(V x, V y) {
 }
 
 /// Whether `op`, on floats, is defined here rather than being a primitive.
-constexpr bool is_function(Op op) {
-  return op == Op::Rem || op == Op::Pow || op == Op::Atan2 || (op >= Op::Rsqrt && op <= Op::ErfInv);
-}
+constexpr bool is_function(Op op) { return ir::has_trait(op, ir::kFunction); }
 
 /// Whether some arguments need `rare_result`.
 constexpr bool has_rare_path(Op op) { return op == Op::Rem || op == Op::Sin || op == Op::Cos || op == Op::Tan; }

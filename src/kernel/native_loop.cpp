@@ -107,7 +107,7 @@ bool is_small_loop(const Step& loop) {
 
 }  // namespace
 
-bool can_compile_loop(const Step& loop) { return inlined_size(loop) <= kLargestLoopSize; }
+bool can_compile_loop(const Step& loop) { return !loop.has_sections && inlined_size(loop) <= kLargestLoopSize; }
 
 bool is_inlined(const Step& step) {
   switch (step.kind) {
@@ -115,7 +115,7 @@ bool is_inlined(const Step& step) {
     case Step::Kind::Copy: return step.cost <= kInlinedCost;
     case Step::Kind::Swap:
     case Step::Kind::Case: return true;
-    case Step::Kind::While: return is_small_loop(step);
+    case Step::Kind::While: return !step.has_sections && is_small_loop(step);
     case Step::Kind::Routine:
     case Step::Kind::Group: break;
   }

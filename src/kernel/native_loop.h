@@ -17,6 +17,9 @@ struct LoopContext {
   const std::atomic<int32_t>* interrupted;
 };
 
+using KernelFunction = void (*)(void* const* buffers, int64_t begin, int64_t end);
+using LoopFunction = bool (*)(LoopContext*);
+
 /// A While step cut loose from its plan, to be compiled as one function. Small kernels, copies, branches and inner
 /// loops become part of that function; for any other step it calls the runtime.
 struct NativeLoop {

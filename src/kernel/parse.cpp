@@ -134,8 +134,8 @@ class Parser {
 
   static Op read_op(Words& words) {
     const std::string_view name = words.take();
-    for (int op = static_cast<int>(Op::Add); op <= static_cast<int>(Op::Bitcast); ++op) {
-      if (ir::info(static_cast<Op>(op)).name == name) return static_cast<Op>(op);
+    for (size_t op = 0; op < ir::kOps.size(); ++op) {
+      if (ir::kOps[op].name == name && ir::has_trait(static_cast<Op>(op), ir::kInKernels)) return static_cast<Op>(op);
     }
     fail("a kernel has no op named '{}'", name);
   }
@@ -172,6 +172,7 @@ class Parser {
     require(loop.most_trips > 0 && lanes <= 1024 && (lanes == 0 || std::has_single_bit<uint64_t>(lanes)),
             "a loop has at least one trip, and its lanes are a power of two up to 1024");
     loop.lanes = static_cast<int32_t>(lanes);
+    loop.lanes_apart = words.accept("apart");
     words.expect(":");
     const Bounds first = bounds_[loop.begin];
     const Bounds last = bounds_[loop.end];

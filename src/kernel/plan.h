@@ -6,7 +6,7 @@
 
 #include "ir/graph.h"
 #include "kernel/kernel.h"
-#include "kernel/routine.h"
+#include "kernel/work.h"
 
 namespace hotforge::kernel {
 
@@ -84,14 +84,16 @@ struct Step {
   Kind kind = Kind::Kernel;
   SmallVector<Access, 3> accesses;
   std::shared_ptr<const kernel::Kernel> kernel;
-  std::shared_ptr<const kernel::Routine> routine;
+  std::shared_ptr<const Work> work;  ///< Of a Routine.
   std::vector<Steps> blocks;
   int64_t extent = 1;
   int64_t grain = 1;
   double cost = 0;
   int64_t scratch_bytes = 0;
-  /// Of a While on a GPU, if known: then the host need not wait for each test.
+  /// Of a While, if known. On a GPU the host then need not wait for each test.
   std::optional<int64_t> trips;
+  /// A While whose body has steps that are worth running side by side. It is never compiled as one function.
+  bool has_sections = false;
   /// How many optimization barriers its block has before it. Only steps with the same count may run interleaved.
   int32_t barriers_before = 0;
   /// Of the last graph node that it computes.
@@ -100,7 +102,9 @@ struct Step {
   Origin origin;
 };
 
+/// All that a call does, as plain data. It holds no code, and nothing that belongs to one process.
 struct Plan {
+  Target target;
   std::vector<Storage> storages;
   Steps steps;
   std::vector<StorageId> results;  ///< Each is an Output, or a donated Parameter, and no two are the same.
@@ -122,7 +126,5 @@ void for_each_step(StepList& steps, const Visit& visit) {
 /// The same in listings, traces, `perf` and `explain`. For a kernel, its last op and the start of its digest.
 std::string step_name(const Step& step);
 std::string code_name(ir::Op op, Digest digest);
-
-std::string print(const Plan& plan);
 
 }  // namespace hotforge::kernel

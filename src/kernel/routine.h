@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <span>
-#include <string>
+
+#include "support/function_ref.h"
+#include "support/memory.h"
 
 namespace hotforge::kernel {
 
@@ -32,20 +34,40 @@ class HostChannels {
 struct CallContext {
   int threads = 1;
   HostChannels* host = nullptr;
+  /// If set, the call has one thread and may allocate nothing, and this is `Routine::workspace_bytes` for it to use.
+  std::byte* workspace = nullptr;
+  const FunctionRef<void()>* check_interrupt = nullptr;
+
+  /// For a routine that may run long and cannot be cut into pieces. Throws if the call is to end.
+  void interruption_point() const {
+    if (check_interrupt != nullptr) (*check_interrupt)();
+  }
 };
 
-/// Precompiled code, bound to its shapes. It is called like a kernel, for any part of [0, extent).
+/// Precompiled code, bound to one Work. It is called like a kernel, for any part of that work's range.
 class Routine {
  public:
   virtual ~Routine() = default;
-  virtual std::string name() const = 0;
   virtual void run(void* const* buffers, int64_t begin, int64_t end, const CallContext& context) const = 0;
+  /// What it needs beside its buffers, on one thread. Once this has been asked, it needs no other memory.
+  virtual int64_t workspace_bytes() const { return 0; }
+};
 
-  int64_t extent = 1;
-  /// Parts much shorter than this run inefficiently, and multiples of it run best.
-  int64_t grain = 1;
-  /// In the unit of Kernel::cost.
-  double cost = 0;
+/// A routine's temporary memory: the call's workspace if it has one, and otherwise some from the pool.
+class RoutineMemory {
+ public:
+  RoutineMemory(const CallContext& context, int64_t bytes)
+      : own_(context.workspace != nullptr || bytes == 0 ? Allocation() : Allocation(bytes)),
+        data_(context.workspace != nullptr ? context.workspace : own_.data()) {}
+
+  template <class T>
+  T* as() const {
+    return reinterpret_cast<T*>(data_);
+  }
+
+ private:
+  Allocation own_;
+  std::byte* data_;
 };
 
 }  // namespace hotforge::kernel

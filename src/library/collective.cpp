@@ -1,6 +1,5 @@
-#include "library/collective.h"
-
 #include "kernel/peers.h"
+#include "library/foreign.h"
 
 namespace hotforge::library {
 namespace {
@@ -13,8 +12,6 @@ kernel::Peers* peers_of(const kernel::CallContext& context) {
 
 class DeviceId : public kernel::Routine {
  public:
-  std::string name() const override { return "device id"; }
-
   void run(void* const* buffers, int64_t, int64_t, const kernel::CallContext& context) const override {
     const kernel::Peers* peers = peers_of(context);
     *static_cast<uint32_t*>(buffers[0]) = peers != nullptr ? peers->device() : 0;
@@ -38,11 +35,11 @@ ir::Groups connected_devices(const Dims& sources) {
 
 class CollectiveCall : public kernel::Routine {
  public:
-  CollectiveCall(const ir::Node& node, const ir::Type& operand)
-      : collective_{node.op, node.op == Op::AllReduce ? static_cast<Op>(node.number(1)) : Op::Add, operand.dtype,
-                    operand.bytes(), node.location} {
-    if (node.op == Op::Permute) collective_.sources = node.list();
-    collective_.groups = node.op == Op::Permute ? connected_devices(node.list()) : ir::split_groups(node.list());
+  CollectiveCall(const kernel::Exchange& exchange, Location location)
+      : collective_{exchange.op, exchange.combiner, exchange.operand.dtype, exchange.operand.bytes(), location} {
+    if (exchange.op == Op::Permute) collective_.sources = exchange.devices;
+    collective_.groups =
+        exchange.op == Op::Permute ? connected_devices(exchange.devices) : ir::split_groups(exchange.devices);
     for (int64_t group = 0; group < length(collective_.groups); ++group) {
       for (const int64_t device : collective_.groups[group]) {
         if (device >= length(collective_.group_of)) collective_.group_of.resize(device + 1);
@@ -50,13 +47,10 @@ class CollectiveCall : public kernel::Routine {
       }
     }
     Hasher hasher;
-    hasher.add(node.op, collective_.combiner, operand.dtype, collective_.bytes);
-    hasher.add_list(node.list());
+    hasher.add(exchange.op, collective_.combiner, collective_.dtype, collective_.bytes);
+    hasher.add_list(exchange.devices);
     collective_.signature = hasher.finish().low;
-    cost = 1000;
   }
-
-  std::string name() const override { return std::string(ir::info(collective_.op).name); }
 
   void run(void* const* buffers, int64_t, int64_t, const kernel::CallContext& context) const override {
     kernel::Peers* peers = peers_of(context);
@@ -70,10 +64,9 @@ class CollectiveCall : public kernel::Routine {
 
 }  // namespace
 
-RoutinePointer make_device_id() { return std::make_unique<DeviceId>(); }
-
-RoutinePointer make_collective(const ir::Node& node, const ir::Type& operand) {
-  return std::make_unique<CollectiveCall>(node, operand);
+RoutinePointer make_exchange(const kernel::Exchange& exchange, Location location) {
+  if (exchange.op == Op::DeviceId) return std::make_unique<DeviceId>();
+  return std::make_unique<CollectiveCall>(exchange, location);
 }
 
 }  // namespace hotforge::library

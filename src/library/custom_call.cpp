@@ -5,6 +5,7 @@
 
 #include "ir/normalise.h"
 #include "library/ffi.h"
+#include "library/foreign.h"
 #include "library/lapack.h"
 #include "support/fork_safe_mutex.h"
 
@@ -178,10 +179,7 @@ class ForeignCall : public kernel::Routine {
     kinds_.resize(types_.size(), kBufferKind);
 
     call(handlers_.instantiate, Stage::Instantiate, nullptr, instance_);
-    cost = 1000;
   }
-
-  std::string name() const override { return target_->name; }
 
   void run(void* const* buffers, int64_t, int64_t, const kernel::CallContext& caller) const override {
     Context context{instance_.states, caller.host != nullptr ? caller.host->execution() : kernel::Execution{}};
@@ -264,10 +262,7 @@ class HostTransfer : public kernel::Routine {
       unsupported("a transfer of several arrays");
     std::memcpy(&channel_, members[0].bytes.data(), sizeof(channel_));
     type_ = (sends_ ? operands : results)[0];
-    cost = 1000;
   }
-
-  std::string name() const override { return sends_ ? "send" : "recv"; }
 
   void run(void* const* buffers, int64_t, int64_t, const kernel::CallContext& context) const override {
     if (context.host == nullptr) fail("the caller gave no callback for channel {}", channel_);
@@ -293,8 +288,6 @@ class NanCheck : public kernel::Routine {
     op_ = target.config.members[0].bytes;
   }
 
-  std::string name() const override { return "NaN check"; }
-
   void run(void* const* buffers, int64_t, int64_t, const kernel::CallContext&) const override {
     if (*static_cast<const uint8_t*>(buffers[0]) != 0)
       throw Error(ErrorKind::FailedPrecondition, fmt::format("{} made a NaN", op_));
@@ -306,14 +299,13 @@ class NanCheck : public kernel::Routine {
 
 }  // namespace
 
-RoutinePointer make_custom_call(std::shared_ptr<const ir::CallTarget> target, std::vector<ir::Type> operands,
-                                const std::vector<ir::Type>& results) {
-  if (target->name == "hotforge.send" || target->name == "hotforge.recv")
-    return std::make_unique<HostTransfer>(*target, operands, results);
+RoutinePointer make_foreign_call(const kernel::ForeignCall& call) {
+  const auto& [target, operands, results] = call;
+  if (call.is_transfer()) return std::make_unique<HostTransfer>(*target, operands, results);
   if (target->name == "hotforge.check_nan") return std::make_unique<NanCheck>(*target, operands, results);
   if (const ffi::RoutineFactory factory = ffi::find_routine(target->name)) return factory(operands, results);
   if (const std::optional<ffi::Handlers> handlers = ffi::find_target(target->name)) {
-    return std::make_unique<ffi::ForeignCall>(*handlers, std::move(target), std::move(operands), results);
+    return std::make_unique<ffi::ForeignCall>(*handlers, target, operands, results);
   }
   if (RoutinePointer routine = make_lapack_call(*target, operands, results)) return routine;
   unsupported("no target named {} is registered", target->name);

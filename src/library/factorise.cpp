@@ -4,19 +4,17 @@
 #include <complex>
 #include <numeric>
 
+#include "ir/numerics.h"
 #include "kernel/plan.h"
 #include "library/library.h"
 #include "library/multiply.h"
-#include "support/interruption.h"
 #include "support/simd.h"
 #include "support/thread_pool.h"
 
 namespace hotforge::library {
 namespace {
 
-constexpr int64_t kStrip = 6;
-constexpr int64_t kBlock = 48;
-constexpr int64_t kDeepest = 256;
+using namespace numerics::factorisation;
 
 template <class T>
 constexpr bool kIsReal = std::is_floating_point_v<T>;
@@ -58,7 +56,14 @@ class Blocks {
  public:
   static constexpr int64_t kPanel = 256 / sizeof(T);
 
-  Blocks(Isa isa, int threads) : isa_(isa), threads_(threads) {}
+  Blocks(Isa isa, const kernel::CallContext& context) : isa_(isa), context_(context) {}
+
+  /// Each thread has its own.
+  T* scratch(int64_t count) const {
+    if (context_.workspace != nullptr) return reinterpret_cast<T*>(context_.workspace);
+    thread_local Scratch memory;
+    return memory.get<T>(count);
+  }
 
   /// c -= a b.
   void subtract_product(Matrix<T> c, Matrix<T> a, Matrix<T> b, int64_t rows, int64_t columns, int64_t depth) const {
@@ -137,8 +142,8 @@ class Blocks {
   template <class Body>
   void for_each_panel(int64_t begin, int64_t end, int64_t work, Body body) const {
     const bool large = static_cast<double>(work) * static_cast<double>(end - begin) > 4 * kernel::kParallelCost;
-    if (large) interruption_point();
-    parallel_for(large ? threads_ : 1, ceil_div(end - begin, kPanel),
+    if (large) context_.interruption_point();
+    parallel_for(large ? context_.threads : 1, ceil_div(end - begin, kPanel),
                  [&](int64_t panel) { body(begin + panel * kPanel, std::min(kPanel, end - begin - panel * kPanel)); });
   }
 
@@ -153,22 +158,18 @@ class Blocks {
   }
 
   Isa isa_;
-  int threads_;
+  const kernel::CallContext& context_;
 };
 
 /// Runs `one` for each matrix of a batch.
 template <class T, class Derived>
 class MatrixRoutine : public kernel::Routine {
  public:
-  MatrixRoutine(const ir::Type& type, Isa isa)
-      : rows_(type.dims[type.rank() - 2]), columns_(type.dims.back()), isa_(isa) {
-    extent = type.elements() / (rows_ * columns_);
-    cost = static_cast<double>(type.elements()) * (8 + static_cast<double>(rows_) / 8);
-  }
+  MatrixRoutine(int64_t rows, int64_t columns, Isa isa) : rows_(rows), columns_(columns), isa_(isa) {}
 
   void run(void* const* buffers, int64_t begin, int64_t end, const kernel::CallContext& context) const override {
     for (int64_t index = begin; index < end; ++index)
-      static_cast<const Derived*>(this)->one(Blocks<T>(isa_, context.threads), buffers, index);
+      static_cast<const Derived*>(this)->one(Blocks<T>(isa_, context), buffers, index);
   }
 
  protected:
@@ -185,7 +186,6 @@ template <class T>
 class Cholesky : public MatrixRoutine<T, Cholesky<T>> {
  public:
   using MatrixRoutine<T, Cholesky>::MatrixRoutine;
-  std::string name() const override { return fmt::format("cholesky {}", this->rows_); }
 
   void one(const Blocks<T>& blocks, void* const* buffers, int64_t index) const {
     const int64_t size = this->rows_;
@@ -215,9 +215,12 @@ class Cholesky : public MatrixRoutine<T, Cholesky<T>> {
 template <class T>
 class TriangularSolve : public MatrixRoutine<T, TriangularSolve<T>> {
  public:
-  TriangularSolve(const ir::Type& type, Isa isa, bool lower, bool unit_diagonal)
-      : MatrixRoutine<T, TriangularSolve>(type, isa), lower_(lower), unit_diagonal_(unit_diagonal) {}
-  std::string name() const override { return fmt::format("triangular solve {}x{}", this->rows_, this->columns_); }
+  TriangularSolve(int64_t size, int64_t columns, Isa isa, bool lower, bool unit_diagonal)
+      : MatrixRoutine<T, TriangularSolve>(size, columns, isa), lower_(lower), unit_diagonal_(unit_diagonal) {}
+
+  int64_t workspace_bytes() const override {
+    return this->rows_ * std::min(this->columns_, Blocks<T>::kPanel) * static_cast<int64_t>(sizeof(T));
+  }
 
   void one(const Blocks<T>& blocks, void* const* buffers, int64_t index) const {
     const int64_t size = this->rows_;
@@ -227,8 +230,7 @@ class TriangularSolve : public MatrixRoutine<T, TriangularSolve<T>> {
     const Matrix<T> b = this->matrix(buffers[1], index);
     const Matrix<T> x = this->matrix(buffers[2], index);
     blocks.for_each_panel(0, this->columns_, size * size, [&](int64_t column, int64_t width) {
-      thread_local Scratch scratch;
-      const Matrix<T> panel{scratch.get<T>(size * width), width};
+      const Matrix<T> panel{blocks.scratch(size * width), width};
       for (int64_t i = 0; i < size; ++i) std::copy_n(b.row(lower_ ? i : size - 1 - i) + column, width, panel.row(i));
       blocks.solve(a, panel, size, width, unit_diagonal_);
       for (int64_t i = 0; i < size; ++i) std::copy_n(panel.row(i), width, x.row(lower_ ? i : size - 1 - i) + column);
@@ -244,7 +246,6 @@ template <class T>
 class Lu : public MatrixRoutine<T, Lu<T>> {
  public:
   using MatrixRoutine<T, Lu>::MatrixRoutine;
-  std::string name() const override { return fmt::format("lu {}x{}", this->rows_, this->columns_); }
 
   void one(const Blocks<T>& blocks, void* const* buffers, int64_t index) const {
     const int64_t rows = this->rows_;
@@ -262,7 +263,6 @@ class Lu : public MatrixRoutine<T, Lu<T>> {
  private:
   /// Halves the columns until they are few, so that nearly all the work is in products.
   void factor(const Blocks<T>& blocks, Matrix<T> a, int64_t first, int64_t end, int32_t* swaps) const {
-    constexpr int64_t kNarrow = 16;
     if (end - first <= kNarrow) return blocks.factor_panel(a, this->rows_, this->columns_, first, end, swaps);
     const int64_t middle = first + round_up((end - first) / 2, kNarrow);
     factor(blocks, a, first, middle, swaps);
@@ -282,20 +282,23 @@ class Lu : public MatrixRoutine<T, Lu<T>> {
 };
 
 template <template <class> class Routine, class... Args>
-RoutinePointer make(const ir::Type& type, Args... args) {
-  if (type.dtype == ir::DType::F32) return std::make_unique<Routine<float>>(type, args...);
-  if (type.dtype == ir::DType::F64) return std::make_unique<Routine<double>>(type, args...);
-  if (type.dtype == ir::DType::C64) return std::make_unique<Routine<std::complex<float>>>(type, args...);
-  return std::make_unique<Routine<std::complex<double>>>(type, args...);
+RoutinePointer make(ir::DType dtype, Args... args) {
+  if (dtype == ir::DType::F32) return std::make_unique<Routine<float>>(args...);
+  if (dtype == ir::DType::F64) return std::make_unique<Routine<double>>(args...);
+  if (dtype == ir::DType::C64) return std::make_unique<Routine<std::complex<float>>>(args...);
+  return std::make_unique<Routine<std::complex<double>>>(args...);
 }
 
 }  // namespace
 
-RoutinePointer make_cholesky(const ir::Type& type, Isa isa) { return make<Cholesky>(type, isa); }
-RoutinePointer make_lu(const ir::Type& type, Isa isa) { return make<Lu>(type, isa); }
+RoutinePointer make_routine(const kernel::Cholesky& cholesky, Isa isa) {
+  return make<Cholesky>(cholesky.dtype, cholesky.size, cholesky.size, isa);
+}
 
-RoutinePointer make_triangular_solve(const ir::Type& type, bool lower, bool unit_diagonal, Isa isa) {
-  return make<TriangularSolve>(type, isa, lower, unit_diagonal);
+RoutinePointer make_routine(const kernel::Lu& lu, Isa isa) { return make<Lu>(lu.dtype, lu.rows, lu.columns, isa); }
+
+RoutinePointer make_routine(const kernel::Substitution& solve, Isa isa) {
+  return make<TriangularSolve>(solve.dtype, solve.size, solve.columns, isa, solve.lower, solve.unit_diagonal);
 }
 
 }  // namespace hotforge::library

@@ -1,6 +1,5 @@
 #include <array>
-#include <cmath>
-#include <mutex>
+#include <atomic>
 
 #include "library/fft_plan.h"
 #include "library/library.h"
@@ -9,6 +8,21 @@
 
 namespace hotforge::library {
 namespace {
+
+/// Shares each loop of one long transform between threads.
+struct SharedLoops {
+  Isa isa;
+  int threads;
+
+  template <class Body>
+  void operator()(int64_t count, const Body& body) const {
+    // A butterfly is several elements.
+    const int64_t shares = std::clamp<int64_t>(count / (kernel::kLeastShare / 4), 1, threads);
+    parallel_for(threads, shares, [&](int64_t share) {
+      with_isa(isa, [&]<int>() HOTFORGE_ALWAYS_INLINE { body(count * share / shares, count * (share + 1) / shares); });
+    });
+  }
+};
 
 /// The transforms along one axis of an array, a vector of them at a time.
 template <class T>
@@ -27,31 +41,44 @@ class AxisTransform {
     }
   }
 
+  int64_t workspace_bytes(Isa isa) const { return bytes_for(lanes_for(isa, 1)); }
+
   /// `from` may be `to` for a complex transform.
-  void run(const T* from, T* to, Isa isa, int threads) const {
-    const int64_t lanes = lines_ < 3 ? 1 : vector_bytes(isa) / static_cast<int64_t>(sizeof(T));
+  void run(const T* from, T* to, Isa isa, const kernel::CallContext& context) const {
+    const int threads = context.threads;
+    const int64_t lanes = lanes_for(isa, threads);
     const int64_t groups = ceil_div(lines_, lanes);
     const int64_t tasks = lines_ * length_ < 4096 ? 1 : std::min<int64_t>(groups, 4 * int64_t{threads});
     parallel_for(threads, tasks, [&](int64_t task) {
       const int64_t room = plan_.room() + 1;
-      const Allocation memory(4 * room * lanes * static_cast<int64_t>(sizeof(T)));
-      with_isa(isa, [&]<int kBytes>() HOTFORGE_ALWAYS_INLINE {
-        constexpr int kLanes = kBytes / sizeof(T);
-        for (int64_t group = groups * task / tasks; group < groups * (task + 1) / tasks; ++group) {
-          if (lanes == 1) {
-            transform<1>(from, to, group, memory.as<Pair<T>>(), room);
-          } else {
-            transform<kLanes>(from, to, group * kLanes, memory.as<Pair<Vector<T, kLanes>>>(), room);
-          }
+      const kernel::RoutineMemory memory(context, bytes_for(lanes));
+      for (int64_t group = groups * task / tasks; group < groups * (task + 1) / tasks; ++group) {
+        if (lanes == 1) {
+          const SharedLoops loops{isa, static_cast<int>(std::max<int64_t>(1, threads / lines_))};
+          transform<1>(from, to, group, memory.as<Pair<T>>(), room, loops);
+          continue;
         }
-      });
+        with_isa(isa, [&]<int kBytes>() HOTFORGE_ALWAYS_INLINE {
+          constexpr int kLanes = kBytes / sizeof(T);
+          transform<kLanes>(from, to, group * kLanes, memory.as<Pair<Vector<T, kLanes>>>(), room, InlineLoops{});
+        });
+      }
     });
   }
 
  private:
+  /// With a thread for each long line, vectors across lines would leave most threads idle.
+  int64_t lanes_for(Isa isa, int threads) const {
+    const bool alone = lines_ < 3 || (lines_ <= threads && length_ >= kernel::kLeastShare);
+    return alone ? 1 : vector_bytes(isa) / static_cast<int64_t>(sizeof(T));
+  }
+
+  int64_t bytes_for(int64_t lanes) const { return 4 * (plan_.room() + 1) * lanes * static_cast<int64_t>(sizeof(T)); }
+
   /// Moves `count` numbers of each line between memory and the lanes of `vectors`, which are `step` apart.
-  template <int kLanes, bool kLoad, class Memory>
-  HOTFORGE_INLINE void move(Memory* memory, int64_t first_line, int64_t count, T* vectors, int64_t step) const {
+  template <int kLanes, bool kLoad, class Memory, class Loops>
+  HOTFORGE_INLINE void move(Memory* memory, int64_t first_line, int64_t count, T* vectors, int64_t step,
+                            const Loops& loops) const {
     const int64_t lanes = std::min<int64_t>(kLanes, lines_ - first_line);
     std::array<int64_t, kLanes> starts;
     for (int64_t lane = 0; lane < kLanes; ++lane) {
@@ -62,7 +89,8 @@ class AxisTransform {
     if constexpr (kLanes > 1)
       done = inner_ == 1 ? move_rows<kLanes, kLoad>(memory, starts, count, vectors, step)
                          : move_columns<kLanes, kLoad>(memory, starts, count, vectors);
-    for (int64_t i = done; i < count; ++i) {
+    for_each_index(loops, count - done, [&](int64_t left) HOTFORGE_ALWAYS_INLINE {
+      const int64_t i = done + left;
       const int64_t offset = inner_ == 1 ? i : i / 2 * 2 * inner_ + i % 2;
       for (int64_t lane = 0; lane < kLanes; ++lane) {
         if constexpr (kLoad) {
@@ -71,7 +99,7 @@ class AxisTransform {
           memory[starts[lane] + offset] = vectors[i * step + lane];
         }
       }
-    }
+    });
   }
 
   template <int kLanes, bool kLoad, class Memory>
@@ -119,17 +147,18 @@ class AxisTransform {
 
   /// Turns the transform of the even and odd samples, packed as one complex line, into that of the real line; or, on
   /// conjugated data, the other way round.
-  template <class V>
-  HOTFORGE_INLINE void untangle(const Pair<V>* x, Pair<V>* y) const {
+  template <class V, class Loops>
+  HOTFORGE_INLINE void untangle(const Pair<V>* x, Pair<V>* y, const Loops& loops) const {
     const int64_t half = length_ / 2;
-    for (int64_t k = 0; k <= half; ++k) {
+    for_each_index(loops, half + 1, [&](int64_t k) HOTFORGE_ALWAYS_INLINE {
       const Pair<V> mirror = x[half - k].conjugate();
       y[k] = ((x[k] + mirror) + (x[k] - mirror).times_minus_i() * roots_[k]).scaled(T{0.5});
-    }
+    });
   }
 
-  template <int kLanes, class V>
-  HOTFORGE_INLINE void transform(const T* from, T* to, int64_t line, Pair<V>* x, int64_t room) const {
+  template <int kLanes, class V, class Loops>
+  HOTFORGE_INLINE void transform(const T* from, T* to, int64_t line, Pair<V>* x, int64_t room,
+                                 const Loops& loops) const {
     Pair<V>* const memory = x;
     const auto other = [&](const Pair<V>* used) { return used == memory ? memory + room : memory; };
     const int64_t size = halved_ ? length_ / 2 : length_;
@@ -139,23 +168,28 @@ class AxisTransform {
     const bool to_real = kind_ == ir::kInverseRealFft;
     if (from_real && !halved_) std::fill_n(x, size, Pair<V>{});
     move<kLanes, true>(from, line, from_real ? length_ : 2 * (to_real ? spectrum : length_), reinterpret_cast<T*>(x),
-                       from_real && !halved_ ? 2 * kLanes : kLanes);
+                       from_real && !halved_ ? 2 * kLanes : kLanes, loops);
     if (to_real) {
       x[0].im = 0;
       if (halved_) x[size].im = 0;
       for (int64_t k = spectrum; !halved_ && k < size; ++k) x[k] = x[size - k].conjugate();
     }
-    for (int64_t k = 0; inverse && k < (to_real && halved_ ? spectrum : size); ++k) x[k] = x[k].conjugate();
-    if (to_real && halved_) untangle(std::exchange(x, other(x)), other(memory));
-    x = plan_.run(x, other(x));
+    if (inverse)
+      for_each_index(loops, to_real && halved_ ? spectrum : size,
+                     [x](int64_t k) HOTFORGE_ALWAYS_INLINE { x[k] = x[k].conjugate(); });
+    if (to_real && halved_) untangle(std::exchange(x, other(x)), other(memory), loops);
+    x = plan_.run(x, other(x), loops);
     if (from_real && halved_) {
       x[size] = x[0];
-      untangle(x, other(x));
+      untangle(x, other(x), loops);
       x = other(x);
     }
-    for (int64_t k = 0; inverse && k < size; ++k) x[k] = x[k].conjugate().scaled(T{1} / static_cast<T>(size));
+    const T scale = T{1} / static_cast<T>(size);
+    if (inverse)
+      for_each_index(loops, size,
+                     [x, scale](int64_t k) HOTFORGE_ALWAYS_INLINE { x[k] = x[k].conjugate().scaled(scale); });
     move<kLanes, false>(to, line, to_real ? length_ : 2 * (from_real ? spectrum : length_), reinterpret_cast<T*>(x),
-                        to_real && !halved_ ? 2 * kLanes : kLanes);
+                        to_real && !halved_ ? 2 * kLanes : kLanes, loops);
   }
 
   ir::FftType kind_;
@@ -170,53 +204,70 @@ class AxisTransform {
 template <class T>
 class FftRoutine : public kernel::Routine {
  public:
-  FftRoutine(ir::FftType kind, const ir::Type& input, const ir::Type& output, Dims lengths, Isa isa)
-      : kind_(kind), spectrum_(kind == ir::kInverseRealFft ? input : output), lengths_(std::move(lengths)), isa_(isa) {
-    cost = static_cast<double>(spectrum_.elements()) * (4 + std::log2(product(lengths_)));
+  FftRoutine(const kernel::Fourier& fourier, Isa isa)
+      : kind_(fourier.kind), spectrum_(fourier.spectrum), lengths_(fourier.lengths), isa_(isa) {}
+  ~FftRoutine() override { delete axes_.load(); }
+
+  int64_t workspace_bytes() const override {
+    int64_t most = 0;
+    for (const AxisTransform<T>& axis : axes()) most = std::max(most, axis.workspace_bytes(isa_));
+    return between_bytes() + most;
   }
 
-  std::string name() const override { return fmt::format("fft {}", lengths_); }
-
   void run(void* const* buffers, int64_t, int64_t, const kernel::CallContext& context) const override {
-    std::call_once(planned_, [&] { plan(); });
-    const bool needs_room = kind_ == ir::kInverseRealFft && axes_.size() > 1;
-    const Allocation room(needs_room ? spectrum_.bytes() : 0);
+    const kernel::RoutineMemory between(context, between_bytes());
+    kernel::CallContext rest = context;
+    if (rest.workspace != nullptr) rest.workspace += between_bytes();
     const T* from = static_cast<const T*>(buffers[0]);
-    for (const AxisTransform<T>& axis : axes_) {
-      T* to = needs_room && &axis != &axes_.back() ? room.as<T>() : static_cast<T*>(buffers[1]);
-      axis.run(std::exchange(from, to), to, isa_, context.threads);
+    for (const AxisTransform<T>& axis : axes()) {
+      T* to = between_bytes() > 0 && &axis != &axes().back() ? between.as<T>() : static_cast<T*>(buffers[1]);
+      axis.run(std::exchange(from, to), to, isa_, rest);
     }
   }
 
  private:
-  void plan() const {
+  using Axes = std::vector<AxisTransform<T>>;
+
+  /// A real result has no room for the spectrum between two axes.
+  int64_t between_bytes() const {
+    return kind_ == ir::kInverseRealFft && lengths_.size() > 1 ? round_up(spectrum_.bytes(), kAlignment) : 0;
+  }
+
+  /// Their tables are made at the first use, since a program may be planned and never run.
+  const Axes& axes() const {
+    const Axes* known = axes_.load(std::memory_order_acquire);
+    if (known != nullptr) return *known;
+    auto fresh = std::make_unique<const Axes>(plan());
+    return axes_.compare_exchange_strong(known, fresh.get()) ? *fresh.release() : *known;
+  }
+
+  Axes plan() const {
     const Dims& dims = spectrum_.dims;
     const int64_t rank = length(dims);
-    axes_.clear();
+    Axes axes;
     for (int64_t i = 0; i < length(lengths_); ++i) {
       // The real transform is along the last axis: first on the way in, and last on the way out.
       const int64_t from_end = kind_ == ir::kInverseRealFft ? length(lengths_) - 1 - i : i;
       const int64_t axis = rank - 1 - from_end;
       const auto kind = static_cast<ir::FftType>(from_end == 0 ? kind_ : kind_ % 2);
-      axes_.emplace_back(kind, product(sublist(dims, 0, axis)), lengths_[length(lengths_) - 1 - from_end],
-                         product(sublist(dims, axis + 1, rank)));
+      axes.emplace_back(kind, product(sublist(dims, 0, axis)), lengths_[length(lengths_) - 1 - from_end],
+                        product(sublist(dims, axis + 1, rank)));
     }
+    return axes;
   }
 
   ir::FftType kind_;
   ir::Type spectrum_;
   Dims lengths_;
   Isa isa_;
-  mutable std::once_flag planned_;
-  mutable std::vector<AxisTransform<T>> axes_;
+  mutable std::atomic<const Axes*> axes_{nullptr};
 };
 
 }  // namespace
 
-RoutinePointer make_fft(ir::FftType kind, const ir::Type& input, const ir::Type& output, const Dims& lengths, Isa isa) {
-  if (ir::real_type(input.dtype) == ir::DType::F32)
-    return std::make_unique<FftRoutine<float>>(kind, input, output, lengths, isa);
-  return std::make_unique<FftRoutine<double>>(kind, input, output, lengths, isa);
+RoutinePointer make_routine(const kernel::Fourier& fourier, Isa isa) {
+  if (ir::real_type(fourier.spectrum.dtype) == ir::DType::F32) return std::make_unique<FftRoutine<float>>(fourier, isa);
+  return std::make_unique<FftRoutine<double>>(fourier, isa);
 }
 
 }  // namespace hotforge::library

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
+#include "ir/numerics.h"
 #include "support/simd.h"
 
 namespace hotforge::library {
@@ -31,6 +33,23 @@ struct Pair {
 /// exp(-2 pi i k / n).
 Pair<double> unit_root(int64_t k, int64_t n);
 
+/// How a transform runs each of its loops: `loops(count, body)` calls `body(begin, end)` for ranges that make up
+/// [0, count). This one does it in place, for code that is already compiled for its ISA.
+struct InlineLoops {
+  template <class Body>
+  HOTFORGE_INLINE void operator()(int64_t count, const Body& body) const {
+    body(0, count);
+  }
+};
+
+/// Calls `body(i)` for each i below `count`.
+template <class Loops, class Body>
+HOTFORGE_INLINE void for_each_index(const Loops& loops, int64_t count, const Body& body) {
+  loops(count, [&](int64_t begin, int64_t end) HOTFORGE_ALWAYS_INLINE {
+    for (int64_t i = begin; i < end; ++i) body(i);
+  });
+}
+
 /// A forward complex transform of one length: Stockham's mixed radix, or Bluestein's chirp for a large prime factor.
 /// Every lane does the same arithmetic, so the bits do not depend on the vector width.
 template <class T>
@@ -42,53 +61,58 @@ class FftPlan {
   int64_t room() const { return size_; }
 
   /// Returns whichever array holds the result.
-  template <class V>
-  HOTFORGE_INLINE Pair<V>* run(Pair<V>* x, Pair<V>* spare) const {
+  template <class V, class Loops = InlineLoops>
+  HOTFORGE_INLINE Pair<V>* run(Pair<V>* x, Pair<V>* spare, const Loops& loops = {}) const {
     const bool chirps = !chirp_.empty();
-    if (chirps) {
-      for (int64_t i = 0; i < size_; ++i) x[i] = i < length_ ? x[i] * chirp_[i] : Pair<V>{};
-    }
+    if (chirps)
+      for_each_index(loops, size_,
+                     [&](int64_t i) HOTFORGE_ALWAYS_INLINE { x[i] = i < length_ ? x[i] * chirp_[i] : Pair<V>{}; });
     for (int round = 0; round < (chirps ? 2 : 1); ++round) {
-      stockham(x, spare);
+      stockham(x, spare, loops);
       if (!chirps) break;
       // The inverse transform is the forward one between two conjugations.
-      for (int64_t i = 0; i < (round == 0 ? size_ : length_); ++i)
+      for_each_index(loops, round == 0 ? size_ : length_, [&](int64_t i) HOTFORGE_ALWAYS_INLINE {
         x[i] = round == 0 ? (x[i] * filter_[i]).conjugate() : x[i].conjugate() * chirp_[i];
+      });
     }
     return x;
   }
 
  private:
-  static constexpr int kLargestRadix = 31;
+  static constexpr int kLargestRadix = numerics::kLargestFftRadix;
 
-  template <class V>
-  HOTFORGE_INLINE void stockham(Pair<V>*& x, Pair<V>*& y) const {
+  template <class V, class Loops>
+  HOTFORGE_INLINE void stockham(Pair<V>*& x, Pair<V>*& y, const Loops& loops) const {
     int64_t stride = 1;
     for (const int radix : radices_) {
-      if (radix == 4) {
-        pass<4>(x, y, stride, radix);
-      } else if (radix == 2) {
-        pass<2>(x, y, stride, radix);
-      } else if (radix == 3) {
-        pass<3>(x, y, stride, radix);
-      } else if (radix == 5) {
-        pass<5>(x, y, stride, radix);
-      } else {
-        pass<0>(x, y, stride, radix);
-      }
+      loops(size_ / radix, [&](int64_t begin, int64_t end) HOTFORGE_ALWAYS_INLINE {
+        if (radix == 4) {
+          pass<4>(x, y, stride, radix, begin, end);
+        } else if (radix == 2) {
+          pass<2>(x, y, stride, radix, begin, end);
+        } else if (radix == 3) {
+          pass<3>(x, y, stride, radix, begin, end);
+        } else if (radix == 5) {
+          pass<5>(x, y, stride, radix, begin, end);
+        } else {
+          pass<0>(x, y, stride, radix, begin, end);
+        }
+      });
       std::swap(x, y);
       stride *= radix;
     }
   }
 
-  /// A kRadix of 0 stands for any odd radix.
+  /// Does the butterflies from `begin` up to `end`. A kRadix of 0 stands for any odd radix.
   template <int kRadix, class V>
-  HOTFORGE_INLINE void pass(const Pair<V>* x, Pair<V>* y, int64_t stride, int any_radix) const {
+  HOTFORGE_INLINE void pass(const Pair<V>* x, Pair<V>* y, int64_t stride, int any_radix, int64_t begin,
+                            int64_t end) const {
     const int radix = kRadix > 0 ? kRadix : any_radix;
     const int64_t span = size_ / radix;
     const Pair<T>* roots = roots_.data();
-    for (int64_t p = 0; p < span; p += stride) {
-      for (int64_t q = 0; q < stride; ++q) {
+    for (int64_t p = begin == 0 ? 0 : begin / stride * stride; p < end; p += stride) {
+      const int64_t last = std::min(stride, end - p);
+      for (int64_t q = std::max<int64_t>(0, begin - p); q < last; ++q) {
         Pair<V> in[kRadix > 0 ? kRadix : kLargestRadix];
         Pair<V> out[kRadix > 0 ? kRadix : kLargestRadix];
         for (int j = 0; j < radix; ++j) in[j] = x[p + q + j * span];

@@ -98,10 +98,7 @@ class LapackCall : public kernel::Routine {
       flags_[word] = attribute->bytes[0];
     }
     check_flags();
-    cost = 1000;
   }
-
-  std::string name() const override { return symbol_; }
 
   void run(void* const* buffers, int64_t, int64_t, const kernel::CallContext&) const override {
     const FloatMode mode(FloatMode::Subnormals::Keep);

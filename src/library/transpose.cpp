@@ -17,13 +17,6 @@ class TransposeRoutine : public kernel::Routine {
     rows_ = unit < 0 ? 1 : axes.sizes[unit];
     outer_ = {sublist(axes.sizes, 0, std::max<int64_t>(unit, 0)), sublist(axes.strides, 0, std::max<int64_t>(unit, 0))};
     columns_ = {sublist(axes.sizes, unit + 1, rank), sublist(axes.strides, unit + 1, rank)};
-    extent = outer_.elements() * rows_;
-    grain = std::min<int64_t>(rows_, 64 / sizeof(T));
-    cost = static_cast<double>(axes.elements()) * sizeof(T) / 4;
-  }
-
-  std::string name() const override {
-    return fmt::format("transpose {}x{}x{}", outer_.elements(), rows_, columns_.elements());
   }
 
   void run(void* const* buffers, int64_t begin, int64_t end, const kernel::CallContext&) const override {
@@ -53,7 +46,8 @@ class TransposeRoutine : public kernel::Routine {
 
 }  // namespace
 
-RoutinePointer make_transpose(int64_t element_bytes, int64_t offset, const ir::Axes& axes, Isa isa) {
+RoutinePointer make_routine(const kernel::TiledTranspose& transpose, Isa isa) {
+  const auto& [element_bytes, offset, axes] = transpose;
   if (element_bytes == 1) return std::make_unique<TransposeRoutine<uint8_t>>(offset, axes, isa);
   if (element_bytes == 2) return std::make_unique<TransposeRoutine<uint16_t>>(offset, axes, isa);
   if (element_bytes == 4) return std::make_unique<TransposeRoutine<uint32_t>>(offset, axes, isa);

@@ -3,8 +3,8 @@
 #include <charconv>
 #include <cstring>
 
+#include "exec/frame.h"
 #include "onnx/wire.h"
-#include "runtime/executable.h"
 
 namespace hotforge::onnx {
 namespace {
@@ -85,7 +85,7 @@ std::shared_ptr<const ir::Literal> TensorReader::copy(const ir::Type& type, std:
           stored.size());
   Allocation memory(type.bytes());
   const int bits = ir::info(type.dtype).bits;
-  if (bits >= 8) runtime::copy_bytes(memory.data(), stored.data(), type.bytes(), threads_);
+  if (bits >= 8) exec::copy_bytes(memory.data(), stored.data(), type.bytes(), threads_);
   const int64_t narrow_count = bits < 8 ? type.elements() : 0;
   for (int64_t i = 0; i < narrow_count; ++i) {
     memory.as<uint8_t>()[i] = bits == 1

@@ -39,7 +39,7 @@ class Checker {
   void check(Value value) {
     const Node& node = graph_[value];
     // Programs write NaN as a literal to fill with. The op that selects it is the one that makes a NaN.
-    const bool copies = node.op == Op::Convert || (node.op >= Op::Reshape && node.op <= Op::Windows);
+    const bool copies = node.op == Op::Convert || ir::is_reindexing(node.op);
     literal_[value] = node.op == Op::Constant || (copies && literal_[node.operands[0]]);
     if (literal_[value] || node.op == Op::Result || node.op == Op::While || node.op == Op::Case ||
         node.op == Op::Barrier)

@@ -1,5 +1,6 @@
 #include <bit>
 
+#include "ir/numerics.h"
 #include "ir/view.h"
 #include "passes/inference.h"
 #include "passes/passes.h"
@@ -8,13 +9,7 @@
 namespace hotforge::passes {
 namespace {
 
-/// Up to this many multiplications, a product runs inside a kernel.
-constexpr int64_t kTinyProduct = 1024;
-constexpr int64_t kLargeMatrix = 2048;
-constexpr int64_t kStreamedMatrix = 1 << 20;
-constexpr int64_t kRowChunk = 16384;
-constexpr int64_t kGpuRowChunk = 4096;
-constexpr int64_t kColumnChunk = 128;
+using namespace numerics::products;
 
 struct Operand {
   Value value;
@@ -29,9 +24,7 @@ class ProductLowering {
   ProductLowering(Builder& b, const Node& node, const PassOptions& options)
       : b_(b),
         node_(node),
-        isa_(options.isa),
-        gpu_(options.device != DeviceKind::Cpu),
-        matrix_units_(options.matrix_units),
+        target_(options.target),
         packs_constants_(options.weights != nullptr),
         lhs_(operand(0)),
         rhs_(operand(1)),
@@ -40,22 +33,23 @@ class ProductLowering {
   Value run() {
     const int64_t rows = lhs_.free_size;
     const int64_t columns = rhs_.free_size;
-    const bool narrow = std::min(rows, columns) <= 4 && depth_ <= 8;
-    const bool of_bytes = gpu_ && ir::byte_size(b_.dtype(lhs_.value)) == 1 && sum_type() == DType::I32;
+    const bool narrow = std::min(rows, columns) <= kNarrowSide && depth_ <= kNarrowDepth;
+    const bool of_bytes = target_.is_gpu() && ir::byte_size(b_.dtype(lhs_.value)) == 1 && sum_type() == DType::I32;
     if ((!ir::is_float(node_.type.dtype) && !of_bytes) || depth_ == 1 || narrow || rows * columns == 1 ||
-        rows * columns * depth_ <= kTinyProduct)
+        rows * columns * depth_ <= kTiny)
       return as_fold();
-    if (gpu_) return for_gpu();
+    if (target_.is_gpu()) return for_gpu();
     if (columns == 1) std::swap(lhs_, rhs_);
     // A vector times a matrix: packing pays only if it can leave a loop.
     if (lhs_.free_size == 1 &&
-        !(is_invariant(rhs_) && depth_ * rhs_.free_size >= kLargeMatrix && rhs_.free_size >= 16)) {
+        !(is_invariant(rhs_) && depth_ * rhs_.free_size >= kLargeMatrix && rhs_.free_size >= kFewestPackedColumns)) {
       if (columns == 1) std::swap(lhs_, rhs_);
       return as_fold();
     }
     // A small result over a long depth gives threads nothing to share, unless the depth is cut.
-    if (depth_ >= 4096 && node_.type.elements() <= 8192 && product(sizes(lhs_, lhs_.batch)) == 1) {
-      if (const Value split = split_depth(std::min<int64_t>(16, depth_ / 1024)); split != kNoValue) return split;
+    if (depth_ >= kLongDepth && node_.type.elements() <= kSmallResult && product(sizes(lhs_, lhs_.batch)) == 1) {
+      if (const Value split = split_depth(std::min(kMostPieces, depth_ / kLeastPieceDepth)); split != kNoValue)
+        return split;
     }
     return columns > 1 && is_direct() ? direct() : packed();
   }
@@ -109,14 +103,12 @@ class ProductLowering {
 
   /// A block takes a tile of about a thousand results, so a few tiles share out their depth as well.
   Value for_gpu() const {
-    constexpr int64_t kResultsToFill = 1 << 18;
-    constexpr int64_t kLeastDepth = 128;
     if (std::min(lhs_.free_size, rhs_.free_size) <= 2 || lhs_.free_size * rhs_.free_size <= 64) return as_fold();
-    const int64_t pieces = std::min(kResultsToFill / node_.type.elements(), depth_ / kLeastDepth);
+    const int64_t pieces = std::min(kGpuResultsToFill / node_.type.elements(), depth_ / kGpuLeastPieceDepth);
     if (const Value split = pieces >= 4 ? split_depth(pieces) : kNoValue; split != kNoValue) return split;
     ir::Attributes attributes = *node_.attributes;
     attributes.in_gpu_form = true;
-    attributes.allows_tf32 &= matrix_units_;
+    attributes.allows_tf32 &= target_.matrix_units;
     return b_.add(Op::Dot, node_.operands, std::move(attributes), node_.type);
   }
 
@@ -167,8 +159,9 @@ class ProductLowering {
   }
 
   Value packed() const {
-    const int64_t lanes = vector_bytes(isa_) / ir::byte_size(node_.type.dtype);
-    const int64_t panel = std::min(round_up(rhs_.free_size, lanes), lanes * product_tile_vectors(vector_bytes(isa_)));
+    const int64_t lanes = vector_bytes(target_.isa) / ir::byte_size(node_.type.dtype);
+    const int64_t panel =
+        std::min(round_up(rhs_.free_size, lanes), lanes * product_tile_vectors(vector_bytes(target_.isa)));
     const Value packed = b_.add(Op::Pack, {rhs_.value}, {rhs_.batch, rhs_.contracted, {panel}});
     const Type type{node_.type.dtype, join(sizes(lhs_, lhs_.batch), sizes(lhs_, lhs_.free), sizes(rhs_, rhs_.free))};
     return b_.reshape(b_.add(Op::PackedDot, {lhs_.value, packed}, {lhs_.batch, lhs_.contracted}, type),
@@ -177,9 +170,7 @@ class ProductLowering {
 
   Builder& b_;
   const Node& node_;
-  Isa isa_;
-  bool gpu_;
-  bool matrix_units_;
+  const Target& target_;
   bool packs_constants_;
   Operand lhs_;
   Operand rhs_;
@@ -187,11 +178,12 @@ class ProductLowering {
 };
 
 /// Chunks bound the rounding error of a long sum, and are what threads share.
-Value split_fold(Builder& b, const Node& node, bool gpu) {
+Value split_fold(Builder& b, const Node& node, const Target& machine) {
+  using namespace numerics::folds;
   const Dims& dims = b.dims(node.operands[0]);
   const Dims& axes = node.list(ir::fold::kAxes);
   const bool along_rows = product(sublist(dims, axes.back() + 1, length(dims))) == 1;
-  const int64_t target = !along_rows ? kColumnChunk : gpu ? kGpuRowChunk : kRowChunk;
+  const int64_t target = !along_rows ? kColumnChunk : machine.is_gpu() ? kGpuRowChunk : kRowChunk;
   if (node.number(ir::fold::kChunk) > 0 || product(pick(dims, axes)) < (along_rows ? 2 : 4) * target) return kNoValue;
   int64_t cut = length(axes) - 1;
   int64_t inner = 1;
@@ -204,7 +196,7 @@ Value split_fold(Builder& b, const Node& node, bool gpu) {
 /// Many updates to a small array go to several private copies of it, which threads share and a fold combines.
 Value split_scatter(Builder& b, const Node& node) {
   using namespace ir::indexing;
-  constexpr int64_t kManyUpdates = 1 << 16;
+  using namespace numerics::scatters;
   const std::optional<Op> combiner = ir::combiner_of(node.region());
   if (!combiner || !node.list(kOperandBatch).empty() || contains(node.list(kWindowAxes), 0) ||
       node.number(kVectorAxis) == 0)
@@ -213,7 +205,8 @@ Value split_scatter(Builder& b, const Node& node) {
   const Type& updates = b.type(node.operands[2]);
   if (updates.elements() < kManyUpdates) return kNoValue;
   int64_t copies = std::clamp<int64_t>(
-      static_cast<int64_t>(std::bit_floor<uint64_t>(updates.elements() / (8 * type.elements()))), 1, 16);
+      static_cast<int64_t>(std::bit_floor<uint64_t>(updates.elements() / (kUpdatesPerElement * type.elements()))), 1,
+      kMostCopies);
   while (updates.dims[0] % copies != 0) --copies;
   if (copies == 1) return kNoValue;
   const auto cut = [&](Value x) {
@@ -235,12 +228,12 @@ Value split_scatter(Builder& b, const Node& node) {
 
 PassStats lower_products(Graph& graph, const PassOptions& options) {
   return rewrite(graph, [&](Builder& b, const Node& node) {
-    const bool gpu = options.device != DeviceKind::Cpu;
+    const bool gpu = options.target.is_gpu();
     if (node.op == Op::Dot && node.attributes->in_gpu_form)
       return gpu ? kNoValue : b.add(Op::Dot, node.operands, node.attributes->lists, node.type);
     if (node.op == Op::Dot) return ProductLowering(b, node, options).run();
     if (node.op == Op::Scatter && !gpu) return split_scatter(b, node);
-    return node.op == Op::Fold ? split_fold(b, node, gpu) : kNoValue;
+    return node.op == Op::Fold ? split_fold(b, node, options.target) : kNoValue;
   });
 }
 

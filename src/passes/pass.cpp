@@ -95,16 +95,16 @@ PassManager::PassManager(Level level, const PassOptions& options) {
   // Reducers and comparators are recognised before narrow types hide their meaning.
   from(Level::O0, "expand");
   from(Level::O0, "expand-types");
-  if (options.matrix_units) from(Level::O0, "narrow-products");
+  if (options.target.matrix_units) from(Level::O0, "narrow-products");
   if (level == Level::O1) from(Level::O1, "cse");
   from(Level::O2, "simplify");
   // Constants sink into loops here, in time to be folded; and products learn which operands never change.
   from(Level::O2, "hoist");
   from(Level::O1, "fold-constants");
   from(Level::O2, "reduce-strength");
-  if (options.matrix_units) from(Level::O2, "attention");
+  if (options.target.matrix_units) from(Level::O2, "attention");
   from(Level::O3, "layout");
-  if (options.device != DeviceKind::Cpu) from(Level::O0, "expand-for-gpu");
+  if (options.target.is_gpu()) from(Level::O0, "expand-for-gpu");
   from(Level::O0, "lower-products");
   from(Level::O2, "simplify");
   from(Level::O2, "hoist");

@@ -6,8 +6,7 @@
 #include <vector>
 
 #include "ir/graph.h"
-#include "support/cpu.h"
-#include "support/device.h"
+#include "support/target.h"
 
 namespace hotforge::passes {
 
@@ -31,13 +30,10 @@ using Evaluator = std::function<std::vector<std::shared_ptr<const ir::Literal>>(
 class WeightCache;
 
 struct PassOptions {
-  Isa isa = Isa::Portable;
+  Target target;
   Evaluator evaluator;
-  DeviceKind device = DeviceKind::Cpu;
   /// Set for a trained model, which then gets the passes of inference.h.
   std::shared_ptr<WeightCache> weights;
-  /// Whether the device is a GPU that has routines for products of narrow types, and for attention.
-  bool matrix_units = false;
 };
 
 /// Makes a built-in pass. The table in pass.cpp has the names.

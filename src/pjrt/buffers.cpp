@@ -1,13 +1,17 @@
 #include <cstring>
 
 #include "drivers/driver.h"
+#include "exec/frame.h"
 #include "ir/normalise.h"
 #include "ir/view.h"
 #include "pjrt/objects.h"
+#include "support/interruption.h"
+
+constexpr const char* kDeleted = "Buffer has been deleted or donated.";
 
 std::shared_ptr<hotforge::pjrt::Block> PJRT_Buffer::hold() {
   const std::lock_guard lock(mutex);
-  if (!block) throw hotforge::Error(static_cast<hotforge::ErrorKind>(absence().code), absence().message);
+  hotforge::require(block != nullptr, "{}", kDeleted);
   return block;
 }
 
@@ -18,9 +22,23 @@ void* hotforge::pjrt::Block::on_host() {
   return host_copy_.data();
 }
 
-PJRT_Error PJRT_Buffer::absence() const {
-  if (interrupted) return {PJRT_Error_Code_CANCELLED, "The call that was to compute this buffer was interrupted."};
-  return {PJRT_Error_Code_INVALID_ARGUMENT, "Buffer has been deleted or donated."};
+void* hotforge::pjrt::Block::await_address(int64_t bytes) {
+  if (!computed) return on_host();
+  try {
+    computed->wait_or_interrupt();
+  } catch (const Interrupted&) {
+    // An error from here would hide Python's KeyboardInterrupt, which comes when JAX goes on to wait for the event.
+    const std::lock_guard lock(mutex_);
+    if (data == nullptr) data = (own = Allocation(bytes)).data();
+    return data;
+  }
+  computed->throw_if_failed();
+  return on_host();
+}
+
+void hotforge::pjrt::Block::fill(Allocation memory, int64_t bytes) {
+  const std::lock_guard lock(mutex_);
+  data == nullptr ? void(data = (own = std::move(memory)).data()) : exec::copy_bytes(data, memory.data(), bytes, 1);
 }
 
 namespace hotforge::pjrt {
@@ -126,7 +144,7 @@ void copy_strided(const ir::Type& type, void* to, const Dims& to_strides, const 
 void copy_array(const ir::Type& type, void* to, const Dims& to_strides, const void* from, const Dims& from_strides,
                 const PJRT_Memory& memory) {
   if (is_dense(type, to_strides) && is_dense(type, from_strides))
-    return runtime::copy_bytes(to, from, type.bytes(), memory.device->client->options.threads);
+    return exec::copy_bytes(to, from, type.bytes(), memory.device->client->options.threads);
   copy_strided(type, to, to_strides, from, from_strides);
 }
 
@@ -148,13 +166,47 @@ std::shared_ptr<Block> uploaded(DeviceMemory& gpu, const void* data, const ir::T
   return std::make_shared<Block>(upload(gpu, data, type.bytes()));
 }
 
+/// For a block that is not ready. Once it is, runs `use` and fires `done`, with the error of either.
+void when_computed(const std::shared_ptr<Block>& block, std::shared_ptr<PJRT_Event::Signal> done,
+                   std::function<void(Block&)> use) {
+  block->computed->when_fired([block, done = std::move(done), use = std::move(use)] {
+    try {
+      block->computed->throw_if_failed();
+      use(*block);
+    } catch (...) {
+      return done->fire(describe_exception());
+    }
+    done->fire();
+  });
+}
+
+/// Runs `use` now, or when the buffer has been computed.
+template <class Use>
+PJRT_Event* read_when_ready(PJRT_Buffer& buffer, const Use& use) {
+  const std::shared_ptr<Block> block = buffer.hold();
+  if (block->is_ready()) return use(*block), ready_event();
+  const auto done = std::make_shared<PJRT_Event::Signal>();
+  when_computed(block, done, use);
+  return new PJRT_Event{done, {}};
+}
+
 PJRT_Buffer* duplicate(PJRT_Buffer& source, PJRT_Memory& memory) {
   const std::shared_ptr<Block> block = source.hold();
+  if (!block->is_ready()) {
+    auto later = std::make_shared<Block>(std::make_shared<PJRT_Event::Signal>());
+    when_computed(block, later->computed,
+                  [later, bytes = source.type.bytes(), threads = memory.device->client->options.threads](Block& from) {
+                    Allocation copy(bytes);
+                    exec::copy_bytes(copy.data(), from.data, bytes, threads);
+                    later->fill(std::move(copy), bytes);
+                  });
+    return new PJRT_Buffer(source.type, &memory, std::move(later));
+  }
   // Nothing writes to a block that is shared, and nobody sees an address on a GPU.
   if (block->own.device() != nullptr && block->own.device() == gpu_of(memory))
     return new PJRT_Buffer(source.type, &memory, block);
   std::unique_ptr<PJRT_Buffer> copy(new_buffer(source.type, &memory));
-  runtime::copy_bytes(copy->block->data, block->on_host(), source.type.bytes(), memory.device->client->options.threads);
+  exec::copy_bytes(copy->block->data, block->on_host(), source.type.bytes(), memory.device->client->options.threads);
   return copy.release();
 }
 
@@ -238,22 +290,23 @@ void call(PJRT_Buffer_ToHostBuffer_Args& args) {
   }
   require(args.dst_size >= static_cast<size_t>(needed), "{} needs {} bytes, and the destination has {}", type, needed,
           args.dst_size);
-  const std::shared_ptr<Block> block = args.src->hold();
-  if (DeviceMemory* gpu = block->own.device(); gpu != nullptr && is_dense(type, strides)) {
-    gpu->download(args.dst, block->data, type.bytes());
-  } else {
-    copy_array(type, args.dst, strides, block->on_host(), dense_strides(type), *args.src->memory);
-  }
-  args.event = ready_event();
+  args.event = read_when_ready(*args.src, [type, strides, to = args.dst, memory = args.src->memory](Block& block) {
+    if (DeviceMemory* gpu = block.own.device(); gpu != nullptr && is_dense(type, strides)) {
+      gpu->download(to, block.data, type.bytes());
+    } else {
+      copy_array(type, to, strides, block.on_host(), dense_strides(type), *memory);
+    }
+  });
 }
 
 void call(PJRT_Buffer_CopyRawToHost_Args& args) {
   const int64_t size = use(args.buffer).type.bytes();
   require(args.offset >= 0 && args.transfer_size >= 0 && args.offset <= size - args.transfer_size,
           "{} bytes at {} are outside a buffer of {}", args.transfer_size, args.offset, size);
-  runtime::copy_bytes(list_of(static_cast<std::byte*>(args.dst), args.transfer_size).data(),
-                      static_cast<std::byte*>(args.buffer->hold()->on_host()) + args.offset, args.transfer_size, 1);
-  args.event = ready_event();
+  const std::span to = list_of(static_cast<std::byte*>(args.dst), args.transfer_size);
+  args.event = read_when_ready(*args.buffer, [to, offset = args.offset](Block& block) {
+    exec::copy_bytes(to.data(), static_cast<std::byte*>(block.on_host()) + offset, length(to), 1);
+  });
 }
 
 void call(PJRT_Buffer_CopyToDevice_Args& args) {
@@ -269,7 +322,7 @@ void call(PJRT_Buffer_Device_Args& args) { args.device = use(args.buffer).memory
 void call(PJRT_Buffer_Memory_Args& args) { args.memory = use(args.buffer).memory; }
 void call(PJRT_Buffer_IsOnCpu_Args& args) { args.is_on_cpu = gpu_of(*use(args.buffer).memory) == nullptr; }
 void call(PJRT_Buffer_UnsafePointer_Args& args) {
-  args.buffer_pointer = reinterpret_cast<uintptr_t>(use(args.buffer).hold()->on_host());
+  args.buffer_pointer = reinterpret_cast<uintptr_t>(use(args.buffer).hold()->await_address(args.buffer->type.bytes()));
 }
 
 void call(PJRT_Buffer_Dimensions_Args& args) {
@@ -310,12 +363,15 @@ void call(PJRT_Buffer_Delete_Args& args) {
 
 void call(PJRT_Buffer_IsDeleted_Args& args) {
   const std::lock_guard lock(use(args.buffer).mutex);
-  args.is_deleted = args.buffer->block == nullptr && !args.buffer->interrupted;
+  args.is_deleted = args.buffer->block == nullptr;
 }
 
 void call(PJRT_Buffer_ReadyEvent_Args& args) {
   std::unique_lock lock(use(args.buffer).mutex);
-  args.event = args.buffer->block ? ready_event() : new PJRT_Event{nullptr, args.buffer->absence()};
+  args.event = args.buffer->block ? ready_event()
+                                  : new PJRT_Event{nullptr, PJRT_Error{PJRT_Error_Code_INVALID_ARGUMENT, kDeleted}};
+  if (args.buffer->block && !args.buffer->block->is_ready())
+    return void(args.event = new PJRT_Event{args.buffer->block->computed, {}});
   if (!args.buffer->block || args.buffer->block->own.device() == nullptr) return;
   auto& driver = static_cast<drivers::Driver&>(*args.buffer->block->own.device());
   lock.unlock();
@@ -343,7 +399,7 @@ void call(PJRT_Buffer_DecreaseExternalReferenceCount_Args& args) {
 }
 
 void call(PJRT_Buffer_OpaqueDeviceMemoryDataPointer_Args& args) {
-  args.device_memory_ptr = use(args.buffer).hold()->on_host();
+  args.device_memory_ptr = use(args.buffer).hold()->await_address(args.buffer->type.bytes());
 }
 
 void call(PJRT_Layouts_MemoryLayout_Destroy_Args& args) { delete args.layout; }

@@ -2,7 +2,7 @@
 
 #include "drivers/driver.h"
 #include "import/import.h"
-#include "pjrt/objects.h"
+#include "pjrt/call_queue.h"
 
 namespace hotforge::pjrt {
 namespace {
@@ -69,6 +69,7 @@ void call(PJRT_Plugin_Attributes_Args& args) {
 
 void call(PJRT_Client_Create_Args& args) {
   bool offers_optimized_program = true;
+  bool queues_calls = true;
   int64_t local_devices = 1;
   std::string_view platform = kPlatform;
   devices::Connection connection{.store = store_of(args)};
@@ -84,6 +85,7 @@ void call(PJRT_Client_Create_Args& args) {
     };
     const auto text = [&] { return text_of(as(PJRT_NamedValue_kString, "a string").string_value, option.value_size); };
     if (name == "optimized_program") offers_optimized_program = as(PJRT_NamedValue_kBool, "a boolean").bool_value;
+    if (name == "asynchronous") queues_calls = as(PJRT_NamedValue_kBool, "a boolean").bool_value;
     if (name == "num_devices") local_devices = integer();
     if (name == "node_id") connection.process = integer();
     if (name == "num_nodes") connection.processes = integer();
@@ -92,9 +94,13 @@ void call(PJRT_Client_Create_Args& args) {
   }
   args.client = new PJRT_Client(local_devices, std::move(connection), platform);
   args.client->offers_optimized_program = offers_optimized_program;
+  args.client->queues_calls = queues_calls;
 }
 
-void call(PJRT_Client_Destroy_Args& args) { delete args.client; }
+void call(PJRT_Client_Destroy_Args& args) {
+  if (args.client != nullptr) cancel_calls(args.client);
+  delete args.client;
+}
 
 void call(PJRT_Client_PlatformName_Args& args) {
   give_text(use(args.client).topology.platform, args.platform_name, args.platform_name_size);

@@ -126,6 +126,7 @@ Compiled::Compiled(partition::Partitioned partitioned, std::string_view source_b
     fingerprint += Digest::of(layout.data(), layout.size()).to_string();
   }
   executable = runtime::ProgramCache::instance().compile(std::move(partitioned.program), digest, runtime_options);
+  pace.emplace(*executable);
 }
 
 void call(PJRT_Client_Compile_Args& args) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "pjrt/objects.h"
+#include "pjrt/pace.h"
 #include "pjrt/protos.h"
 
 namespace hotforge::pjrt {
@@ -41,6 +42,7 @@ struct Compiled {
   std::vector<const char*> memory_kind_pointers;
   std::vector<size_t> memory_kind_sizes;
   std::shared_ptr<const runtime::Executable> executable;
+  std::optional<Pace> pace;
 
   mutable std::once_flag analysed;
   mutable std::vector<PJRT_NamedValue> costs;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <functional>
 #include <memory>
@@ -15,14 +16,21 @@ struct PJRT_Error {
   std::string message;
 };
 
-/// On the CPU all work is done by the time its call returns. Only a GPU, and the release of borrowed host memory, are
-/// ever waited for.
+namespace hotforge::pjrt {
+/// For the exception that is being handled.
+PJRT_Error describe_exception();
+}  // namespace hotforge::pjrt
+
 struct PJRT_Event {
   class Signal {
    public:
     void fire(std::optional<PJRT_Error> error = std::nullopt);
-    bool has_fired();
+    bool has_fired() const { return fired_; }
     void wait();
+    /// The same, but Ctrl-C or the cancellation of this thread's call ends it, by throwing Interrupted.
+    void wait_or_interrupt();
+    /// Once it has fired.
+    void throw_if_failed() const;
     void when_fired(std::function<void()> callback);
     /// Once it has fired.
     const std::optional<PJRT_Error>& error() const { return error_; }
@@ -30,7 +38,7 @@ struct PJRT_Event {
    private:
     std::mutex mutex_;
     std::condition_variable changed_;
-    bool fired_ = false;
+    std::atomic<bool> fired_{false};
     std::optional<PJRT_Error> error_;
     std::vector<std::function<void()>> callbacks_;
   };

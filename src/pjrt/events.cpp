@@ -1,24 +1,35 @@
 #include "pjrt/objects.h"
+#include "runtime/interrupt.h"
 
 void PJRT_Event::Signal::fire(std::optional<PJRT_Error> error) {
   std::vector<std::function<void()>> waiting;
   {
     const std::lock_guard lock(mutex_);
-    if (!std::exchange(fired_, true)) error_ = std::move(error);
+    if (!fired_) error_ = std::move(error);
+    fired_ = true;
     waiting.swap(callbacks_);
   }
   changed_.notify_all();
   for (const auto& callback : waiting) callback();
 }
 
-bool PJRT_Event::Signal::has_fired() {
-  const std::lock_guard lock(mutex_);
-  return fired_;
-}
-
 void PJRT_Event::Signal::wait() {
   std::unique_lock lock(mutex_);
-  changed_.wait(lock, [&] { return fired_; });
+  changed_.wait(lock, [&] { return has_fired(); });
+}
+
+void PJRT_Event::Signal::wait_or_interrupt() {
+  if (has_fired()) return;
+  const hotforge::runtime::InterruptWatch watch(true);
+  for (;;) {
+    if (watch.flag() != 0) hotforge::runtime::InterruptWatch::handle();
+    std::unique_lock lock(mutex_);
+    if (changed_.wait_for(lock, std::chrono::milliseconds(20), [&] { return has_fired(); })) return;
+  }
+}
+
+void PJRT_Event::Signal::throw_if_failed() const {
+  if (error_) throw hotforge::Error(static_cast<hotforge::ErrorKind>(error_->code), error_->message);
 }
 
 void PJRT_Event::Signal::when_fired(std::function<void()> callback) {
@@ -38,6 +49,22 @@ void throw_if_failed(const PJRT_Event& event) {
 }
 
 }  // namespace
+
+PJRT_Error describe_exception() {
+  try {
+    throw;
+  } catch (const Interrupted&) {
+    return {PJRT_Error_Code_CANCELLED, "The call that was to compute this buffer was interrupted."};
+  } catch (const Error& error) {
+    return {static_cast<PJRT_Error_Code>(error.kind()), error.what()};
+  } catch (const std::bad_alloc&) {
+    return {PJRT_Error_Code_RESOURCE_EXHAUSTED, "out of memory"};
+  } catch (const std::exception& error) {
+    return {PJRT_Error_Code_INTERNAL, fmt::format("bug in hotforge: {}", error.what())};
+  } catch (...) {
+    return {PJRT_Error_Code_INTERNAL, "an unknown exception"};
+  }
+}
 
 PJRT_Event* ready_event() {
   static PJRT_Event ready;

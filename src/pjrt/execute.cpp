@@ -1,10 +1,13 @@
-// Running an executable: donation, and transfers to and from the host.
+// Running an executable: donation, queueing, and transfers to and from the host.
 
 #include <cstring>
 
 #include "devices/launch.h"
+#include "exec/frame.h"
+#include "pjrt/call_queue.h"
 #include "pjrt/compiled.h"
-#include "runtime/interrupt.h"
+#include "support/clock.h"
+#include "support/interruption.h"
 
 /// The program waits for its chunks, which may come from any thread, until they are all there or the stream is gone.
 struct PJRT_CopyToDeviceStream {
@@ -65,93 +68,210 @@ class Callbacks : public kernel::HostChannels {
   kernel::Execution execution_;
 };
 
-/// One device's arguments, held for the duration of a call.
-class Arguments {
+/// A call that would have to copy more of its caller's memory than this is not queued.
+constexpr int64_t kMostCopiedBytes = 64 << 20;
+
+/// One device's part of a call. It holds its arguments until it ends.
+class DeviceCall {
  public:
-  Arguments(const Compiled& compiled, std::span<PJRT_Buffer* const> buffers, std::span<const int64_t> kept)
-      : buffers_(buffers) {
+  DeviceCall(const Compiled& compiled, std::span<PJRT_Buffer* const> buffers, std::span<const int64_t> kept,
+             int32_t device)
+      : ordinal(device), results(compiled.outputs.types.size()) {
     require(buffers.size() == compiled.parameters.types.size(), "{} takes {} arguments, and was given {}",
             compiled.name, compiled.parameters.types.size(), buffers.size());
     for (int64_t i = 0; i < length(buffers); ++i) {
       PJRT_Buffer& buffer = use(buffers[i]);
       require(buffer.type == compiled.parameters.types[i], "argument {} of {} is {}, and should be {}", i,
               compiled.name, buffer.type, compiled.parameters.types[i]);
-      const Block& block = *blocks_.emplace_back(buffer.hold());
-      list.push_back({.data = block.data, .on_device = block.own.device() != nullptr});
+      Block& block = *blocks_.emplace_back(buffer.hold());
       if (compiled.donated[i] && !contains(kept, i)) donated_.push_back(i);
+      is_ready_ &= block.is_ready();
+      if (block.release && !block.has_been_argument.exchange(true)) just_borrowed_.emplace_back(i, buffer.type.bytes());
     }
     for (const int64_t i : donated_) {
       require(blocks_[i].use_count() <= 2 || std::ranges::count(buffers, buffers[i]) == 1,
               "Attempt to donate argument {} of {} while also using or donating the same buffer as another argument", i,
               compiled.name);
     }
+    if (is_ready_) await_arguments();
+  }
+
+  /// Whether all its arguments had been computed when it was made.
+  bool is_ready() const { return is_ready_; }
+
+  int64_t just_borrowed_bytes() const {
+    int64_t total = 0;
+    for (const auto& [index, bytes] : just_borrowed_) total += bytes;
+    return total;
+  }
+
+  /// A NumPy array that is passed straight to a call is borrowed, and its owner may change it once the call returns.
+  void copy_just_borrowed(int threads) {
+    for (const auto& [index, bytes] : just_borrowed_) {
+      auto copy = std::make_shared<Block>(Allocation(bytes));
+      exec::copy_bytes(copy->data, blocks_[index]->data, bytes, threads);
+      blocks_[index] = std::move(copy);
+      arguments.clear();
+    }
   }
 
   /// A step of its own, after all checks, so that a refused call deletes nothing.
-  void take_donated() {
-    for (const int64_t i : donated_) take_over(*buffers_[i], i);
+  void take_donated(PJRT_Buffer* const* buffers) {
+    for (int64_t& i : donated_) {
+      const std::lock_guard lock(buffers[i]->mutex);
+      buffers[i]->external_references > 0 ? void(i = -1) : buffers[i]->block.reset();
+    }
   }
 
-  SmallVector<runtime::Argument, 16> list;
+  /// Throws the error of one that could not be computed.
+  void await_arguments() {
+    for (size_t i = arguments.size(); i < blocks_.size(); ++i) {
+      const Block& block = *blocks_[i];
+      if (block.computed) block.computed->wait_or_interrupt(), block.computed->throw_if_failed();
+      arguments.push_back({.data = block.data, .on_device = block.own.device() != nullptr});
+    }
+  }
+
+  /// Memory that anyone else can see is left alone, and the plan works on a copy.
+  void find_donors() {
+    for (const int64_t i : donated_) {
+      // Dropping a copy of the pointer orders this thread after those that dropped theirs.
+      if (i < 0 || std::shared_ptr(blocks_[i]).use_count() != 2 || blocks_[i]->release) continue;
+      arguments[i].donor = &blocks_[i]->own;
+    }
+  }
+
+  int32_t ordinal;
+  SmallVector<runtime::Argument, 16> arguments;
+  SmallVector<Allocation, 16> results;
 
  private:
-  /// Memory that anyone else can see is left alone, and the plan works on a copy.
-  void take_over(PJRT_Buffer& buffer, int64_t index) {
-    const std::lock_guard lock(buffer.mutex);
-    if (buffer.external_references > 0) return;
-    buffer.block = nullptr;
-    if (blocks_[index].use_count() == 1 && !blocks_[index]->release) list[index].donor = &blocks_[index]->own;
-  }
-
-  std::span<PJRT_Buffer* const> buffers_;
   SmallVector<std::shared_ptr<Block>, 16> blocks_;
   SmallVector<int64_t, 16> donated_;
+  SmallVector<std::pair<int64_t, int64_t>, 2> just_borrowed_;  ///< Positions and bytes.
+  bool is_ready_ = true;
 };
 
-/// One device's part of a call.
-struct DeviceCall {
-  DeviceCall(const PJRT_LoadedExecutable_Execute_Args& args, std::span<const int64_t> kept, size_t device)
-      : arguments(*args.executable->compiled,
-                  list_of(args.num_args > 0 ? (&use(args.argument_lists))[device] : nullptr, args.num_args), kept),
-        results(args.executable->compiled->outputs.types.size()),
-        outputs(list_of(results.empty() ? nullptr : (&use(args.output_lists))[device], results.size())) {}
+using DeviceCalls = SmallVector<DeviceCall, 1>;
 
-  Arguments arguments;
-  SmallVector<Allocation, 16> results;
-  std::span<PJRT_Buffer*> outputs;
-};
+std::span<const runtime::Argument> arguments_of(const DeviceCall& call) {
+  return {call.arguments.data(), call.arguments.size()};
+}
 
-/// Returns whether the call was interrupted.
-bool run_calls(const PJRT_LoadedExecutable& loaded, const PJRT_ExecuteOptions* options, std::span<DeviceCall> calls) {
+void run_calls(const Compiled& compiled, PJRT_Client& client, std::span<const int> processes,
+               const PJRT_ExecuteOptions* options, DeviceCalls& calls) {
   static std::atomic<int64_t> runs{0};
   const int64_t run_id = ++runs;
   const auto run = [&](int64_t device, kernel::Peers* peers) {
     const auto number = static_cast<int32_t>(peers != nullptr ? peers->device() : 0);
-    const auto partitions = static_cast<int32_t>(loaded.compiled->devices.partitions);
+    const auto partitions = static_cast<int32_t>(compiled.devices.partitions);
+    DeviceCall& call = calls[device];
     Callbacks callbacks(options, device, peers,
                         {.run = run_id,
-                         .device_ordinal = loaded.addressable[device]->local_id,
+                         .device_ordinal = call.ordinal,
                          .replica = number / partitions,
                          .partition = number % partitions,
-                         .replicas = static_cast<int32_t>(loaded.compiled->devices.replicas),
+                         .replicas = static_cast<int32_t>(compiled.devices.replicas),
                          .partitions = partitions});
-    DeviceCall& call = calls[device];
-    loaded.compiled->executable->run({call.arguments.list.data(), call.arguments.list.size()},
-                                     {call.results.data(), call.results.size()}, &callbacks,
-                                     runtime::Residence::Device);
+    compiled.executable->run(arguments_of(call), {call.results.data(), call.results.size()}, &callbacks,
+                             runtime::Residence::Device);
   };
-  try {
-    if (loaded.processes.size() == 1 && calls.size() == 1) {
-      run(0, nullptr);
-    } else if (!calls.empty()) {
-      devices::launch(loaded.client->cluster, loaded.processes, loaded.client->options.threads,
-                      [&](int64_t device, kernel::Peers& peers) { run(device, &peers); });
-    }
-  } catch (const runtime::Interrupted&) {
-    // The outputs carry this error, not the call: in Python it would hide the KeyboardInterrupt that is on its way.
-    return true;
+  if (calls.empty()) return;
+  for (DeviceCall& call : calls) call.await_arguments(), call.find_donors();
+  const Pace& pace = *compiled.pace;
+  const double size = pace.size_of(arguments_of(calls[0]));
+  const int64_t began = pace.is_always_brief() ? 0 : now();
+  if (processes.size() == 1) {
+    run(0, nullptr);
+  } else {
+    devices::launch(client.cluster, processes, client.options.threads,
+                    [&](int64_t device, kernel::Peers& peers) { run(device, &peers); });
   }
-  return false;
+  if (!pace.is_always_brief()) pace.record(now() - began, size);
+}
+
+bool should_queue(const PJRT_LoadedExecutable& loaded, const DeviceCalls& calls) {
+  const Pace& pace = *loaded.compiled->pace;
+  // Other processes count on the order of this one's collectives.
+  if (!pace.may_be_queued() || !loaded.client->queues_calls || calls.size() != loaded.processes.size()) return false;
+  const bool is_ready = std::ranges::all_of(calls, &DeviceCall::is_ready);
+  if (is_ready && (pace.is_always_brief() || !pace.will_take_long(pace.size_of(arguments_of(calls[0]))))) return false;
+  int64_t copied = 0;
+  for (const DeviceCall& call : calls) copied += call.just_borrowed_bytes();
+  return copied <= kMostCopiedBytes && !is_queue_thread();
+}
+
+class LaterCall : public QueuedCall {
+ public:
+  LaterCall(const PJRT_LoadedExecutable& loaded, DeviceCalls calls)
+      : compiled_(loaded.compiled), client_(*loaded.client), processes_(loaded.processes), calls_(std::move(calls)) {
+    client = loaded.client;
+    usual_nanoseconds = compiled_->pace->last_nanoseconds();
+  }
+
+  void run() noexcept override {
+    std::optional<PJRT_Error> error;
+    try {
+      if (cancelled != 0) throw Interrupted();
+      run_calls(*compiled_, client_, processes_, nullptr, calls_);
+      const std::vector<ir::Type>& types = compiled_->outputs.types;
+      for (size_t i = 0; i < outputs.size(); ++i) {
+        if (const std::shared_ptr<Block> block = outputs[i].lock())
+          block->fill(std::move(calls_[i / types.size()].results[i % types.size()]), types[i % types.size()].bytes());
+      }
+    } catch (...) {
+      error = describe_exception();
+    }
+    // First, so that whoever wakes finds the arguments free to be donated.
+    calls_.clear();
+    done->fire(std::move(error));
+  }
+
+  const std::shared_ptr<PJRT_Event::Signal> done = std::make_shared<PJRT_Event::Signal>();
+
+ private:
+  std::shared_ptr<const Compiled> compiled_;
+  PJRT_Client& client_;
+  std::vector<int> processes_;
+  DeviceCalls calls_;
+};
+
+/// `make(device, index)` gives the block of each output. `done` is null if they are ready.
+template <class Make>
+void give_outputs(PJRT_LoadedExecutable_Execute_Args& args, const std::shared_ptr<PJRT_Event::Signal>& done,
+                  const Make& make) {
+  const PJRT_LoadedExecutable& loaded = *args.executable;
+  const std::vector<ir::Type>& types = loaded.compiled->outputs.types;
+  for (size_t device = 0; device < args.num_devices; ++device) {
+    for (size_t i = 0; i < types.size(); ++i)
+      args.output_lists[device][i] = new PJRT_Buffer(types[i], loaded.output_memories[device][i], make(device, i));
+    if (args.device_complete_events != nullptr)
+      args.device_complete_events[device] = done ? new PJRT_Event{done, {}} : ready_event();
+  }
+}
+
+void run_later(PJRT_LoadedExecutable_Execute_Args& args, DeviceCalls calls) {
+  const auto later = std::make_shared<LaterCall>(*args.executable, std::move(calls));
+  give_outputs(args, later->done, [&](size_t, size_t) {
+    auto block = std::make_shared<Block>(later->done);
+    later->outputs.push_back(block);
+    return block;
+  });
+  enqueue(later);
+}
+
+void run_now(PJRT_LoadedExecutable_Execute_Args& args, DeviceCalls& calls) {
+  const PJRT_LoadedExecutable& loaded = *args.executable;
+  try {
+    run_calls(*loaded.compiled, *loaded.client, loaded.processes, args.options, calls);
+  } catch (const Interrupted&) {
+    // The outputs carry this error, not the call: in Python it would hide the KeyboardInterrupt that is on its way.
+    const auto failed = std::make_shared<PJRT_Event::Signal>();
+    failed->fire(describe_exception());
+    return give_outputs(args, failed, [&](size_t, size_t) { return std::make_shared<Block>(failed); });
+  }
+  give_outputs(args, nullptr,
+               [&](size_t device, size_t i) { return std::make_shared<Block>(std::move(calls[device].results[i])); });
 }
 
 }  // namespace
@@ -168,25 +288,21 @@ void call(PJRT_LoadedExecutable_Execute_Args& args) {
   std::span<const int64_t> kept;
   if (options != nullptr && has_field(*options, options->num_non_donatable_input_indices))
     kept = list_of(options->non_donatable_input_indices, options->num_non_donatable_input_indices);
-  SmallVector<DeviceCall, 1> calls;
+  const auto buffers_of = [&](size_t device) {
+    return args.num_args > 0 ? (&use(args.argument_lists))[device] : nullptr;
+  };
+  DeviceCalls calls;
   calls.reserve(args.num_devices);
-  for (size_t device = 0; device < args.num_devices; ++device) calls.emplace_back(args, kept, device);
-  for (DeviceCall& call : calls) call.arguments.take_donated();
-
-  const bool interrupted = run_calls(loaded, options, {calls.data(), calls.size()});
-  for (size_t device = 0; device < calls.size(); ++device) {
-    const std::span outputs = calls[device].outputs;
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      outputs[i] =
-          new PJRT_Buffer(compiled.outputs.types[i], loaded.output_memories[device][i],
-                          interrupted ? nullptr : std::make_shared<Block>(std::move(calls[device].results[i])));
-      outputs[i]->interrupted = interrupted;
-    }
-    if (args.device_complete_events == nullptr) continue;
-    args.device_complete_events[device] =
-        interrupted ? new PJRT_Event{nullptr, PJRT_Error{PJRT_Error_Code_CANCELLED, "The call was interrupted."}}
-                    : ready_event();
+  for (size_t device = 0; device < args.num_devices; ++device) {
+    if (!compiled.outputs.types.empty()) use((&use(args.output_lists))[device]);
+    calls.emplace_back(compiled, list_of(buffers_of(device), args.num_args), kept,
+                       loaded.addressable[device]->local_id);
   }
+  const bool queues = should_queue(loaded, calls);
+  for (size_t device = 0; queues && device < calls.size(); ++device)
+    calls[device].copy_just_borrowed(loaded.client->options.threads);
+  for (size_t device = 0; device < calls.size(); ++device) calls[device].take_donated(buffers_of(device));
+  queues ? run_later(args, std::move(calls)) : run_now(args, calls);
 }
 
 void call(PJRT_ExecuteContext_Create_Args& args) { args.context = new PJRT_ExecuteContext; }

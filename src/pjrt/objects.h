@@ -49,6 +49,7 @@ struct PJRT_Client {
 
   hotforge::runtime::Options options;
   bool offers_optimized_program = true;
+  bool queues_calls = true;
   hotforge::devices::Cluster cluster;
   PJRT_TopologyDescription topology;
   std::deque<PJRT_Device> storage;
@@ -60,10 +61,11 @@ struct PJRT_Client {
 
 namespace hotforge::pjrt {
 
-/// The bytes of a buffer: our own, or borrowed until `release` is called.
+/// The bytes of a buffer: our own, or borrowed until `release` is called, or still to be computed.
 struct Block {
   explicit Block(Allocation memory) : own(std::move(memory)), data(own.data()) {}
   Block(void* borrowed, std::function<void()> on_release) : data(borrowed), release(std::move(on_release)) {}
+  explicit Block(std::shared_ptr<PJRT_Event::Signal> signal) : computed(std::move(signal)) {}
   ~Block() {
     if (release) release();
   }
@@ -72,10 +74,18 @@ struct Block {
 
   /// For bytes on a GPU, a copy that is made at the first call and then kept.
   void* on_host();
+  /// The same, for a block that may not be ready. After Ctrl-C it gives an address that these bytes will have.
+  void* await_address(int64_t bytes);
+  /// Whether `own` and `data` may be read.
+  bool is_ready() const { return !computed || (computed->has_fired() && !computed->error()); }
+  /// Comes before `computed` fires.
+  void fill(Allocation memory, int64_t bytes);
 
   Allocation own;
-  void* data;  ///< On a GPU if `own` is.
+  void* data = nullptr;  ///< On a GPU if `own` is.
   std::function<void()> release;
+  const std::shared_ptr<PJRT_Event::Signal> computed;
+  std::atomic<bool> has_been_argument{false};
 
  private:
   std::mutex mutex_;
@@ -91,16 +101,13 @@ struct PJRT_Buffer {
   PJRT_Buffer(hotforge::ir::Type buffer_type, PJRT_Memory* home, std::shared_ptr<hotforge::pjrt::Block> bytes)
       : type(std::move(buffer_type)), memory(home), block(std::move(bytes)) {}
 
-  /// Why there is no block.
-  PJRT_Error absence() const;
-  /// Throws if there is no block.
+  /// Throws if there is no block. It may not be ready.
   std::shared_ptr<hotforge::pjrt::Block> hold();
 
   const hotforge::ir::Type type;
   PJRT_Memory* const memory;
   std::mutex mutex;
-  std::shared_ptr<hotforge::pjrt::Block> block;  ///< Null once deleted, or if the call that made it was interrupted.
-  bool interrupted = false;
+  std::shared_ptr<hotforge::pjrt::Block> block;  ///< Null once deleted.
   std::shared_ptr<hotforge::pjrt::Block> external_hold;
   int64_t external_references = 0;
 };

@@ -8,15 +8,7 @@ PJRT_Error out_of_memory{PJRT_Error_Code_RESOURCE_EXHAUSTED, "out of memory"};
 
 PJRT_Error* current_error() noexcept {
   try {
-    try {
-      throw;
-    } catch (const Error& error) {
-      return new PJRT_Error{static_cast<PJRT_Error_Code>(error.kind()), error.what()};
-    } catch (const std::bad_alloc&) {
-      return &out_of_memory;
-    } catch (const std::exception& error) {
-      return new PJRT_Error{PJRT_Error_Code_INTERNAL, fmt::format("bug in hotforge: {}", error.what())};
-    }
+    return new PJRT_Error(describe_exception());
   } catch (...) {
     return &out_of_memory;
   }

@@ -10,10 +10,6 @@
 namespace hotforge::runtime {
 namespace {
 
-/// A new thread takes a stack of 16 MB, and the C library maps 128 MB to give it a heap. Without that heap each
-/// allocation takes a page, and the thread may be unable even to throw.
-constexpr int64_t kThreadBytes = 160 << 20;
-
 /// Its thread exists only while there is work.
 class Compiler {
  public:
@@ -21,7 +17,7 @@ class Compiler {
     const std::lock_guard lock(mutex_);
     queue_.push_back(std::move(code));
     if (running_) return;
-    running_ = native::has_headroom(kThreadBytes) && start_thread("hotforge-llvm", [this] { work(); });
+    running_ = native::has_headroom(native::kThreadBytes) && start_thread("hotforge-llvm", [this] { work(); });
     if (running_) return;
     queue_.clear();
     warn("there is no room for the compiler's thread");

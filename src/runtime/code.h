@@ -6,31 +6,23 @@
 
 #include "backends/interpreter/interpreter.h"
 #include "backends/llvm/native.h"
+#include "exec/code.h"
 #include "runtime/options.h"
 
 namespace hotforge::runtime {
 
-/// How much a caller wants code to go native.
-enum class Urgency : uint8_t {
-  FirstCall,  ///< The program may never run again, so only code that has already cost a compile's time is compiled.
-  Repeated,
-};
+using exec::Urgency;
 
 /// A kernel or a loop on its way from the interpreter to native code. Programs with the same one share it.
-class Code : public std::enable_shared_from_this<Code> {
+class Code : public exec::Code, public std::enable_shared_from_this<Code> {
  public:
   /// It is named after `step`, the first to use it.
   Code(const kernel::Step& step, Digest digest, int64_t size, const Options& options);
-  virtual ~Code();
-  Code(const Code&) = delete;
-  Code& operator=(const Code&) = delete;
-
-  /// Null until the code is native.
-  void* entry() const { return entry_.load(std::memory_order_acquire); }
+  ~Code() override;
 
   /// Records nanoseconds about to be spent in the interpreter. Warm code is looked for on disk, and hot code is queued
   /// for the background compiler. The figures are estimates, so every run of a program makes the same choices.
-  void warm(double nanoseconds, Urgency urgency);
+  void warm(double nanoseconds, Urgency urgency) override;
 
   /// Loads the code from disk or compiles it, on this thread.
   void make_native();
@@ -59,7 +51,6 @@ class Code : public std::enable_shared_from_this<Code> {
   std::atomic<double> spent_{0};
   std::atomic<bool> searched_disk_{false};
   std::atomic<bool> queued_{false};
-  std::atomic<void*> entry_{nullptr};
   std::atomic<int64_t> native_bytes_{0};
   std::unique_ptr<native::LoadedCode> loaded_;
 };
@@ -71,8 +62,7 @@ class KernelCode : public Code {
       : Code(step, step.kernel->digest, step.kernel->size, options), kernel_(step.kernel) {}
   ~KernelCode() override { delete interpreted_.load(); }
 
-  void run(void* const* buffers, int64_t begin, int64_t end) {
-    if (void* native = entry()) return reinterpret_cast<native::KernelFunction>(native)(buffers, begin, end);
+  void interpret(void* const* buffers, int64_t begin, int64_t end) override {
     const interpreter::Program* program = interpreted_.load(std::memory_order_acquire);
     (program != nullptr ? program : assemble())->run(buffers, begin, end);
   }
@@ -98,9 +88,6 @@ class LoopCode : public Code {
  private:
   kernel::NativeLoop loop_;
 };
-
-/// What the interpreter is expected to take for a whole kernel, in nanoseconds.
-inline double interpreter_time(const kernel::Kernel& kernel) { return 20 + 4 * kernel.dispatches + 0.3 * kernel.cost; }
 
 struct CodeStats {
   int64_t entries = 0;

@@ -6,6 +6,7 @@
 #include "import/files.h"
 #include "import/npy.h"
 #include "ir/print.h"
+#include "kernel/plan_text.h"
 #include "runtime/gpu_program.h"
 
 namespace hotforge::runtime {

@@ -1,11 +1,11 @@
 #include "runtime/executable.h"
 
-#include "passes/check_nans.h"
+#include "runtime/cpu_call.h"
 #include "runtime/dump.h"
-#include "runtime/frame.h"
 #include "runtime/gpu_program.h"
+#include "runtime/linker.h"
+#include "runtime/planning.h"
 #include "runtime/trace.h"
-#include "schedule/schedule.h"
 
 namespace hotforge::runtime {
 namespace {
@@ -27,12 +27,14 @@ Error blame_largest_array(const Error& error, const kernel::Plan& plan) {
   return culprit != nullptr ? error.at(culprit->location, ir::info(culprit->op).name) : error;
 }
 
-bool fuses(const Options& options) {
-  return options.level >= passes::Level::O2 && options.fusion.strategy != schedule::FusionPolicy::Strategy::None;
-}
-
-GpuChoices gpu_choices(const Options& options) {
-  return options.gpu.value_or(GpuChoices{fuses(options), fuses(options), fuses(options)});
+bool is_worth_watching(const kernel::Steps& steps) {
+  constexpr double kWatchedCost = 1e7;  // A few milliseconds.
+  double cost = 0;
+  kernel::for_each_step(steps, [&](const kernel::Step& step) {
+    const bool unknown = step.kind == kernel::Step::Kind::While || step.op == ir::Op::CustomCall;
+    cost += unknown ? kWatchedCost : step.cost;
+  });
+  return cost >= kWatchedCost;
 }
 
 }  // namespace
@@ -59,22 +61,8 @@ Executable::Executable(ir::Program program, const Options& options) : options_(o
   Dump dump(options, program);
   dump_folder_ = dump.folder();
   graph_ = std::move(program.graph);
-  if (options.check_nans) passes::insert_nan_checks(graph_);
-  const kernel::GpuLimits limits = gpu_limits(options.device);
-  const GpuChoices choices = gpu_choices(options);
-  const bool gpu = options.device != DeviceKind::Cpu;
-  passes::PassManager pipeline(options.level, {options.isa, constant_evaluator(options.isa), options.device,
-                                               options.weights, limits.has_matrix_units() && choices.use_matrix_units});
-  if (gpu && choices.choose_layouts) pipeline.add(passes::make_pass("absorb-transposes", {}));
-  pipeline.run(graph_, [&](const auto& pass, const auto&, const ir::Graph& graph) { dump.graph(pass.name(), graph); });
-  plan_ = schedule::schedule(graph_, program.donated,
-                             {.isa = options.isa,
-                              .threads = options.threads,
-                              .fuse = gpu ? choices.fuse_ops : fuses(options),
-                              .gpu = gpu,
-                              .fusion = options.fusion,
-                              .shared_bytes = limits.shared_bytes});
-  for (const kernel::StorageId id : plan_.results) plan_.storages[id].written = true;
+  plan_ = make_plan(graph_, program.donated, options,
+                    [&](const auto& pass, const auto&, const ir::Graph& graph) { dump.graph(pass.name(), graph); });
   if (const Observers observers; observers) observers.compiled("plan", name_, {begin, now()});
   prepare(dump);
 }
@@ -97,21 +85,17 @@ void Executable::prepare(Dump& dump) {
   static std::atomic<int64_t> made{0};
   serial_ = made++;
   if (options_.device == DeviceKind::Cpu) {
-    tasks_ = make_tasks(plan_, plan_.steps, options_);
+    program_.emplace(link(plan_, options_));
   } else {
-    const gpu::Target target(options_.device, gpu_limits(options_.device));
+    const gpu::Target target(options_.device, plan_.target.limits);
     gpu_ = std::make_shared<const GpuProgram>(*this,
                                               gpu::make_program(plan_, target, gpu_choices(options_).merge_launches));
   }
   dump.plan(*this);
 
   bytes_ = ir::total_nodes(graph_) * 500;
-  for (kernel::StorageId id = 0; id < length(plan_.storages); ++id) {
-    const Storage& storage = plan_.storages[id];
-    if (storage.kind != Storage::Kind::Unused && storage.kind != Storage::Kind::Scratch) used_storages_.push_back(id);
-    if (storage.kind == Storage::Kind::Constant) bytes_ += storage.bytes;
-  }
-  may_take_long_ = may_take_long(plan_.steps);
+  for (const Storage& storage : plan_.storages) bytes_ += storage.kind == Storage::Kind::Constant ? storage.bytes : 0;
+  may_take_long_ = is_worth_watching(plan_.steps);
   if (options_.tier == Tier::Native) make_native();
 }
 
@@ -138,7 +122,13 @@ void Executable::run(std::span<const Argument> arguments, std::span<Allocation> 
 void Executable::dispatch(std::span<const Argument> arguments, std::span<Allocation> results,
                           kernel::HostChannels* host, Residence residence) const {
   try {
-    gpu_ ? gpu_->run(arguments, results, host, residence) : Frame(*this, arguments, host).run(results);
+    if (gpu_) return gpu_->run(arguments, results, host, residence);
+    const bool repeated = has_run_.load(std::memory_order_relaxed);
+    call_on_cpu(*this, arguments, results, host,
+                options_.tier != Tier::Auto ? Urgency::Never
+                : repeated                  ? Urgency::Repeated
+                                            : Urgency::FirstCall);
+    if (!repeated) has_run_ = true;
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::OutOfMemory) throw;
     throw blame_largest_array(error, plan_);
@@ -146,17 +136,17 @@ void Executable::dispatch(std::span<const Argument> arguments, std::span<Allocat
 }
 
 void Executable::make_native() const {
-  for_each_task(tasks_, [](const Task& task) {
-    if (task.inlined) return;
-    if (task.code) task.code->make_native();
-    if (task.loop) task.loop->code->make_native();
+  if (!program_) return;
+  exec::for_each_task(program_->body(), [](const exec::Task& task) {
+    if (Code* code = code_of(task); code != nullptr && !task.inlined) code->make_native();
   });
 }
 
 int64_t Executable::native_bytes() const {
   int64_t total = 0;
-  for_each_task(tasks_, [&](const Task& task) {
-    total += task.code ? task.code->native_bytes() : task.loop ? task.loop->code->native_bytes() : 0;
+  if (!program_) return total;
+  exec::for_each_task(program_->body(), [&](const exec::Task& task) {
+    if (const Code* code = code_of(task)) total += code->native_bytes();
   });
   return total;
 }

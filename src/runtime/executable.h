@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "exec/program.h"
 #include "runtime/code.h"
 
 namespace hotforge::runtime {
@@ -16,8 +17,6 @@ struct Argument {
 /// Where a program that runs on a GPU leaves its results.
 enum class Residence : uint8_t { Host, Device };
 
-/// A step of a plan, with its code.
-struct Task;
 class GpuProgram;
 class Dump;
 
@@ -44,8 +43,11 @@ class Executable {
   /// No other in the process has had this number.
   int64_t serial() const { return serial_; }
   const Options& options() const { return options_; }
-  const std::vector<Task>& tasks() const { return tasks_; }  ///< Empty on a GPU.
-  const ir::Graph& graph() const { return graph_; }          ///< As optimised.
+  /// Null on a GPU.
+  const exec::Program* program() const { return program_ ? &*program_ : nullptr; }
+  /// Whether a call may last long enough to be worth watching for Ctrl-C, which takes a few system calls.
+  bool may_take_long() const { return may_take_long_; }
+  const ir::Graph& graph() const { return graph_; }  ///< As optimised.
   const kernel::Plan& plan() const { return plan_; }
   /// Null on the CPU.
   const GpuProgram* gpu() const { return gpu_.get(); }
@@ -54,7 +56,6 @@ class Executable {
   int64_t bytes() const { return bytes_; }
 
  private:
-  friend class Frame;
   friend class Relinker;
 
   void prepare(Dump& dump);
@@ -68,9 +69,8 @@ class Executable {
   std::shared_ptr<const Executable> planned_;  ///< Whose graph the steps' origins point into, if not this one's.
   ir::Graph graph_;
   kernel::Plan plan_;
-  std::vector<Task> tasks_;
+  std::optional<exec::Program> program_;
   std::shared_ptr<const GpuProgram> gpu_;
-  std::vector<kernel::StorageId> used_storages_;
   bool may_take_long_ = false;
   int64_t bytes_ = 0;
   mutable std::atomic<bool> has_run_{false};
@@ -82,8 +82,5 @@ passes::Evaluator constant_evaluator(Isa isa);
 
 /// Null for the CPU. Throws if the device cannot be opened.
 DeviceMemory* device_memory(DeviceKind device);
-
-/// Copies, on several threads if it is worth it.
-void copy_bytes(void* to, const void* from, int64_t bytes, int threads);
 
 }  // namespace hotforge::runtime

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "runtime/interrupt.h"
+#include "runtime/linker.h"
 #include "runtime/observer.h"
 
 namespace hotforge::runtime {
@@ -20,7 +21,7 @@ constexpr int64_t kMostRecorded = 2048;
 constexpr size_t kRecordingsKept = 12;
 
 const kernel::TiledProduct* blas_product(const Command& command) {
-  const kernel::TiledProduct* product = kernel::as_product(command.steps[0]->routine.get());
+  const kernel::TiledProduct* product = kernel::as_product(command.steps[0]->work.get());
   const bool is_plain = command.steps.size() == 1 && product != nullptr && !command.launch.kernel->is_given;
   return is_plain && product->suits_blas() ? product : nullptr;
 }
@@ -33,6 +34,7 @@ class GpuProgram::Call {
   Call(const GpuProgram& program, std::span<const Argument> arguments, kernel::HostChannels* host)
       : executable_(program.executable_),
         plan_(executable_.plan()),
+        host_routines_(program.host_routines_),
         loaded_(*program.loaded_),
         driver_(*loaded_.driver),
         context_{executable_.options().threads, host},
@@ -73,7 +75,7 @@ class GpuProgram::Call {
         throw;
       } catch (const Error& error) {
         const Step& step = *command.steps.back();
-        throw error.at(step.location, step.routine ? step.routine->name() : ir::info(step.op).name);
+        throw error.at(step.location, step.work ? kernel::name_of(*step.work) : ir::info(step.op).name);
       }
     }
   }
@@ -190,7 +192,7 @@ class GpuProgram::Call {
     }
     {
       const FloatMode mode(FloatMode::Subnormals::Flush);
-      step.routine->run(buffers.data(), 0, step.extent, context_);
+      host_routines_.at(&step)->run(buffers.data(), 0, kernel::range_of(*step.work).extent, context_);
     }
     for (size_t i = 0; i < buffers.size(); ++i) {
       if (step.accesses[i].writes) driver_.upload(address(step.accesses[i]), buffers[i], step.accesses[i].bytes);
@@ -199,6 +201,7 @@ class GpuProgram::Call {
 
   const Executable& executable_;
   const kernel::Plan& plan_;
+  const HostRoutines& host_routines_;
   Loaded& loaded_;
   drivers::Driver& driver_;
   kernel::CallContext context_;
@@ -215,13 +218,22 @@ DeviceMemory* device_memory(DeviceKind device) {
   return device == DeviceKind::Cpu ? nullptr : &drivers::Driver::open(device);
 }
 
-kernel::GpuLimits gpu_limits(DeviceKind device) {
+GpuLimits gpu_limits(DeviceKind device) {
   if (device == DeviceKind::Cpu) return {};
   try {
     return drivers::Driver::open(device).limits();
   } catch (const Error&) {
-    return device == DeviceKind::Cuda ? kernel::GpuLimits{1024, 99 << 10, 80} : kernel::GpuLimits{};
+    return device == DeviceKind::Cuda ? GpuLimits{1024, 99 << 10, 80} : GpuLimits{};
   }
+}
+
+GpuProgram::GpuProgram(const Executable& executable, gpu::Program program)
+    : executable_(executable), program_(std::move(program)) {
+  gpu::for_each_command(commands(), [&](const Command& command) {
+    if (command.kind != Command::Kind::Host) return;
+    const Step& step = *command.steps[0];
+    host_routines_[&step] = bind_routine(step, executable.options().isa);
+  });
 }
 
 std::string GpuProgram::source() const {

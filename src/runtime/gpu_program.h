@@ -10,14 +10,13 @@ namespace hotforge::runtime {
 
 /// Those of the first device of its kind. Source can be printed without one: CUDA's is then for the least of the GPUs
 /// that have matrix units.
-kernel::GpuLimits gpu_limits(DeviceKind device);
+GpuLimits gpu_limits(DeviceKind device);
 
 /// A plan's commands for a GPU. No driver is needed until it is loaded or run.
 class GpuProgram {
  public:
   /// The executable must have its plan, and outlive this.
-  GpuProgram(const Executable& executable, gpu::Program program)
-      : executable_(executable), program_(std::move(program)) {}
+  GpuProgram(const Executable& executable, gpu::Program program);
 
   const gpu::Program& program() const { return program_; }
   const gpu::Commands& commands() const { return program_.commands; }
@@ -33,6 +32,7 @@ class GpuProgram {
 
  private:
   class Call;
+  using HostRoutines = std::unordered_map<const kernel::Step*, std::unique_ptr<kernel::Routine>>;
 
   /// The recordings of a list of commands that needs nothing from the host. They hold addresses, so each is for the
   /// calls whose memory has one digest. The most recent is first, and is null until its second use.
@@ -61,6 +61,7 @@ class GpuProgram {
 
   const Executable& executable_;
   gpu::Program program_;
+  HostRoutines host_routines_;
   mutable std::mutex load_mutex_;
   mutable std::unique_ptr<Loaded> loaded_;
 };

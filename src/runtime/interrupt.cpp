@@ -3,7 +3,9 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
+#include <optional>
 
 #include "support/cpu.h"
 
@@ -12,12 +14,42 @@ namespace {
 
 const std::atomic<int32_t> never{0};
 std::atomic<int32_t> raised{0};
-struct sigaction previous;
+std::atomic<sem_t*> signal_listener{nullptr};
 thread_local const std::atomic<int32_t>* cancellation = nullptr;
 
+// Only the main thread changes these.
+/// The handler that ours replaced, and the one that it replaced before that.
+std::array<struct sigaction, 2> replaced_handlers;
+int watches = 0;
+/// Set while our handler is to stay.
+std::optional<Interrupts> lasting;
+
 void on_interrupt(int signal, siginfo_t* info, void* context) {
-  (previous.sa_flags & SA_SIGINFO) != 0 ? previous.sa_sigaction(signal, info, context) : previous.sa_handler(signal);
+  // A handler that was installed over ours may pass the signal on to ours, which since then has replaced it in turn.
+  static std::atomic<size_t> depth{0};
+  if (const size_t level = depth++;
+      level < replaced_handlers.size() && replaced_handlers[level].sa_handler != SIG_DFL) {
+    const struct sigaction& next = replaced_handlers[level];
+    (next.sa_flags & SA_SIGINFO) != 0 ? next.sa_sigaction(signal, info, context) : next.sa_handler(signal);
+  }
+  --depth;
   raised = 1;
+  if (sem_t* listener = signal_listener) sem_post(listener);
+}
+
+enum class Handler : uint8_t { None, New, Ours };
+
+Handler install_handler() {
+  struct sigaction current{};
+  if (gettid() != getpid() || sigaction(SIGINT, nullptr, &current) != 0) return Handler::None;
+  if (current.sa_handler == SIG_DFL || current.sa_handler == SIG_IGN) return Handler::None;
+  if (current.sa_sigaction == on_interrupt) return Handler::Ours;
+  if (current.sa_handler != replaced_handlers[0].sa_handler) replaced_handlers[1] = replaced_handlers[0];
+  replaced_handlers[0] = current;
+  lasting.reset();
+  current.sa_sigaction = on_interrupt;
+  current.sa_flags |= SA_SIGINFO;
+  return sigaction(SIGINT, &current, nullptr) == 0 ? Handler::New : Handler::None;
 }
 
 template <class Function>
@@ -41,29 +73,50 @@ bool python_goes_on() {
   return goes_on;
 }
 
+bool python_has_own_handler() {
+  auto* const initialised = python_function<int()>("Py_IsInitialized");
+  if (initialised == nullptr || initialised() == 0) return false;
+  const int lock = python_function<int()>("PyGILState_Ensure")();
+  bool is_own = true;
+  if (void* module = python_function<void*(const char*)>("PyImport_ImportModule")("_signal")) {
+    void* usual = python_function<void*(void*, const char*)>("PyObject_GetAttrString")(module, "default_int_handler");
+    void* current = python_function<void*(void*, const char*, const char*, ...)>("PyObject_CallMethod")(
+        module, "getsignal", "i", SIGINT);
+    is_own = current != usual;
+    for (void* object : {module, usual, current}) python_function<void(void*)>("Py_DecRef")(object);
+  }
+  python_function<void()>("PyErr_Clear")();
+  python_function<void(int)>("PyGILState_Release")(lock);
+  return is_own;
+}
+
 }  // namespace
 
-InterruptWatch::InterruptWatch(bool wanted) : flag_(&never) {
-  if (!wanted) return;
-  if (cancellation != nullptr) flag_ = cancellation;
-  struct sigaction current{};
-  if (cancellation != nullptr || gettid() != getpid() || sigaction(SIGINT, nullptr, &current) != 0) return;
-  if (current.sa_handler == SIG_DFL || current.sa_handler == SIG_IGN) return;
+InterruptWatch::InterruptWatch(bool wanted) : flag_(cancellation != nullptr ? cancellation : &never) {
+  if (!wanted || cancellation != nullptr) return;
+  const Handler handler = install_handler();
+  if (handler == Handler::None) return;
   flag_ = &raised;
+  installed_ = handler == Handler::New;
   // A callback may have started this call inside another.
-  if (current.sa_sigaction == on_interrupt) return;
-  raised = 0;
-  previous = current;
-  current.sa_sigaction = on_interrupt;
-  current.sa_flags |= SA_SIGINFO;
-  installed_ = sigaction(SIGINT, &current, nullptr) == 0;
+  if (watches++ == 0) raised = 0;
 }
 
 InterruptWatch::~InterruptWatch() {
+  if (flag_ != &raised) return;
+  --watches;
   struct sigaction replaced{};
-  if (!installed_ || sigaction(SIGINT, &previous, &replaced) != 0) return;
+  if (!installed_ || lasting || sigaction(SIGINT, replaced_handlers.data(), &replaced) != 0) return;
   // A callback may have installed a handler of its own meanwhile.
   if (replaced.sa_sigaction != on_interrupt) sigaction(SIGINT, &replaced, nullptr);
+}
+
+Interrupts keep_watching_interrupts(sem_t& listener) {
+  if (install_handler() == Handler::None) return Interrupts::Unseen;
+  signal_listener = &listener;
+  // Whoever changes Python's handler replaces ours too, so the answer holds for as long as ours is there.
+  if (!lasting) lasting = python_has_own_handler() ? Interrupts::Handled : Interrupts::Stop;
+  return *lasting;
 }
 
 void InterruptWatch::handle() {

@@ -1,7 +1,5 @@
 #include "runtime/observer.h"
 
-#include <chrono>
-
 #include "support/fork_safe_mutex.h"
 
 namespace hotforge::runtime {
@@ -20,8 +18,6 @@ Registry& registry() {
 }
 
 }  // namespace
-
-int64_t now() { return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count(); }
 
 void add_observer(std::shared_ptr<Observer> observer) {
   const std::lock_guard lock(registry().mutex);

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "kernel/plan.h"
+#include "support/clock.h"
 
 namespace hotforge::runtime {
 
@@ -15,7 +16,6 @@ struct Interval {
   int64_t begin = 0;
   int64_t end = 0;
 };
-int64_t now();
 
 struct StepRun {
   const Executable& executable;

@@ -1,11 +1,9 @@
 #include "runtime/options.h"
 
-#include <charconv>
 #include <cstdlib>
 
 #include "runtime/perf_map.h"
 #include "support/settings.h"
-#include "support/thread_pool.h"
 
 namespace hotforge::runtime {
 namespace {
@@ -13,15 +11,6 @@ namespace {
 template <class Enum>
 Enum choice(const char* name, const std::vector<std::string_view>& names, Enum unset) {
   return static_cast<Enum>(choice_setting(name, names, static_cast<int64_t>(unset)));
-}
-
-int thread_count() {
-  if (const int64_t own = count_setting("HOTFORGE_NUM_THREADS", 0, kMaxThreads); own > 0) return static_cast<int>(own);
-  // OpenMP's variable may list a count for each level of nesting. It is not ours to complain about.
-  const std::string_view shared = setting("OMP_NUM_THREADS");
-  int threads = 0;
-  std::from_chars(shared.data(), shared.data() + shared.size(), threads);
-  return std::min(threads > 0 ? threads : available_cores(), kMaxThreads);
 }
 
 std::string cache_directory() {
@@ -38,11 +27,10 @@ Options Options::from_environment() {
   warn_of_unknown_settings();
   // A bad value should be met here, and not by the thread that compiles.
   perf_map_wanted();
-  const std::vector isas = {isa_name(Isa::Portable), isa_name(Isa::Avx2), isa_name(Isa::Avx512)};
   return {.tier = choice("HOTFORGE_TIER", {kTierNames.begin(), kTierNames.end()}, Tier::Auto),
           .level = choice("HOTFORGE_OPT", {"0", "1", "2", "3"}, passes::Level::O3),
-          .isa = std::min(best_isa(), choice("HOTFORGE_ISA", isas, Isa::Avx512)),
-          .threads = thread_count(),
+          .isa = isa_setting(),
+          .threads = threads_setting(),
           .cache_dir = cache_directory(),
           .dump_dir = std::string(setting("HOTFORGE_DUMP_DIR")),
           .device = choice("HOTFORGE_DEVICE", {kDeviceNames.begin(), kDeviceNames.end()}, DeviceKind::Cpu),

@@ -22,8 +22,6 @@ auto fields_of(Location location) { return std::tuple(location.file, location.li
 std::shared_ptr<const Executable> relocated(std::shared_ptr<const Executable> cached,
                                             const std::vector<Location>& made_at, const std::vector<Location>& wanted) {
   if (std::ranges::equal(made_at, wanted, {}, fields_of, fields_of)) return cached;
-  // The routine of a collective holds its location.
-  if (ir::any_node(cached->graph(), [](const ir::Node& node) { return ir::is_collective(node.op); })) return nullptr;
   std::map<decltype(fields_of({})), Location> moves;
   for (size_t i = 0; i < made_at.size(); ++i) {
     if (fields_of(moves.try_emplace(fields_of(made_at[i]), wanted[i]).first->second) != fields_of(wanted[i]))

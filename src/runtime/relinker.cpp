@@ -2,11 +2,12 @@
 
 #include "ir/builder.h"
 #include "runtime/gpu_program.h"
-#include "runtime/task.h"
+#include "runtime/linker.h"
 
 namespace hotforge::runtime {
 namespace {
 
+using exec::Task;
 using kernel::Step;
 using kernel::Storage;
 using kernel::StorageId;
@@ -121,7 +122,8 @@ void Relinker::pair_commands(const gpu::Commands& old, gpu::Commands& copies) {
 
 Task& Relinker::task_of(Launchable where) const {
   const Task* found = nullptr;
-  for_each_task(copy_->tasks_, [&](const Task& task) { found = task.step == steps_.at(where.step) ? &task : found; });
+  exec::for_each_task(copy_->program_->body(),
+                      [&](const Task& task) { found = task.step == steps_.at(where.step) ? &task : found; });
   require(!found->inlined, "it is part of its loop's function, so change the loop's code");
   return const_cast<Task&>(*found);
 }
@@ -153,10 +155,11 @@ void Relinker::set_code(Launchable where, const std::string& code) {
   }
   const std::string object = native::assemble(code, options.isa);
   if (task.loop) {
-    (task.loop->code = std::make_shared<LoopCode>(step, task.loop->code->loop(), options))->install(object);
+    task.loop->code = std::make_shared<LoopCode>(step, static_cast<const LoopCode*>(code_of(task))->loop(), options);
   } else {
-    (task.code = std::make_shared<KernelCode>(step, options))->install(object);
+    task.code = std::make_shared<KernelCode>(step, options);
   }
+  code_of(task)->install(object);
 }
 
 void Relinker::set_geometry(Launchable where, Geometry geometry) {
@@ -165,7 +168,7 @@ void Relinker::set_geometry(Launchable where, Geometry geometry) {
   if (where.command != nullptr) {
     gpu::Command& command = *commands_.at(where.command);
     require(command.launch.kernel != nullptr, "it is not launched");
-    const kernel::GpuLimits limits = gpu_limits(copy_->options_.device);
+    const GpuLimits limits = gpu_limits(copy_->options_.device);
     require(threads <= limits.threads && shared_bytes <= limits.shared_bytes,
             "a block of this GPU has at most {} threads and {} shared bytes", limits.threads, limits.shared_bytes);
     command.launch = {command.launch.kernel, blocks, threads, shared_bytes, command.launch.arguments};
@@ -175,7 +178,7 @@ void Relinker::set_geometry(Launchable where, Geometry geometry) {
   }
   Task& task = task_of(where);
   const Step& step = *task.step;
-  require(step.kernel || step.routine || step.kind == Step::Kind::Group, "it is not launched");
+  require(step.kernel || step.work || step.kind == Step::Kind::Group, "it is not launched");
   require(ceil_div(step.extent, threads) == blocks, "{} pieces of {} are not its {} iterations", blocks, threads,
           step.extent);
   require(shared_bytes == step.scratch_bytes, "its shared bytes have to stay {}", step.scratch_bytes);

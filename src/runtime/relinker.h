@@ -44,7 +44,7 @@ class Relinker {
  private:
   void pair_steps(const kernel::Step& old, kernel::Step& copy);
   void pair_commands(const gpu::Commands& old, gpu::Commands& copies);
-  Task& task_of(Launchable where) const;
+  exec::Task& task_of(Launchable where) const;
   void set_source(gpu::Command& command, std::string source) const;
 
   std::shared_ptr<Executable> copy_;

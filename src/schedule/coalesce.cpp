@@ -1,3 +1,7 @@
+// Removes copies by merging their two storages, if those are never live together. In a loop that does `x = x + 1`, the
+// body computes into a temporary and copies that to the carry. The kernel reads each element of the carry just before
+// it writes the same element of the temporary, so the two can be one, and the copy goes.
+
 #include "schedule/coalesce.h"
 
 #include <map>

@@ -1,3 +1,7 @@
+// Writes the kernel IR for one element of a value, at a symbolic index. An inlined node asks for the elements of its
+// operands, and movement only changes the index on the way: element [i, j] of `transpose(x) + 1` is a load of x[j, i]
+// and an addition. A root or an opaque node ends the descent with a load from its buffer.
+
 #include "schedule/elements.h"
 
 #include <utility>

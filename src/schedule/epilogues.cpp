@@ -1,7 +1,10 @@
+// The GPU's way to fuse a product with what follows it. In `relu(x @ w + b)` the kernel reads each element of the
+// product once and in order, so the product's threads can run it on the sums that they hold in registers.
+
 #include "schedule/epilogues.h"
 
 #include "kernel/builder.h"
-#include "kernel/device_routine.h"
+#include "kernel/work.h"
 #include "schedule/groups.h"
 
 namespace hotforge::schedule {
@@ -58,7 +61,7 @@ bool is_epilogue(const Step& first, const kernel::TiledProduct& product, const S
 
 /// The position of the epilogue of `steps[at]`, or 0.
 size_t find_epilogue(const Steps& steps, size_t at) {
-  const kernel::TiledProduct* product = kernel::as_product(steps[at].routine.get());
+  const kernel::TiledProduct* product = kernel::as_product(steps[at].work.get());
   if (product == nullptr || product->suits_blas()) return 0;
   for (size_t next = at + 1; next < std::min(steps.size(), at + 2 + kLookahead) && steps[next].blocks.empty(); ++next) {
     if (steps[next].barriers_before != steps[at].barriers_before) break;

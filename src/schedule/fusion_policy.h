@@ -16,6 +16,8 @@ struct FusionPolicy {
   Strategy strategy = Strategy::Default;
   /// Marks the nodes of a graph or region that may share a kernel with none of their users.
   std::function<std::vector<bool>(const ir::Graph&)> refused;
+
+  bool fuses() const { return strategy != Strategy::None; }
 };
 
 }  // namespace hotforge::schedule

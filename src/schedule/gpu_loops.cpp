@@ -1,5 +1,9 @@
+// Chooses the loops of a nest on a GPU, where the range has a point for each thread, or for each team of threads that
+// shares a reduction. Neighbouring threads should touch neighbouring memory, so a sum along rows gets a team for each
+// row.
+
 #include "ir/scatter.h"
-#include "kernel/device_routine.h"
+#include "kernel/work.h"
 #include "schedule/loops.h"
 
 namespace hotforge::schedule {

@@ -1,10 +1,16 @@
+// Fuses steps that cannot be one kernel, by running them tile by tile. Each access says into how many parts its step
+// can be cut without one part touching another's bytes. In `softmax(x @ w)` every step is cut by rows, so a thread can
+// take a few rows through the product, the maximum, the sum and the division while they are in its cache, and the
+// scores only ever exist as that tile. A step joins a group while the tiles stay small, and many enough for all
+// threads.
+
 #include "schedule/groups.h"
 
 #include <numeric>
 #include <unordered_map>
 #include <utility>
 
-#include "kernel/device_routine.h"
+#include "kernel/work.h"
 
 namespace hotforge::schedule {
 namespace {
@@ -26,11 +32,11 @@ constexpr int64_t kSharedForReductions = 8 * kernel::kBlockThreads;
 
 class Group {
  public:
-  Group(const std::vector<Storage>& storages, const Target& target)
-      : storages_(storages),
-        threads_(target.threads),
-        gpu_(target.gpu),
-        shared_scratch_(std::min(kLargestSharedScratch, target.shared_bytes - kSharedForReductions)) {}
+  Group(const kernel::Plan& plan, int threads)
+      : storages_(plan.storages),
+        threads_(threads),
+        gpu_(plan.target.is_gpu()),
+        shared_scratch_(std::min(kLargestSharedScratch, plan.target.limits.shared_bytes - kSharedForReductions)) {}
 
   bool is_splittable(const Step& step) const {
     return (step.kind == Step::Kind::Kernel || (step.kind == Step::Kind::Routine && !gpu_)) && step.extent > 1;
@@ -76,6 +82,7 @@ class Group {
     Step group{.kind = Step::Kind::Group,
                .extent = parts_,
                .grain = gpu_ ? block_parts(members) : tile_parts(members),
+               .barriers_before = members.back().barriers_before,
                .location = members.back().location};
     for (const Step& member : members) {
       group.cost += member.cost;
@@ -159,13 +166,13 @@ bool may_move(const Step& step) {
   return step.blocks.empty() && step.kind != Step::Kind::Swap && (step.kind != Step::Kind::Routine || step.extent > 1);
 }
 
-void group_steps(Steps& steps, kernel::Plan& plan, const std::vector<int32_t>& use_counts, const Target& target) {
+void group_steps(Steps& steps, kernel::Plan& plan, const std::vector<int32_t>& use_counts, int threads) {
   Steps grouped;
   for (size_t next = 0; next < steps.size();) {
     if (steps[next].kind != Step::Kind::Group) {
-      for (Steps& block : steps[next].blocks) group_steps(block, plan, use_counts, target);
+      for (Steps& block : steps[next].blocks) group_steps(block, plan, use_counts, threads);
     }
-    Group group(plan.storages, target);
+    Group group(plan, threads);
     if (steps[next].cost < kernel::kParallelCost / 8 || !group.try_add(steps[next])) {
       grouped.push_back(std::move(steps[next++]));
       continue;
@@ -197,6 +204,6 @@ std::vector<int32_t> count_uses(const kernel::Plan& plan) {
   return counts;
 }
 
-void form_groups(kernel::Plan& plan, const Target& target) { group_steps(plan.steps, plan, count_uses(plan), target); }
+void form_groups(kernel::Plan& plan, int threads) { group_steps(plan.steps, plan, count_uses(plan), threads); }
 
 }  // namespace hotforge::schedule

@@ -1,7 +1,14 @@
+// Chooses the loops of a nest on the CPU. Neighbouring axes that every access walks contiguously merge into one run;
+// the run that is cheapest by a small cost model becomes the vector loop; and the outer loops make up the range that
+// threads share. For the column sums of an f32[1000, 64], the 64 columns are the vector loop and the 1,000 rows a
+// serial loop inside it. The choice fixes the order of sums, so its numbers are in ir/numerics.h.
+
 #include "schedule/loops.h"
 
 #include <bit>
 #include <utility>
+
+#include "ir/numerics.h"
 
 namespace hotforge::schedule {
 namespace {
@@ -10,6 +17,7 @@ using kernel::Instruction;
 using kernel::Kernel;
 using kernel::Kind;
 using kernel::Reg;
+using namespace numerics::folds;
 
 constexpr int64_t kMaxUnrolledCopies = 4;
 constexpr int64_t kLeastElementsPerRangeStep = 64;
@@ -36,7 +44,7 @@ class Usage {
     }
   }
 
-  int64_t native_lanes() const { return 64 / element_bytes_; }
+  int64_t native_lanes() const { return kVectorBytes / element_bytes_; }
   int64_t work() const { return work_; }
 
   bool can_merge(int64_t outer, int64_t inner_extent) const {
@@ -99,7 +107,7 @@ int64_t choose_vector_run(const std::vector<Run>& runs, const Usage* usage, cons
   bool reduced_allowed = constraints.vectorise_reduced;
   for (int64_t i = length(runs) - 1; i >= 0; --i) {
     if (runs[i].reduced && !std::exchange(reduced_allowed, false)) continue;
-    if (best < 0 || 1.15 * usage->cost(runs[i]) < usage->cost(runs[best])) best = i;
+    if (best < 0 || kOuterAxisMargin * usage->cost(runs[i]) < usage->cost(runs[best])) best = i;
   }
   return best;
 }
@@ -107,7 +115,9 @@ int64_t choose_vector_run(const std::vector<Run>& runs, const Usage* usage, cons
 int32_t choose_lanes(int64_t extent, const Usage& usage) {
   const int64_t native = usage.native_lanes();
   // Several vectors of accumulators hide the latency of a light body.
-  const int64_t vectors = extent < 8 * native || usage.work() > 60 ? 1 : usage.work() > 12 ? 2 : 4;
+  const int64_t vectors = extent < kLongFoldVectors * native || usage.work() > kHeavyBody ? 1
+                          : usage.work() > kLightBody                                     ? 2
+                                                                                          : 4;
   return static_cast<int32_t>(
       std::min<int64_t>(native * vectors, static_cast<int64_t>(std::bit_ceil<uint64_t>(extent))));
 }

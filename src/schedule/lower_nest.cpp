@@ -1,9 +1,14 @@
+// Turns a nest into a kernel. The nest is first lowered with one plain loop for each axis, only to see which strides
+// its loads and stores have; `choose_loops` reads that probe, and the nest is lowered again with the loops that it
+// chose. The body comes from `Elements`. This file adds what each kind of root does with its element: a store, a fold,
+// or an update of a scatter.
+
 #include "schedule/lower_nest.h"
 
 #include <bit>
 
 #include "ir/scatter.h"
-#include "kernel/device_routine.h"
+#include "kernel/work.h"
 #include "schedule/loops.h"
 
 namespace hotforge::schedule {

@@ -1,3 +1,7 @@
+// Gathers roots into nests, and puts nests and opaque nodes in order. A root joins an earlier nest that has the same
+// loops, if all that it reads is ready by then. So `sum(x)` and `max(x)` over the same axis become one kernel that
+// reads x once, and a root that only its own nest reads never leaves the registers.
+
 #include "schedule/nests.h"
 
 #include <map>

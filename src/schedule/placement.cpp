@@ -1,3 +1,8 @@
+// Decides which values ever exist in memory. It walks from the results back, so a node's users are settled before the
+// node is. A node is inlined into them unless it would then be computed repeatedly: in `exp(x) / sum(exp(x))` the
+// exponential has two users and is costly, so it becomes a root and is stored, while the broadcast of the sum is only
+// index arithmetic and is inlined. Each refusal is recorded as a Stop, which `explain` shows.
+
 #include "schedule/placement.h"
 
 namespace hotforge::schedule {
@@ -254,33 +259,6 @@ class Placer {
 };
 
 }  // namespace
-
-bool is_opaque(Op op) {
-  switch (op) {
-    case Op::Parameter:
-    case Op::Result:
-    case Op::Scan:
-    case Op::ArgSort:
-    case Op::Dot:
-    case Op::Attention:
-    case Op::Pack:
-    case Op::PackedDot:
-    case Op::Fft:
-    case Op::Cholesky:
-    case Op::TriangularSolve:
-    case Op::Lu:
-    case Op::DeviceId:
-    case Op::AllReduce:
-    case Op::AllGather:
-    case Op::AllToAll:
-    case Op::Permute:
-    case Op::Barrier:
-    case Op::While:
-    case Op::Case:
-    case Op::CustomCall: return true;
-    default: return false;
-  }
-}
 
 Placement place_nodes(const Graph& graph, bool fuse, const FusionPolicy& policy) {
   return Placer(graph, fuse, policy).run();

@@ -28,9 +28,6 @@ struct Placement {
 /// Decides, in one pass from the results back, which nodes are fused into their users.
 Placement place_nodes(const ir::Graph& graph, bool fuse, const FusionPolicy& policy = {});
 
-/// Whether no kernel ever computes the op.
-bool is_opaque(ir::Op op);
-
 /// The memory that an opaque node reads for one operand.
 ir::View operand_view(const ir::Graph& graph, const ir::Node& node, int operand);
 

@@ -6,12 +6,13 @@
 namespace hotforge::schedule {
 
 /// A routine's buffers are the node's operands, each as `operand_view` has it, and then its results.
-struct BoundRoutine {
-  std::shared_ptr<const kernel::Routine> routine;
+struct Described {
+  /// One, but for a sort on a GPU.
+  std::vector<kernel::Work> passes;
   Dims parts;  ///< For each buffer, if any; see kernel::Access::parts.
 };
 
-/// Binds the library routine that computes an opaque node.
-BoundRoutine bind_routine(const ir::Graph& graph, const ir::Node& node, const Target& target);
+/// Describes the routine that computes an opaque node.
+Described describe_routine(const ir::Graph& graph, const ir::Node& node, const Target& target);
 
 }  // namespace hotforge::schedule

@@ -1,15 +1,17 @@
+// Turns a graph into steps, one graph or region at a time. `fuse` says which nests and opaque nodes there are, and in
+// which order; this file gives each stored value a storage, and each unit its step: a kernel for a nest, a routine for
+// a product, a block of steps for a loop. It puts a copy wherever one could be needed. For `x.at[i].set(y)` that is a
+// copy of x and a kernel that writes y into it; `coalesce` then drops the copy if x is not read again.
+
 #include "schedule/schedule.h"
 
 #include <unordered_map>
 #include <utility>
 
-#include "schedule/arena.h"
 #include "schedule/coalesce.h"
-#include "schedule/device_routines.h"
-#include "schedule/epilogues.h"
-#include "schedule/groups.h"
 #include "schedule/lower_nest.h"
 #include "schedule/routines.h"
+#include "schedule/trips.h"
 
 namespace hotforge::schedule {
 namespace {
@@ -30,6 +32,7 @@ constexpr int64_t kLeastElementsForGroups = 4096;
 
 struct Context {
   const Target& target;
+  const FusionPolicy& fusion;
   Storages storages;
   std::unordered_map<Digest, std::shared_ptr<const kernel::Kernel>, DigestHash> kernels;
 };
@@ -66,10 +69,10 @@ class BlockScheduler {
   BlockScheduler(Context& context, const Graph& graph, const std::vector<Access>& parameters)
       : context_(context),
         graph_(graph),
-        fusion_(fuse(graph, context.target.fuse, context.target.fusion)),
+        fusion_(fuse(graph, context.fusion.fuses(), context.fusion)),
         first_storage_(graph.size(), kernel::kNoStorage),
         parameters_(parameters) {
-    find_parts_ = context.target.fuse && std::ranges::any_of(graph.nodes, [](const Node& node) {
+    find_parts_ = context.fusion.fuses() && std::ranges::any_of(graph.nodes, [](const Node& node) {
                     return node.type.elements() >= kLeastElementsForGroups;
                   });
   }
@@ -163,7 +166,8 @@ class BlockScheduler {
     } else if (in_place) {
       add_copy(memory(root), memory(node.operands[0]));
     }
-    LoweredNest lowered = (context_.target.gpu ? lower_nest_for_gpu : lower_nest)(graph_, fusion_, nest, find_parts_);
+    LoweredNest lowered =
+        (context_.target.is_gpu() ? lower_nest_for_gpu : lower_nest)(graph_, fusion_, nest, find_parts_);
     auto& shared = context_.kernels[lowered.kernel.digest];
     if (!shared) shared = std::make_shared<const kernel::Kernel>(std::move(lowered.kernel));
     Step& step = add_step(Step::Kind::Kernel);
@@ -195,32 +199,30 @@ class BlockScheduler {
         accesses[operand] = reading(memory(value, result));
       }
     }
-    const DeviceRoutines passes = context_.target.gpu ? bind_device_routines(graph_, node) : DeviceRoutines{};
-    const BoundRoutine bound =
-        passes.empty() ? bind_routine(graph_, node, context_.target) : BoundRoutine{passes.back()};
-    for (size_t i = 0; i < bound.parts.size(); ++i) accesses[i].parts = bound.parts[i];
+    Described described = describe_routine(graph_, node, context_.target);
+    for (size_t i = 0; i < described.parts.size(); ++i) accesses[i].parts = described.parts[i];
     // The passes of a sort hand keys and positions on to each other.
-    for (size_t pass = 1; pass < passes.size(); ++pass) {
+    for (size_t pass = 1; pass < described.passes.size(); ++pass) {
       const ir::Type& keys = graph_.type(node.operands[0]);
       const Access result = accesses.back();
       const Access sorted = whole(context_.storages.add_temporary(keys.bytes()));
       const Access positions = whole(context_.storages.add_temporary(keys.with(node.type.dtype).bytes()));
       accesses.back() = writing(sorted);
       accesses.push_back(writing(positions));
-      note_roots(add_call(passes[pass - 1], accesses, operands).origin, {.opaque = value});
+      note_roots(add_call(std::move(described.passes[pass - 1]), accesses, operands).origin, {.opaque = value});
       accesses = {reading(sorted), reading(positions), result};
     }
-    add_call(bound.routine, std::move(accesses), std::move(operands));
+    add_call(std::move(described.passes.back()), std::move(accesses), std::move(operands));
   }
 
-  Step& add_call(std::shared_ptr<const kernel::Routine> routine, SmallVector<Access, 3> accesses, ir::Values operands) {
+  Step& add_call(kernel::Work work, SmallVector<Access, 3> accesses, ir::Values operands) {
     Step& step = add_step(Step::Kind::Routine);
     step.accesses = std::move(accesses);
     step.origin.buffers = std::move(operands);
-    step.extent = routine->extent;
-    step.grain = routine->grain;
-    step.cost = routine->cost;
-    step.routine = std::move(routine);
+    const kernel::WorkRange range = kernel::range_of(work);
+    if (!context_.target.is_gpu()) std::tie(step.extent, step.grain) = std::tie(range.extent, range.grain);
+    step.cost = range.cost;
+    step.work = std::make_shared<const kernel::Work>(std::move(work));
     return step;
   }
 
@@ -262,16 +264,17 @@ class BlockScheduler {
       carries.push_back(parameters[i].storage);
     }
     const StorageId test = context_.storages.add_temporary(1);
-    Step loop{.kind = Step::Kind::While, .accesses = {writing(whole(test))}, .op = node.op, .location = node.location};
+    Step loop{.kind = Step::Kind::While,
+              .accesses = {writing(whole(test))},
+              .trips = count_trips(graph_, node),
+              .barriers_before = barriers_,
+              .op = node.op,
+              .location = node.location};
     loop.blocks.push_back(region(node.region(0), parameters, {}, {test}));
     const StorageId first_own = context_.storages.size();
     loop.blocks.push_back(region(node.region(1), parameters, carries, carries));
     // A GPU replays recorded launches, so its addresses have to stay put.
-    if (context_.target.gpu) {
-      loop.trips = count_trips(graph_, node);
-    } else if (!carries.empty()) {
-      swap_instead_of_copying(loop.blocks[1], carries[0], first_own);
-    }
+    if (!context_.target.is_gpu() && !carries.empty()) swap_instead_of_copying(loop.blocks[1], carries[0], first_own);
     for (size_t i = 0; i < parameters.size(); ++i)
       loop.accesses.push_back(reading(i < carries.size() ? writing(parameters[i]) : parameters[i]));
     steps_.push_back(std::move(loop));
@@ -281,6 +284,7 @@ class BlockScheduler {
     const Node& node = graph_[value];
     Step branch{.kind = Step::Kind::Case,
                 .accesses = {reading(memory(node.operands[0]))},
+                .barriers_before = barriers_,
                 .op = node.op,
                 .location = node.location};
     std::vector<Access> parameters;
@@ -338,8 +342,9 @@ class BlockScheduler {
 
 }  // namespace
 
-kernel::Plan schedule(const Graph& graph, const std::vector<bool>& donated, const Target& target) {
-  Context context{target};
+kernel::Plan schedule(const Graph& graph, const std::vector<bool>& donated, const Target& target,
+                      const FusionPolicy& fusion) {
+  Context context{target, fusion};
   Storages& storages = context.storages;
   Boundary boundary{.first_own = graph.parameter_count, .reuse_incoming = true};
   std::vector<Access> parameters;
@@ -351,7 +356,7 @@ kernel::Plan schedule(const Graph& graph, const std::vector<bool>& donated, cons
   for (const Value result : graph.results)
     boundary.outgoing.push_back(storages.add_temporary(graph.type(result).bytes()));
 
-  kernel::Plan plan;
+  kernel::Plan plan{target};
   plan.steps = BlockScheduler(context, graph, parameters).run(boundary);
   kernel::for_each_step(plan.steps, [&](Step& step) {
     for (Access& access : step.accesses) {
@@ -365,11 +370,7 @@ kernel::Plan schedule(const Graph& graph, const std::vector<bool>& donated, cons
       storage.kind = Storage::Kind::Output;
   }
   plan.storages = storages.release();
-  if (target.fuse && target.fusion.strategy != FusionPolicy::Strategy::Conservative) {
-    if (target.gpu) attach_epilogues(plan);
-    form_groups(plan, target);
-  }
-  assign_offsets(plan);
+  for (const StorageId id : plan.results) plan.storages[id].written = true;
   return plan;
 }
 

@@ -3,21 +3,16 @@
 #include "ir/graph.h"
 #include "kernel/plan.h"
 #include "schedule/fusion_policy.h"
-#include "support/cpu.h"
 
 namespace hotforge::schedule {
 
-/// Neither the ISA nor the thread count may change the bits that a plan computes.
-struct Target {
-  Isa isa = Isa::Portable;
-  int threads = 1;
-  bool fuse = true;
-  bool gpu = false;
-  FusionPolicy fusion;       ///< If `fuse` is set.
-  int64_t shared_bytes = 0;  ///< What a GPU's block may have.
-};
+/// Turns an expanded graph into steps over storages. `donated` marks the parameters that may be overwritten. The plan
+/// does not depend on the number of threads, and cannot run until it has been through `lay_out`.
+kernel::Plan schedule(const ir::Graph& graph, const std::vector<bool>& donated, const Target& target,
+                      const FusionPolicy& fusion);
 
-/// Turns an expanded graph into steps over planned memory. `donated` marks the parameters that may be overwritten.
-kernel::Plan schedule(const ir::Graph& graph, const std::vector<bool>& donated, const Target& target);
+/// Fits a plan to that many threads: cuts its products, forms its groups, and places its temporaries. It needs no graph
+/// and changes no bit of a result. The plan then runs on any number of threads, and best on these.
+void lay_out(kernel::Plan& plan, int threads, const FusionPolicy& fusion);
 
 }  // namespace hotforge::schedule

@@ -49,6 +49,8 @@ double cgroup_quota(double limit) {
 
 Isa best_isa() {
 #if defined(__x86_64__)
+  // A compiled library asks while it is loaded, which may be before this has happened by itself.
+  __builtin_cpu_init();
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !__builtin_cpu_supports("bmi2")) {
     return Isa::Portable;
   }

@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "support/error.h"
+#include "support/thread_pool.h"
 
 namespace hotforge {
 namespace {
@@ -46,6 +47,20 @@ int64_t choice_setting(const char* name, std::span<const std::string_view> value
 
 bool flag_setting(const char* name, bool unset) {
   return choice_setting(name, std::array<std::string_view, 2>{"0", "1"}, unset ? 1 : 0) == 1;
+}
+
+int threads_setting() {
+  if (const int64_t own = count_setting("HOTFORGE_NUM_THREADS", 0, kMaxThreads); own > 0) return static_cast<int>(own);
+  // OpenMP's variable may list a count for each level of nesting. It is not ours to complain about.
+  const std::string_view shared = setting("OMP_NUM_THREADS");
+  int threads = 0;
+  std::from_chars(shared.data(), shared.data() + shared.size(), threads);
+  return std::min(threads > 0 ? threads : available_cores(), kMaxThreads);
+}
+
+Isa isa_setting() {
+  const std::array names = {isa_name(Isa::Portable), isa_name(Isa::Avx2), isa_name(Isa::Avx512)};
+  return std::min(best_isa(), static_cast<Isa>(choice_setting("HOTFORGE_ISA", names, length(names) - 1)));
 }
 
 void warn_of_unknown_settings() {

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "support/containers.h"
+#include "support/cpu.h"
 
 /// Environment variables. Each reader throws on a value that it does not understand.
 namespace hotforge {
@@ -18,6 +19,11 @@ int64_t count_setting(const char* name, int64_t unset, int64_t most);
 /// The position of the value among `values`.
 int64_t choice_setting(const char* name, std::span<const std::string_view> values, int64_t unset);
 bool flag_setting(const char* name, bool unset);
+
+/// HOTFORGE_NUM_THREADS, or else OMP_NUM_THREADS, or else the cores that the process may use.
+int threads_setting();
+/// The best that both the processor and HOTFORGE_ISA allow.
+Isa isa_setting();
 
 /// Prints a line, once, for each variable that starts like ours and is not. It is no error, because a later release may
 /// know it.

@@ -2,30 +2,42 @@
 
 #include <cstdint>
 #include <functional>
+#include <vector>
 
 #include "support/function_ref.h"
 
+/// One pool of workers serves the process. It takes any number of jobs, from any threads and from inside other jobs.
+/// A job and all the jobs inside it keep to the outermost one's number of threads. The caller always works on its own
+/// job, so none has to wait for a worker.
 namespace hotforge {
 
 constexpr int kMaxThreads = 256;
 
-/// Runs `body(task)` for each task below `tasks` on up to `threads` threads, the caller among them, and rethrows the
-/// first exception. Thread t starts on the t-th share of the tasks, so that repeated calls find their data in its
-/// cache, and then helps the others. A nested or concurrent call runs on its caller alone.
+/// Runs `body(task)` for each task below `tasks` on up to `threads` threads, and rethrows the first exception. Each
+/// thread starts on the same share of the tasks every time, where it may find its data in cache, and then helps the
+/// others.
 void parallel_for(int threads, int64_t tasks, FunctionRef<void(int64_t)> body);
 
-/// While one exists, this thread's `parallel_for` uses the pool of that number, so that devices that run side by side
-/// each have workers. Pool 0 is the usual one.
-class PoolChoice {
- public:
-  explicit PoolChoice(int number);
-  ~PoolChoice();
-  PoolChoice(const PoolChoice&) = delete;
-  PoolChoice& operator=(const PoolChoice&) = delete;
+/// For each task, the later ones that wait for it.
+using TaskGraph = std::vector<std::vector<int32_t>>;
 
- private:
-  int saved_;
+/// The same for tasks that wait for each other. While the caller has nothing to do it calls `while_idle` now and then,
+/// and an exception from that counts like one from a task. After an exception no more tasks start.
+void parallel_graph(int threads, const TaskGraph& graph, FunctionRef<void(int64_t)> body,
+                    FunctionRef<void()> while_idle);
+
+/// The pool has one worker less than the most threads that a job has asked for. Callers that share a budget of threads
+/// between their jobs name it here.
+void widen_pool(int threads);
+
+/// While one is set, each job of the process is handed to it, and runs on its caller alone.
+class JobRecorder {
+ public:
+  virtual ~JobRecorder() = default;
+  /// Has to run the tasks in order. `graph` is null for those of `parallel_for`.
+  virtual void run(int threads, int64_t tasks, const TaskGraph* graph, FunctionRef<void(int64_t)> body) = 0;
 };
+void record_jobs(JobRecorder* recorder);
 
 /// Starts a detached thread that receives no signals. Returns false if the system refuses.
 bool start_thread(const char* name, std::function<void()> body);

@@ -7,7 +7,7 @@
 #include "backends/gpu/commands.h"
 #include "harness/random_program.h"
 #include "ir/expr.h"
-#include "kernel/device_routine.h"
+#include "kernel/work.h"
 #include "passes/rewrite.h"
 #include "runtime/gpu_program.h"
 
@@ -29,7 +29,10 @@ struct Cost {
 };
 
 Cost cost_of(const ir::Graph& graph, bool merge) {
-  const kernel::Plan plan = schedule::schedule(graph, {}, {.fuse = merge, .gpu = true, .shared_bytes = 32 << 10});
+  using Strategy = schedule::FusionPolicy::Strategy;
+  const schedule::FusionPolicy fusion{merge ? Strategy::Default : Strategy::None};
+  kernel::Plan plan = schedule::schedule(graph, {}, {.device = DeviceKind::Cuda}, fusion);
+  schedule::lay_out(plan, 1, fusion);
   Cost cost{length(gpu::make_program(plan, {DeviceKind::Cuda, {}}, merge).commands)};
   kernel::for_each_step(plan.steps, [&](const kernel::Step& step) {
     for (const kernel::Access& access : step.accesses)

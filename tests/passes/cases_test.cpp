@@ -1,16 +1,20 @@
-// Each file in cases/ names its passes in its first line. The printed result must hold each CHECK in order, and no
-// CHECK-NOT between the neighbouring CHECKs; and it must compute what the input does, in both tiers.
+// Each file in cases/ names its passes in its first line, after `gpu` or `model` for those that need one. They must
+// print what the file expects, and the result must compute what the input does, in both tiers. A file may also name
+// what it is about, so that a refresh cannot lose it: the result must hold each CHECK in order, and no CHECK-NOT
+// between the neighbouring CHECKs.
 
 #include <gtest/gtest.h>
 
-#include <filesystem>
-#include <fstream>
+#include <set>
+#include <sstream>
 #include <utility>
 
+#include "harness/case_files.h"
 #include "harness/run.h"
 #include "import/import.h"
 #include "ir/print.h"
 #include "ir/verify.h"
+#include "passes/weight_cache.h"
 
 namespace hotforge::tests {
 namespace {
@@ -35,21 +39,30 @@ void check_text(const std::string& source, std::string_view printed) {
 }
 
 TEST(Passes, Cases) {
-  int files = 0;
-  for (const auto& file : std::filesystem::directory_iterator(TESTS_DIR "/passes/cases")) {
-    SCOPED_TRACE(file.path().filename().string());
-    ++files;
-    const std::string source = (std::ostringstream() << std::ifstream(file.path()).rdbuf()).str();
-    const ir::Program before = import::read_program(source, file.path().string());
+  std::set<std::string> tested;
+  for (const CaseFile& file : case_files("passes/cases")) {
+    SCOPED_TRACE(file.path);
+    const ir::Program before = import::read_program(file.source, file.path);
     ir::Program after = before;
     passes::PassManager manager;
-    std::istringstream names(source.substr(0, source.find('\n')).substr(source.find(':') + 1));
-    for (std::string name; names >> name;)
-      manager.add(passes::make_pass(name, {best_isa(), runtime::constant_evaluator(best_isa())}));
+    // The ISA decides the width of a packed operand, and so the text.
+    passes::PassOptions options{{}, runtime::constant_evaluator(best_isa())};
+    for (const std::string& name : file.words) {
+      if (name == "gpu") {
+        options.target = {.device = DeviceKind::Cuda, .matrix_units = true};
+      } else if (name == "model") {
+        options.weights = std::make_shared<passes::WeightCache>(1);
+      } else {
+        manager.add(passes::make_pass(*tested.insert(name).first, options));
+      }
+    }
     const passes::PassStats stats =
         manager.run(after.graph, [](const auto&, const auto&, const ir::Graph& graph) { ir::verify(graph); });
     EXPECT_GT(stats.nodes_removed + stats.nodes_fused + stats.nodes_modified, 0);
-    check_text(source, ir::print(after));
+    check_text(file.source, ir::print(after));
+    EXPECT_EQ(file.compare(ir::print(after)), "");
+    // The CPU has no code for these forms, whose values the tests of the GPU check.
+    if (contains(file.words, "attention") || contains(file.words, "narrow-products")) continue;
 
     Random random(0);
     const Arrays inputs = inputs_for(before.graph, whole_numbers, random);
@@ -58,7 +71,7 @@ TEST(Passes, Cases) {
       EXPECT_EQ(difference(run(after, {.tier = tier, .level = passes::Level::O0}, inputs), want, Match::Bits), "");
     }
   }
-  EXPECT_GT(files, 0);
+  for (const std::string& name : passes::pass_names()) EXPECT_TRUE(tested.contains(name)) << name << " has no case";
 }
 
 }  // namespace

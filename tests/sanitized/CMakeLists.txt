@@ -24,9 +24,11 @@ sanitized_executable(fuzz_readers SANITIZE fuzzer address undefined
 target_link_options(fuzz_readers PRIVATE LINKER:--wrap=mmap)
 
 sanitized_executable(race_tests SANITIZE thread
-                     FOLDERS support runtime devices
+                     FOLDERS support exec runtime devices
                      SOURCES ../runtime/tiers_test.cpp ../runtime/threads_test.cpp ../support/thread_pool_test.cpp
-                             ../devices/devices_test.cpp ../harness/run.cpp)
+                             ../runtime/sections_test.cpp ../devices/devices_test.cpp ../harness/run.cpp
+                             ../../src/pjrt/buffers.cpp ../../src/pjrt/call_queue.cpp ../../src/pjrt/events.cpp
+                             ../../src/pjrt/execute.cpp)
 target_link_libraries(race_tests PRIVATE GTest::gmock GTest::gtest_main)
 
 add_library(fuzz_sources OBJECT EXCLUDE_FROM_ALL fuzz_readers.cpp mutate_protobuf.cpp)

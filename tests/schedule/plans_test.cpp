@@ -28,14 +28,6 @@ int count(const kernel::Steps& steps, Kind kind, int64_t least_bytes = 0) {
   return found;
 }
 
-TEST(Plans, MovementArithmeticAndSiblingSumsAreOneKernel) {
-  Builder b({{DType::F32, {40, 64}}});
-  const Expr shifted = Expr{&b, b.reverse(b.slice_axis(0, 1, 1, 63), {0})}.apply(Op::Exp);
-  const kernel::Plan plan = plan_of(b.finish({b.fold(Op::Add, shifted * 2, {1}), b.fold(Op::Max, shifted, {1})}));
-  EXPECT_EQ(plan.steps.size(), 1);
-  EXPECT_EQ(plan.arena_bytes, 0);
-}
-
 TEST(Plans, AttentionNeverHoldsAllItsScores) {
   const ir::Type heads{DType::F32, {4, 1024, 32}};
   Builder b({heads, heads, heads});

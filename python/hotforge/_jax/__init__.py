@@ -52,6 +52,7 @@ def install(requested: list[str]) -> None:
 def _client_options(setup: Setup) -> dict[str, Any]:
     # JAX asks for the optimised program three times in every compile, and takes milliseconds to parse it.
     options = setup.client_options | {"platform_name": setup.platform, "optimized_program": False}
+    options["asynchronous"] = bool(jax.config.values.get("jax_cpu_enable_async_dispatch", True))
     flags = re.findall(r"--xla_force_host_platform_device_count=(\d+)", os.environ.get("XLA_FLAGS", ""))
     if (count := getattr(jax.config, "jax_num_cpu_devices", -1)) >= 0 or flags:
         options["num_devices"] = count if count >= 0 else int(flags[-1])

@@ -4,7 +4,7 @@
 #include <unordered_set>
 
 #include "backends/gpu/launch.h"
-#include "kernel/device_routine.h"
+#include "kernel/work.h"
 
 namespace hotforge::gpu {
 namespace {
@@ -83,7 +83,7 @@ class Merger {
       footprint.ranges.push_back({base, offset, offset + access.bytes, access.writes});
       footprint.bases.insert(base);
     }
-    footprint.size += kSizeOfCall + (step.kernel ? step.kernel->size : step.routine ? kSizeOfRoutine : 0);
+    footprint.size += kSizeOfCall + (step.kernel ? step.kernel->size : step.work ? kSizeOfRoutine : 0);
   }
 
   Footprint footprint_of(const Step& outer) {
@@ -95,7 +95,7 @@ class Merger {
       }
       if (is_control_flow(step.kind)) {
         footprint.loss_alone -= step.trips ? 0 : kHostTestCost;
-      } else if (step.routine && kernel::on_device(step.routine.get()) == nullptr) {
+      } else if (step.work && !kernel::runs_on_gpu(*step.work)) {
         footprint.needs_host = true;
       } else {
         const Body& body = writer_.piece(step).body;
@@ -128,7 +128,7 @@ class Merger {
   }
 
   bool is_large(const Step& step) {
-    const kernel::TiledProduct* product = kernel::as_product(step.routine.get());
+    const kernel::TiledProduct* product = kernel::as_product(step.work.get());
     return writer_.piece(step).body.blocks() > kLargeGrid || (product != nullptr && product->suits_blas());
   }
 
@@ -151,7 +151,7 @@ class Merger {
         command.blocks.push_back(skipped ? Commands{} : Merger(plan_, writer_, target_, merge_).run(block));
       }
       commands_.push_back(std::move(command));
-    } else if (step.routine && kernel::on_device(step.routine.get()) == nullptr) {
+    } else if (step.work && !kernel::runs_on_gpu(*step.work)) {
       commands_.push_back({Command::Kind::Host, {&step}});
     } else {
       open_.push_back({{&step}});

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "kernel/device_routine.h"
+#include "kernel/work.h"
 #include "support/device.h"
 
 namespace hotforge::gpu {
@@ -31,10 +31,10 @@ const Dialect& dialect_of(DeviceKind device);
 
 /// What source is written for.
 struct Target : Dialect {
-  Target(DeviceKind kind, kernel::GpuLimits offered) : Dialect(dialect_of(kind)), device(kind), limits(offered) {}
+  Target(DeviceKind kind, GpuLimits offered) : Dialect(dialect_of(kind)), device(kind), limits(offered) {}
 
   DeviceKind device;
-  kernel::GpuLimits limits;
+  GpuLimits limits;
 };
 
 }  // namespace hotforge::gpu

@@ -3,7 +3,7 @@
 #include <map>
 #include <set>
 
-#include "kernel/device_routine.h"
+#include "kernel/work.h"
 
 namespace hotforge::gpu {
 

@@ -48,7 +48,7 @@ int64_t word_bytes(const Step& copy) {
 }
 
 Piece product_with_epilogue(const Plan& plan, const Step& first, const Step& second, const Target& target) {
-  const kernel::TiledProduct& product = *kernel::as_product(first.routine.get());
+  const kernel::TiledProduct& product = *kernel::as_product(first.work.get());
   const Access& result = first.accesses[2];
   Epilogue epilogue{.count = result.bytes / ir::byte_size(product.dtype) / second.extent,
                     .stores_product = !is_scratch(plan, result)};
@@ -110,18 +110,19 @@ Piece make_piece(const Plan& plan, const Step& step, int64_t threads, const Targ
   if (step.kind == Step::Kind::Copy)
     return {emit_copy(step.accesses[0].bytes, word_bytes(step), threads), addresses_of(step)};
   if (step.kind == Step::Kind::Routine) {
-    const auto emit = [&](const auto& work) {
+    const auto emit = [&](const auto& work) -> Body {
       if constexpr (requires { emit_routine(work); }) {
         return emit_routine(work);
-      } else {
+      } else if constexpr (requires { emit_routine(work, site_of(step, target)); }) {
         return emit_routine(work, site_of(step, target));
+      } else {
+        bug("a GPU has no code for {}", work.name());
       }
     };
-    return {std::visit(emit, kernel::on_device(step.routine.get())->work), addresses_of(step)};
+    return {std::visit(emit, *step.work), addresses_of(step)};
   }
   const kernel::Steps& members = step.blocks[0];
-  return members[0].routine ? product_with_epilogue(plan, members[0], members[1], target)
-                            : row_group(plan, step, target);
+  return members[0].work ? product_with_epilogue(plan, members[0], members[1], target) : row_group(plan, step, target);
 }
 
 int64_t threads_wanted(const Step& step) {

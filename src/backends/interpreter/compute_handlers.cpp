@@ -83,7 +83,8 @@ using Shared = std::conditional_t<std::is_floating_point_v<T> || kSigned, Lane<T
 
 template <Op kOp, class T, bool kVarying>
 Handler arithmetic(Isa isa) {
-  if constexpr (kOp < Op::Add || kOp > Op::Fma || !ir::accepts(kOp, kernel::kDTypeOf<T>)) {
+  if constexpr (!ir::has_trait(kOp, ir::kInKernels) || kOp == Op::Select || kOp == Op::Convert || kOp == Op::Bitcast ||
+                !ir::accepts(kOp, kernel::kDTypeOf<T>)) {
     return nullptr;
   } else if constexpr (std::is_floating_point_v<T> && math::is_function(kOp)) {
     return handler_for<Function<kOp, T, kVarying>>(isa);
@@ -106,13 +107,13 @@ Handler find_handler(Isa isa, Op op, DType result, std::index_sequence<kOps...>)
     });
   }
   static constexpr std::array kFinders = {arithmetic<static_cast<Op>(kOps), T, kVarying>...};
-  return op <= Op::Fma ? kFinders[static_cast<int>(op)](isa) : nullptr;
+  return kFinders[static_cast<int>(op)](isa);
 }
 
 }  // namespace
 
 Handler compute_handler(Isa isa, Op op, DType result, DType type, bool varying) {
-  constexpr auto kAll = std::make_index_sequence<static_cast<size_t>(Op::Fma) + 1>();
+  constexpr auto kAll = std::make_index_sequence<ir::kOps.size()>();
   const Handler handler = kernel::with_type(type, [&]<class T>(T) {
     return varying ? find_handler<T, true>(isa, op, result, kAll) : find_handler<T, false>(isa, op, result, kAll);
   });

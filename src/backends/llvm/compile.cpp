@@ -17,6 +17,7 @@
 
 #include "backends/llvm/emit.h"
 #include "backends/llvm/headroom.h"
+#include "backends/llvm/image.h"
 #include "backends/llvm/native.h"
 #include "backends/llvm/split_blocks.h"
 #include "support/fork_safe_mutex.h"
@@ -28,15 +29,6 @@ namespace {
 constexpr int64_t kLeastBytes = 16 << 20;
 constexpr int64_t kBytesPerInstruction = 4 << 10;
 
-/// The features are those that the ISA stands for, whatever else the processor has; its name only tunes the code.
-std::string baseline_cpu([[maybe_unused]] Isa isa) {
-#if defined(__x86_64__)
-  return isa == Isa::Avx512 ? "x86-64-v4" : isa == Isa::Avx2 ? "x86-64-v3" : "x86-64";
-#else
-  return "generic";
-#endif
-}
-
 llvm::Function& start_function(Function& function, llvm::Module& module, const std::string& name,
                                llvm::FunctionType* type) {
   llvm::Function* entry = llvm::Function::Create(type, llvm::Function::ExternalLinkage, name, module);
@@ -47,27 +39,6 @@ llvm::Function& start_function(Function& function, llvm::Module& module, const s
   entry->addFnAttr("denormal-fp-math", "preserve-sign,preserve-sign");
   function.builder.SetInsertPoint(llvm::BasicBlock::Create(module.getContext(), "", entry));
   return *entry;
-}
-
-void add_function(llvm::Module& module, const std::string& name, const kernel::Kernel& kernel, Isa isa) {
-  Function function(module.getContext(), isa);
-  llvm::IRBuilder<>& b = function.builder;
-  llvm::Function& entry =
-      start_function(function, module, name,
-                     llvm::FunctionType::get(b.getVoidTy(), {b.getPtrTy(), b.getInt64Ty(), b.getInt64Ty()}, false));
-  std::vector<Pointer> buffers;
-  for (size_t i = 0; i < kernel.buffers.size(); ++i)
-    buffers.push_back({b.CreateLoad(b.getPtrTy(), b.CreateConstGEP1_64(b.getPtrTy(), entry.getArg(0), i))});
-  emit_kernel(function, kernel, buffers, entry.getArg(1), entry.getArg(2));
-  b.CreateRetVoid();
-}
-
-void add_function(llvm::Module& module, const std::string& name, const kernel::NativeLoop& loop, Isa isa) {
-  Function function(module.getContext(), isa);
-  llvm::IRBuilder<>& b = function.builder;
-  llvm::Function& entry =
-      start_function(function, module, name, llvm::FunctionType::get(b.getInt1Ty(), {b.getPtrTy()}, false));
-  emit_loop(function, loop, entry.getArg(0));
 }
 
 /// The code is emitted vectorised and simplified, so a few passes do.
@@ -183,6 +154,41 @@ Compiler& compiler() {
 }
 
 }  // namespace
+
+/// The features are those that the ISA stands for, whatever else the processor has; its name only tunes the code.
+std::string baseline_cpu([[maybe_unused]] Isa isa) {
+#if defined(__x86_64__)
+  return isa == Isa::Avx512 ? "x86-64-v4" : isa == Isa::Avx2 ? "x86-64-v3" : "x86-64";
+#else
+  return "generic";
+#endif
+}
+
+void add_function(llvm::Module& module, const std::string& name, const kernel::Kernel& kernel, Isa isa) {
+  Function function(module.getContext(), isa);
+  llvm::IRBuilder<>& b = function.builder;
+  llvm::Function& entry =
+      start_function(function, module, name,
+                     llvm::FunctionType::get(b.getVoidTy(), {b.getPtrTy(), b.getInt64Ty(), b.getInt64Ty()}, false));
+  std::vector<Pointer> buffers;
+  for (size_t i = 0; i < kernel.buffers.size(); ++i)
+    buffers.push_back({b.CreateLoad(b.getPtrTy(), b.CreateConstGEP1_64(b.getPtrTy(), entry.getArg(0), i))});
+  emit_kernel(function, kernel, buffers, entry.getArg(1), entry.getArg(2));
+  b.CreateRetVoid();
+}
+
+void add_function(llvm::Module& module, const std::string& name, const kernel::NativeLoop& loop, Isa isa) {
+  Function function(module.getContext(), isa);
+  llvm::IRBuilder<>& b = function.builder;
+  llvm::Function& entry =
+      start_function(function, module, name, llvm::FunctionType::get(b.getInt1Ty(), {b.getPtrTy()}, false));
+  emit_loop(function, loop, entry.getArg(0));
+}
+
+std::string compile_image(const kernel::Plan& plan, const ImageParts& parts) {
+  return compiler().compile(plan.target.isa, Format::Object,
+                            [&](llvm::Module& module) { emit_image(module, plan, parts); });
+}
 
 std::string compile(const kernel::Kernel& kernel, Isa isa, Format format) {
   return compiler().compile(isa, format,

@@ -25,4 +25,13 @@ void emit_kernel(Function& function, const kernel::Kernel& kernel, std::span<con
 /// Emits the whole body of a LoopFunction.
 void emit_loop(Function& function, const kernel::NativeLoop& loop, Value* context);
 
+/// Adds a KernelFunction or a LoopFunction.
+void add_function(llvm::Module& module, const std::string& name, const kernel::Kernel& kernel, Isa isa);
+void add_function(llvm::Module& module, const std::string& name, const kernel::NativeLoop& loop, Isa isa);
+
+struct ImageParts;
+void emit_image(llvm::Module& module, const kernel::Plan& plan, const ImageParts& parts);
+
+std::string baseline_cpu(Isa isa);
+
 }  // namespace hotforge::native

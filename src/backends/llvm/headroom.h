@@ -7,6 +7,10 @@
 /// half made and its locks held: those are abandoned, and LLVM is not used again.
 namespace hotforge::native {
 
+/// A new thread takes a stack of 16 MB, and the C library maps 128 MB to give it a heap. Without that heap each
+/// allocation takes a page, and the thread may be unable even to throw.
+constexpr int64_t kThreadBytes = 160 << 20;
+
 /// Whether the process's limits would let it map this much more now.
 bool has_headroom(int64_t bytes);
 

@@ -9,9 +9,6 @@
 /// The LLVM back end. Everything here may be called from any thread.
 namespace hotforge::native {
 
-using KernelFunction = void (*)(void* const* buffers, int64_t begin, int64_t end);
-using LoopFunction = bool (*)(kernel::LoopContext*);
-
 enum class Format : uint8_t { Object, Assembly, LlvmIr };
 
 std::string compile(const kernel::Kernel& kernel, Isa isa, Format format = Format::Object);

@@ -1,6 +1,8 @@
 // The C functions that the library exports. The hotforge_python_ functions are private to the Python package.
 
+#include "aot/library.h"
 #include "cli/cli.h"
+#include "import/import.h"
 #include "inspect/profile.h"
 #include "library/ffi.h"
 #include "pjrt/objects.h"
@@ -26,6 +28,18 @@ const char* guarded(Body body) noexcept {
   }
 }
 
+struct Strings {
+  const char* const* data;
+  const size_t* sizes;
+  size_t count;
+};
+
+std::vector<std::string> list_of(Strings strings) {
+  std::vector<std::string> list;
+  for (size_t i = 0; i < strings.count; ++i) list.emplace_back(strings.data[i], strings.sizes[i]);
+  return list;
+}
+
 }  // namespace
 
 #pragma GCC visibility push(default)
@@ -40,6 +54,19 @@ const char* hotforge_python_explain(bool (*call)(), void (*receive)(const char* 
   return guarded([&] {
     const auto programs = hotforge::inspect::profile([&] { hotforge::require(call(), "the function failed"); });
     receive(to_text(programs).c_str(), to_graphviz(programs).c_str());
+  });
+}
+
+/// `isa` may be null, and `threads` 0.
+const char* hotforge_python_compile_library(const char* text, size_t size, Strings constants, Strings inputs,
+                                            Strings outputs, const char* path, const char* isa, int threads) {
+  return guarded([&] {
+    const hotforge::aot::Destination destination(path);
+    runtime::Options options = runtime::Options::from_environment();
+    if (isa != nullptr) options.isa = hotforge::aot::isa_named(isa);
+    if (threads > 0) options.threads = threads;
+    hotforge::aot::write_library(hotforge::import::read_program({text, size}).graph, list_of(constants),
+                                 {list_of(inputs), list_of(outputs)}, options, destination);
   });
 }
 

@@ -1,4 +1,4 @@
-// passes: fold-scales channels-last precompute dead-code
+// passes: model fold-scales channels-last precompute dead-code
 func.func @main(%x: tensor<1x8x4x4xf32>, %second: tensor<8x8x1x1xf32>) -> tensor<1x8x4x4xf32> {
   %kernel = stablehlo.iota dim = 1 : tensor<8x8x1x1xf32>
   %scales = stablehlo.constant dense<[1.0, 2.0, 4.0, 0.5, 1.0, -2.0, 4.0, 0.5]> : tensor<8xf32>

@@ -1,0 +1,124 @@
+#include "aot/library.h"
+
+#include "aot/header.h"
+#include "aot/link.h"
+#include "backends/llvm/image.h"
+#include "import/files.h"
+#include "kernel/plan_text.h"
+#include "library/library.h"
+#include "runtime/planning.h"
+#include "standalone/interface.h"
+#include "standalone/layout.h"
+#include "support/text.h"
+
+namespace hotforge::aot {
+namespace {
+
+using kernel::Step;
+
+void refuse_foreign(const Step& step) {
+  if (!step.work || !kernel::is_foreign(*step.work)) return;
+  const auto* call = std::get_if<kernel::ForeignCall>(step.work.get());
+  const std::string what = call == nullptr ? fmt::format("{}, which needs several devices", kernel::name_of(*step.work))
+                           : call->is_transfer()
+                               ? fmt::format("a callback to the host ({})", call->name())
+                               : fmt::format("a call to the FFI target {}", printable(call->target->name));
+  throw Error(ErrorKind::Unsupported, "a compiled library cannot hold " + what).at(step.location, "");
+}
+
+/// Binds as the library will, to learn which functions and how much memory that takes.
+class Rehearsal : public exec::Linker {
+ public:
+  explicit Rehearsal(Isa isa) : isa_(isa) {}
+
+  std::shared_ptr<exec::Code> kernel_code(const Step&) override { return std::make_shared<exec::Code>(); }
+  std::shared_ptr<exec::Code> loop_code(const Step& step, kernel::NativeLoop loop) override {
+    loops.emplace(&step, std::move(loop));
+    return kernel_code(step);
+  }
+  std::unique_ptr<kernel::Routine> routine(const Step& step) override { return library::bind(*step.work, isa_); }
+
+  std::unordered_map<const Step*, kernel::NativeLoop> loops;
+
+ private:
+  Isa isa_;
+};
+
+/// After planning, so that the plan and its bits are those that the JIT has for these parameters.
+void bake_in(kernel::Plan& plan, const std::vector<std::string>& constants, int32_t parameters) {
+  require(length(constants) <= parameters, "the program takes {} arrays, and has {} constants", parameters,
+          constants.size());
+  for (int32_t i = 0; i < parameters; ++i) {
+    kernel::Storage& storage = plan.storages[i];
+    storage.index -= static_cast<int32_t>(constants.size());
+    if (storage.index >= 0) continue;
+    require(length(constants[i]) == storage.bytes, "constant {} should have {} bytes", i, storage.bytes);
+    storage = {.kind = kernel::Storage::Kind::Constant,
+               .bytes = storage.bytes,
+               .literal = std::make_shared<const ir::Literal>(constants[i].data(), storage.bytes, nullptr)};
+  }
+}
+
+bool is_identifier(std::string_view name) {
+  const auto is_letter = [](char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_'; };
+  return !name.empty() && is_letter(name[0]) &&
+         std::ranges::all_of(name, [&](char c) { return is_letter(c) || (c >= '0' && c <= '9'); });
+}
+
+}  // namespace
+
+Destination::Destination(const std::string& path)
+    : library(path),
+      header(std::filesystem::path(path).replace_extension(".h")),
+      name(std::filesystem::path(path).stem()),
+      is_static(path.ends_with(".a")) {
+  require(is_static || path.ends_with(".so"), "the library {} should be named NAME.so or NAME.a", path);
+  require(is_identifier(name), "the library's functions are named after its file, and '{}' is not a name in C",
+          printable(name));
+}
+
+Isa isa_named(std::string_view name) {
+  const std::array names = {isa_name(Isa::Portable), isa_name(Isa::Avx2), isa_name(Isa::Avx512)};
+  require(contains(names, name), "the ISA is '{}', and should be one of: {}", name, fmt::join(names, ", "));
+  const auto isa = static_cast<Isa>(index_of(names, name));
+#if !defined(__x86_64__)
+  require(isa == Isa::Portable, "{} is an ISA of x86-64, and a library is for this machine's architecture", name);
+#endif
+  return isa;
+}
+
+void write_library(ir::Graph graph, const std::vector<std::string>& constants, const Names& names,
+                   runtime::Options options, const Destination& destination) {
+  require(options.device == DeviceKind::Cpu, "a compiled library runs on the CPU, and the device is {}",
+          device_name(options.device));
+  import::check_writable(destination.library);
+  import::check_writable(destination.header);
+  options.check_nans = false;
+  kernel::Plan plan = runtime::make_plan(graph, {}, options);
+  kernel::for_each_step(plan.steps, refuse_foreign);
+  bake_in(plan, constants, graph.parameter_count);
+  const std::vector<ir::Type> inputs = sublist(graph.parameter_types(), length(constants), graph.parameter_count);
+  const std::vector<ir::Type> outputs = graph.types(graph.results);
+  require(inputs.size() == names.inputs.size() && outputs.size() == names.outputs.size(),
+          "the program takes {} arrays and gives {}, where {} and {} were expected", inputs.size(), outputs.size(),
+          names.inputs.size(), names.outputs.size());
+
+  const FloatMode mode(FloatMode::Subnormals::Keep);
+  Rehearsal rehearsal(options.isa);
+  const exec::Program program(plan, options.threads, rehearsal);
+  native::ImageParts parts{destination.name, HOTFORGE_STANDALONE(""),
+                           print(plan, {.kernel_bodies = false, .constant_bytes = -1})};
+  std::vector<ir::DType> input_types;
+  for (const ir::Type& type : inputs) parts.input_types += static_cast<char>(input_types.emplace_back(type.dtype));
+  exec::for_each_task(program.body(), [&](const exec::Task& task) {
+    parts.functions.emplace_back(task.inlined ? nullptr : task.step->kernel.get(),
+                                 task.inlined || !task.loop ? nullptr : &rehearsal.loops.at(task.step));
+  });
+  const std::string library = link(native::compile_image(plan, parts), destination.is_static);
+  const std::string header = header_text(
+      {destination.name, options.isa, standalone::Layout(program, input_types).bytes(), inputs, outputs, names});
+  import::write_file(destination.library, {library});
+  import::write_file(destination.header, {header});
+}
+
+}  // namespace hotforge::aot

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstdint>
+
+/// The numbers that decide in which order floats are added, and so the bits of results. None may depend on the ISA, the
+/// tier or the thread count, and a change to one belongs in CHANGELOG.md. Each was chosen for speed, by timing the
+/// benchmark's workloads. The order also follows from the program's shapes, from what is fused, and from the op
+/// table's costs.
+namespace hotforge::numerics {
+
+/// A product sums each block of its depth as one chain of FMAs, and then adds the blocks.
+constexpr int64_t kDeepestProductBlock = 512;
+
+/// Which products become folds inside kernels, and which have their depth cut for threads to share.
+namespace products {
+/// Up to this many multiplications; or with up to this many rows or columns, and this depth.
+constexpr int64_t kTiny = 1024;
+constexpr int64_t kNarrowSide = 4;
+constexpr int64_t kNarrowDepth = 8;
+/// A vector times a matrix is a fold, unless the matrix never changes, and has this many elements and columns.
+constexpr int64_t kLargeMatrix = 2048;
+constexpr int64_t kFewestPackedColumns = 16;
+/// From this many elements on it is a fold even then, if its rows run along the depth.
+constexpr int64_t kStreamedMatrix = 1 << 20;
+/// A result this small, over this depth, is cut into pieces of at least that depth.
+constexpr int64_t kSmallResult = 8192;
+constexpr int64_t kLongDepth = 4096;
+constexpr int64_t kLeastPieceDepth = 1024;
+constexpr int64_t kMostPieces = 16;
+/// The same on a GPU, where a block takes a tile of about a thousand results.
+constexpr int64_t kGpuResultsToFill = 1 << 18;
+constexpr int64_t kGpuLeastPieceDepth = 128;
+}  // namespace products
+
+namespace folds {
+/// A long fold is summed in chunks of this length: along rows, there on a GPU, and down columns.
+constexpr int64_t kRowChunk = 16384;
+constexpr int64_t kGpuRowChunk = 4096;
+constexpr int64_t kColumnChunk = 128;
+/// Loops are chosen as if every machine had vectors of this many bytes.
+constexpr int64_t kVectorBytes = 64;
+/// An outer axis is vectorised only if it is cheaper than an inner one by this factor.
+constexpr double kOuterAxisMargin = 1.15;
+/// A fold of at least this many vectors has four vectors of accumulators, or two if its body costs more than the first
+/// of these, or one if more than the second.
+constexpr int64_t kLongFoldVectors = 8;
+constexpr int64_t kLightBody = 12;
+constexpr int64_t kHeavyBody = 60;
+}  // namespace folds
+
+/// A scatter of this many updates goes to up to so many private copies of its array, each with this many updates for
+/// an element.
+namespace scatters {
+constexpr int64_t kManyUpdates = 1 << 16;
+constexpr int64_t kMostCopies = 16;
+constexpr int64_t kUpdatesPerElement = 8;
+}  // namespace scatters
+
+namespace factorisation {
+/// The rows of a triangular solve, and of Cholesky's diagonal block, that are eliminated one by one.
+constexpr int64_t kStrip = 6;
+constexpr int64_t kBlock = 48;
+/// The same for LU's columns.
+constexpr int64_t kNarrow = 16;
+/// The depth of one chain of FMAs in their products.
+constexpr int64_t kDeepest = 256;
+}  // namespace factorisation
+
+/// A length with a larger prime factor is transformed by Bluestein's method.
+constexpr int kLargestFftRadix = 31;
+
+}  // namespace hotforge::numerics
