@@ -3,6 +3,7 @@
 #include "devices/launch.h"
 #include "ir/cost.h"
 #include "ir/print.h"
+#include "passes/rewrite.h"
 #include "pjrt/compiled.h"
 #include "pjrt/serialized.h"
 #include "runtime/program_cache.h"
@@ -258,7 +259,14 @@ void call(PJRT_Executable_OptimizedProgram_Args& args) {
     unsupported("this client was made with optimized_program off");
   PJRT_Program& program = use(args.program);
   require(has_field(program, program.format_size), "the PJRT_Program is too short");
-  const std::string text = ir::print(compiled_of(args).executable->graph());
+  // The client parses this, and a custom call of StableHLO has no region.
+  ir::Graph graph = compiled_of(args).executable->graph();
+  passes::for_each_graph(graph, [](ir::Graph& each) {
+    for (ir::Node& node : each.nodes) {
+      if (node.op == ir::Op::Attention) node = passes::with_regions(std::move(node), {});
+    }
+  });
+  const std::string text = ir::print(graph);
   give_text("mlir", program.format, program.format_size);
   if (program.code != nullptr) {
     require(program.code_size >= text.size(), "the program needs {} bytes, and has room for {}", text.size(),

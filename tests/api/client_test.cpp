@@ -82,7 +82,6 @@ TEST(AnyPlugin, LoadsWhatItSerialized) {
   EXPECT_THAT(error_of([&] { loaded.execute({Tensor({1}, {1.f})}); }), HasSubstr("input 0 (x) should be"));
   EXPECT_THAT(error_of([&] { client.deserialize(bytes.substr(0, bytes.size() - 1)); }), HasSubstr("damaged"));
   EXPECT_THAT(error_of([&] { client.deserialize("text"); }), HasSubstr("not bytes from"));
-  if (std::getenv("WRITE_STORED")) std::ofstream(TESTS_DIR "/compatibility/client_program_1.bin") << bytes;
 }
 
 TEST(PjrtClient, OpensTheFirstStoredFormat) {

@@ -76,7 +76,7 @@ void compile_kernels() {
   for (size_t i = 0; i < pending.size(); ++i) {
     const auto& [kernel, source] = pending[i];
     file << "#define " << kernel->name << " kernel" << i << "\nnamespace module" << i << " {\n"
-         << "extern uint4 words[] asm(\"emulated_shared\");\n"
+         << "extern \"C\" uint4 words[] asm(\"emulated_shared\");\n"
          << with_calls_for_asm(with_planted_fault(source)) << "extern \"C\" void run" << i << "(u8* const* all) { "
          << kernel->name << '(';
     for (size_t j = 0; j < kernel->parameters; ++j) file << (j > 0 ? ", all[" : "all[") << j << ']';
