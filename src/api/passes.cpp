@@ -69,10 +69,14 @@ int64_t count_launches(const KernelModule& module) {
   return launches;
 }
 
-int64_t count_transposes(ir::Graph graph) {
+/// Those of operands cost nothing, since a product reads through them.
+int64_t count_transposed_products(ir::Graph graph) {
   int64_t count = 0;
-  passes::for_each_graph(
-      graph, [&](ir::Graph& region) { count += std::ranges::count(region.nodes, ir::Op::Transpose, &ir::Node::op); });
+  passes::for_each_graph(graph, [&](ir::Graph& region) {
+    count += std::ranges::count_if(region.nodes, [&](const ir::Node& node) {
+      return node.op == ir::Op::Transpose && region[node.operands[0]].op == ir::Op::Dot;
+    });
+  });
   return count;
 }
 
@@ -101,7 +105,7 @@ PassStats GpuOptimizationPass::run(Graph& graph) {
   const ir::Graph& after = api::body_of(graph = chosen.graph());
   const auto saved = [](int64_t old_count, int64_t count) { return std::max<int64_t>(0, old_count - count); };
   return {saved(ir::total_nodes(before), ir::total_nodes(after)), saved(count_launches(plain), count_launches(chosen)),
-          saved(count_transposes(before), count_transposes(after))};
+          saved(count_transposed_products(before), count_transposed_products(after))};
 }
 
 PassManager::PassManager(int level, Device device) {

@@ -65,10 +65,16 @@ Expr over_i(Expr z) { return complex(imag(z), -real(z)); }
 /// What asin and acos of a complex number share, in Kahan's form: it keeps the side of a cut, and nothing cancels.
 struct Roots {
   explicit Roots(Expr z)
-      : x(bounded(real(z))), y(bounded(imag(z))), below(sqrt(complex(1 - x, -y))), above(sqrt(complex(1 + x, y))) {}
+      : x(bounded(real(z), imag(z))),
+        y(bounded(imag(z), real(z))),
+        below(sqrt(complex(1 - x, -y))),
+        above(sqrt(complex(1 + x, y))) {}
 
   /// Infinities would meet zeros, and only their direction matters.
-  static Expr bounded(Expr part) { return select(eq(abs(part), INFINITY), copy_sign(part.like(0x1p1020), part), part); }
+  static Expr bounded(Expr part, Expr other) {
+    const Expr beside_other = select(eq(abs(other), INFINITY), part * 0, part);
+    return select(eq(abs(part), INFINITY), copy_sign(part.like(0x1p500), part), beside_other);
+  }
 
   Expr height(Expr z) const {
     const Expr usual = asinh(real(below) * imag(above) - imag(below) * real(above));

@@ -190,8 +190,10 @@ TEST(GpuOptimizationPass, EachOptionDecidesWhatIsGenerated) {
   GraphBuilder b;
   const auto input = [&](const char* name, DType dtype, const Shape& shape) { return b.input(name, {dtype, shape}); };
   const Node chain = b.tanh(b.exp(input("chain", DType::F32, {1 << 22})));
-  const Node turned =
-      b.transpose(b.matmul(input("x", DType::F32, {64, 512, 64}), input("w", DType::F32, {64, 512})), {1, 0, 2});
+  const Node sums = b.op("dot_general", {input("x", DType::F32, {64, 512, 64}), input("w", DType::F32, {64, 512})},
+                         {{"lhs_contracting_dimensions", {2}}, {"rhs_contracting_dimensions", {0}}},
+                         TensorType{DType::F32, {64, 512, 512}});
+  const Node turned = b.transpose(sums, {1, 0, 2});
   const Node narrow = input("narrow", DType::BF16, {256, 256});
   const Graph original = b.build({chain, turned, b.matmul(narrow, narrow), b.sin(input("a", DType::F32, {7})),
                                   b.cos(input("b", DType::F32, {9}))});

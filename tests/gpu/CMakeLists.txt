@@ -10,7 +10,7 @@ target_compile_definitions(cuda_stand_in PRIVATE HOST_COMPILER="${CMAKE_CXX_COMP
 set_target_properties(cuda_stand_in PROPERTIES CXX_VISIBILITY_PRESET default)
 set(nvidia ${CMAKE_CURRENT_BINARY_DIR}/nvidia)
 file(MAKE_DIRECTORY ${nvidia})
-foreach(name libcuda.so.1 libnvrtc.so.13 libcublasLt.so.13)
+foreach(name libcuda.so.1 libnvrtc.so.12 libnvrtc.so.13 libcublasLt.so.12 libcublasLt.so.13)
   file(CREATE_LINK ../libcuda_stand_in.so ${nvidia}/${name} SYMBOLIC)
 endforeach()
 

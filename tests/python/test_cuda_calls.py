@@ -82,7 +82,7 @@ try:
     f, operands = jax.jit(lambda a, b: jnp.sin(a @ b)), jax.device_put((a, b))
     for _ in range(4):
         np.asarray(f(*operands))
-except (jax.errors.JaxRuntimeError, ValueError) as error:
+except (RuntimeError, ValueError) as error:
     print(error)
 """
     assert message in logged(PRODUCT + script, FAIL=function)

@@ -94,11 +94,11 @@ def test_the_number_of_devices_follows_the_usual_settings(run_script):
     assert "gives one device" in run_script(configured, check=False, HOTFORGE_DEVICE="opencl")
 
 
-def test_a_sharded_batch_stays_sharded(run_script, tmp_path):
+def test_a_sharded_batch_stays_sharded(run_script):
     source = f"""
         import sys; sys.path.append({str(EXAMPLE.parent)!r}); import data_parallel
         layers, x, labels = data_parallel.prepare(64)
-        def text(f, *args): return jax.jit(f).lower(*args).compile().runtime_executable().hlo_modules()[0].to_string()
+        def text(f, *args): return jax.jit(f).lower(*args).compile().as_text()
         image, kernel = jax.device_put(np.ones((8, 3, 6, 6), "f"), rows), np.ones((4, 3, 3, 3), "f")
         table, tokens = np.ones((50, 8), "f"), jax.device_put(np.zeros((8, 5), "i"), rows)
         for program in (
@@ -109,7 +109,7 @@ def test_a_sharded_batch_stays_sharded(run_script, tmp_path):
         ):
             print(program.count("hotforge.all_gather") > 0, program.count("hotforge.all_reduce") > 0)
     """
-    printed = run_script(with_mesh(source), HOTFORGE_NUM_DEVICES=4, HOTFORGE_DUMP_DIR=tmp_path / "dump")
+    printed = run_script(with_mesh(source), HOTFORGE_NUM_DEVICES=4)
     assert printed.splitlines() == ["False True"] * 3 + ["True False"]
 
 

@@ -47,7 +47,7 @@ def test_other_generations_of_gpus(stand_in, architecture):
 )
 def test_the_emulation_notices_a_planted_fault(stand_in, chosen, text, fault):
     report = run_cases("cuda_cases.py", chosen, **stand_in, PLANT=text, WITH=fault).stdout
-    assert "Mismatched elements" in report
+    assert "Not equal to tolerance" in report or "Arrays are not equal" in report
     assert "1 failed" in report
 
 

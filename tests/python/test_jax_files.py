@@ -266,7 +266,7 @@ def test_sizes_can_be_named_and_the_bare_module_runs_too(command, run):
 
 def test_a_damaged_export_is_refused(command, rng):
     program = serialized(jnp.negative, "n, 2")
-    assert "nor a whole file from jax.export" in command(program[:-40], "opt").stderr
+    assert "nor a whole file from jax.export" in command(program[: len(program) // 2], "opt").stderr
     for _ in range(30):
         damaged = np.frombuffer(program, np.uint8).copy()
         damaged[rng.integers(200, size=3)] = rng.integers(256, size=3)

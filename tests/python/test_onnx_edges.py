@@ -169,7 +169,7 @@ def test_an_opset_from_the_future_is_refused():
         load("g (float x) => (y) { y = Relu(x) }", opset=newest + 1)
     with pytest.raises(NotImplementedError, match="opset 99"):
         load(
-            'g (float x) => (y) { y = local.F(x) } '
+            "g (float x) => (y) { y = local.F(x) } "
             '<domain: "local", opset_import: ["": 99]> F (x) => (y) { y = Relu(x) }'
         )
 

@@ -114,7 +114,9 @@ TEST(Caches, AnEdgeAShapeOrAConstantKeepsProgramsApart) {
     EXPECT_TRUE(kernels.insert(executable->plan().steps[0].kernel->digest.to_string()).second);
   }
   EXPECT_FALSE(executables.contains(compile(arithmetic(8, 3, "%b, %a"))));
-  EXPECT_TRUE(executables.contains(compile(arithmetic(8, 3, "\n\n%a, %b"))));
+  // The same program on other lines is not planned again.
+  EXPECT_EQ(compile(arithmetic(8, 3, "\n\n%a, %b"))->plan().steps[0].kernel,
+            compile(arithmetic(8, 3, "%a, %b"))->plan().steps[0].kernel);
 }
 
 int64_t mappings() {

@@ -74,10 +74,10 @@ void Slab::write_copy(Writer& out, const Target& target, std::string_view to, st
   if (target.limits.has_matrix_units() && bytes >= 4) {
     out.line("{}({}, source, inside);", out.use(ptx::start_copy(bytes)), destination);
   } else {
-    out.line(R"({0} word = {{0}};
+    out.line(R"({0} word = {2};
                 if (inside) word = *(GLOBAL const {0}*)source;
                 *(SHARED {0}*){1} = word;)",
-             word_type(bytes), destination);
+             word_type(bytes), destination, bytes == kWidestCopy ? "{0, 0, 0, 0}" : "0");
   }
   out.write("}");
 }
