@@ -13,6 +13,7 @@ Value expand_scan(Builder& b, const Node& node);
 Value expand_select_and_scatter(Builder& b, const Node& node);
 Value expand_attention(Builder& b, const Node& node);
 Value expand_convolution(Builder& b, const Node& node);
+Value expand_transposed_convolution(Builder& b, const Node& node);
 Value expand_winograd(Builder& b, const Node& node);
 Value expand_sort(Builder& b, const Node& node);
 Value expand_top_k(Builder& b, const Node& node);

@@ -162,6 +162,7 @@ Value expand_select_and_scatter(Builder& b, const Node& node) {
 /// A product with a strided view of the padded input. No patch is ever copied.
 Value expand_convolution(Builder& b, const Node& node) {
   using namespace ir::conv;
+  if (const Value by_phase = expand_transposed_convolution(b, node); by_phase != kNoValue) return by_phase;
   const Dims& input_order = node.list(kInput);
   const Dims& kernel_order = node.list(kKernel);
   const int64_t rank = length(input_order);

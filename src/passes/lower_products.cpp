@@ -12,6 +12,9 @@ namespace {
 constexpr int64_t kTinyProduct = 1024;
 constexpr int64_t kLargeMatrix = 2048;
 constexpr int64_t kStreamedMatrix = 1 << 20;
+constexpr int64_t kFewRows = 16;
+/// The last-level cache of one group of cores on an EPYC. It decides the order of sums, so it is not the machine's own.
+constexpr int64_t kCachedBytes = 32 << 20;
 constexpr int64_t kRowChunk = 16384;
 constexpr int64_t kGpuRowChunk = 4096;
 constexpr int64_t kColumnChunk = 128;
@@ -74,9 +77,16 @@ class ProductLowering {
 
   Dims sizes(const Operand& x, const Dims& axes) const { return pick(b_.dims(x.value), axes); }
 
+  /// A few rows then wait for memory whatever the layout of the weights, and packing would only double them.
+  bool streams_through_loop() const {
+    int64_t bytes = 0;
+    for (Value value = b_.first_invariant; value < b_.graph().parameter_count; ++value) bytes += b_.type(value).bytes();
+    return !packs_constants_ && lhs_.free_size <= kFewRows && bytes > kCachedBytes;
+  }
+
   bool is_invariant(const Operand& x) const {
     const ir::View view = ir::deepest_view(b_.graph(), x.value);
-    if (b_[view.base].op == Op::Parameter) return view.base >= b_.first_invariant;
+    if (b_[view.base].op == Op::Parameter) return view.base >= b_.first_invariant && !streams_through_loop();
     // A vector streams once through long rows as they are, so a second copy of them would gain nothing.
     const bool streams =
         lhs_.free_size == 1 && depth_ * x.free_size >= kStreamedMatrix && view.pick(x.contracted).is_contiguous();
@@ -153,7 +163,7 @@ class ProductLowering {
     const int64_t row_bytes = rhs_.free_size * ir::byte_size(node_.type.dtype);
     const bool dense = view.pick(join(rhs_.contracted, rhs_.free)).is_contiguous();
     return (dense && row_bytes <= 256) || row_bytes * depth_ <= (16 << 10) ||
-           (lhs_.free_size <= 16 && !is_invariant(rhs_));
+           (lhs_.free_size <= kFewRows && !is_invariant(rhs_));
   }
 
   /// With its axes in this order, the right operand can be read even if its view has to be stored after all.

@@ -40,6 +40,7 @@ constexpr auto kRows = std::to_array<Row>({
     {"simplify", always, plain<simplify>},
     {"reduce-strength", is_one_of<Op::Div, Op::Rem, Op::Pow, Op::Shl>, plain<reduce_strength>},
     {"hoist", is_one_of<Op::While, Op::Case>, plain<hoist>},
+    {"sparse-sums", is_one_of<Op::While>, plain<add_sparse_sums>},
     {"layout", is_one_of<Op::Transpose>, plain<improve_layout>},
     {"expand-for-gpu", is_one_of<Op::Fft, Op::Scan, Op::Scatter>, plain<expand_for_gpu>},
     {"absorb-transposes", is_one_of<Op::Transpose>, plain<absorb_transposes>},
@@ -94,6 +95,7 @@ PassManager::PassManager(Level level, const PassOptions& options) {
   }
   // Reducers and comparators are recognised before narrow types hide their meaning.
   from(Level::O0, "expand");
+  from(Level::O2, "sparse-sums");
   from(Level::O0, "expand-types");
   if (options.matrix_units) from(Level::O0, "narrow-products");
   if (level == Level::O1) from(Level::O1, "cse");

@@ -45,6 +45,9 @@ PassStats narrow_products(ir::Graph& graph);
 /// Joins a product, a softmax and a product into an Attention, if nothing else needs the scores.
 PassStats fuse_attention(ir::Graph& graph);
 
+/// A loop that adds a few elements among zeros to a running total updates only those.
+PassStats add_sparse_sums(ir::Graph& graph);
+
 /// On a GPU, a product reads its operands through any strides, so it can write its result already transposed.
 PassStats absorb_transposes(ir::Graph& graph);
 

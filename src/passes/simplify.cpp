@@ -62,10 +62,23 @@ Value simplify_select(Builder& b, const Node& node) {
   return select_inside_update(b, node);
 }
 
+/// Windows overlap, so converting them would store every patch of a convolution. What they look into is smaller.
+Value convert_under_windows(Builder& b, Value x, DType dtype, int depth = 0) {
+  constexpr int kLongestChain = 4;
+  const Node& view = b[x];
+  Value source = kNoValue;
+  if (view.op == Op::Windows && view.type.elements() > b.type(view.operands[0]).elements())
+    source = b.convert(view.operands[0], dtype);
+  if ((view.op == Op::Reshape || view.op == Op::Transpose) && depth < kLongestChain)
+    source = convert_under_windows(b, view.operands[0], dtype, depth + 1);
+  return source == kNoValue ? kNoValue : b.add_like(view, {source}, view.type.with(dtype));
+}
+
 Value simplify_unary(Builder& b, const Node& node) {
   const Value x = node.operands[0];
   const Node& inner = b[x];
   if ((node.op == Op::Convert || node.op == Op::Bitcast) && inner.type == node.type) return x;
+  if (node.op == Op::Convert && inner.op != Op::Convert) return convert_under_windows(b, x, node.type.dtype);
   if (inner.op != node.op) return kNoValue;
   const Value source = inner.operands[0];
   if (node.op == Op::Neg || node.op == Op::Not) return source;

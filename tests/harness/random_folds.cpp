@@ -184,7 +184,7 @@ Value Generator::convolution(Expr x) {
     kernel.push_back(1 + below(std::min<int64_t>(input[axis] + 1, 4)));
     strides.push_back(one_in(3) ? 1 + below(3) : 1);
     for (int side = 0; side < 2; ++side) padding.push_back(one_in(2) ? 0 : below(4) - 1);
-    for (Dims* list : {&dilations, &spacing}) list->push_back(one_in(5) ? 2 : 1);
+    for (Dims* list : {&dilations, &spacing}) list->push_back(one_in(4) ? 2 + below(2) : 1);
     reversal.push_back(one_in(5) ? 1 : 0);
   }
   kernel.push_back(feature_groups * batch_groups * one_of(std::array{1, 1, 2, 5, 16}));

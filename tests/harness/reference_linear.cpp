@@ -56,6 +56,8 @@ Tensor convolution(const Node& node, const Tensor& input, const Tensor& kernel) 
     const Dims out = pick(index, node.list(kOutput));
     const auto group = [&](int groups) { return out[last] / (sizes[last] / node.number(groups)); };
     Total total(Op::Add, node.type.dtype);
+    // The zeros of a dilated input need not be multiplied, which shows only with a weight that is not finite.
+    bool is_open = false;
     for_each_index(placed(sizes, {last}, {1}), [&](Dims tap) {
       Dims at = out;
       at[0] += group(kBatchGroups) * batch;
@@ -68,9 +70,12 @@ Tensor convolution(const Node& node, const Tensor& input, const Tensor& kernel) 
       }
       tap[last] = out[last];
       at = placed(at, node.list(kInput), at);
-      total.add_product(input.has(at) ? input[at] : Element{}, kernel[placed(tap, node.list(kKernel), tap)]);
+      const Element& weight = kernel[placed(tap, node.list(kKernel), tap)];
+      is_open |=
+          !input.has(at) && !all_equal(node.list(kLhsDilation), 1) && !(weight.re.is_finite() && weight.im.is_finite());
+      total.add_product(input.has(at) ? input[at] : Element{}, weight);
     });
-    return total.result();
+    return is_open ? Element::any() : total.result();
   });
 }
 

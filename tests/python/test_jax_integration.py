@@ -203,3 +203,16 @@ def test_dump_directory(run_script, tmp_path):
     run_script("jax.jit(jnp.sin).lower(jnp.ones(9)).compile()", HOTFORGE_DUMP_DIR=tmp_path / "dump")
     (folder,) = (tmp_path / "dump").glob("jit_sin-*")
     assert {"input.mlir", "simplify.mlir", "plan.txt", "native.s"} <= {path.name[3:] for path in folder.iterdir()}
+
+
+def test_a_layout_is_a_hint():
+    from jax.experimental.layout import Format, Layout, with_layout_constraint
+
+    x = jnp.arange(6.0).reshape(2, 3)
+    by_columns = Format(Layout((1, 0)), x.sharding)
+    for double in (
+        jax.jit(lambda x: with_layout_constraint(x * 2, Layout((1, 0)))),
+        jax.jit(lambda x: x * 2, out_shardings=by_columns),
+    ):
+        assert double(x).tolist() == [[0, 2, 4], [6, 8, 10]]
+        assert double(x).format.layout.major_to_minor == (0, 1)

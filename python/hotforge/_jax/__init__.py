@@ -24,6 +24,7 @@ _PATCHES = (
     lowering.prefer_generic_rules,
     lowering.keep_ops_whole,
     lowering.inline_custom_partitioning,
+    lowering.take_layouts_as_hints,
     lowering.allow_donation,
     lowering.reuse_ir_contexts,
     callbacks.allow_callbacks,

@@ -163,6 +163,16 @@ def inline_custom_partitioning(setup: Setup) -> None:
     mlir.register_lowering(custom_partitioning_p, rule, platform=setup.platform)
 
 
+@patch(
+    "layout constraints", "jax._src.interpreters.pxla:is_user_xla_layout_equal", when=lambda setup: setup.without_xla
+)
+def take_layouts_as_hints(_: Setup) -> None:
+    """Every array here is row-major, and says so. JAX would assert that it has the layout that was asked for."""
+    from jax._src.interpreters import pxla
+
+    wraps(pxla, "is_user_xla_layout_equal")(lambda *_: True)
+
+
 @patch("donation", "jax._src.interpreters.mlir:_platforms_with_donation", when=lambda setup: not setup.passes_as_cpu)
 def allow_donation(_: Setup) -> None:
     from jax._src.interpreters.mlir import _platforms_with_donation

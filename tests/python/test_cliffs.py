@@ -1,0 +1,97 @@
+"""Programs whose plain translation wastes memory or work: their values, and what they store."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+from numpy.testing import assert_array_equal
+
+MB = 1 << 20
+
+
+def whole(rng, *shape, dtype=np.float32):
+    return rng.integers(-3, 4, shape).astype(dtype)
+
+
+def temporary_bytes(function, *shapes, dtype=np.float32):
+    arguments = [jax.ShapeDtypeStruct(shape, dtype) for shape in shapes]
+    return jax.jit(function).lower(*arguments).compile().memory_analysis().temp_size_in_bytes
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int32, np.complex64])
+@pytest.mark.parametrize(
+    ("taps", "spacing", "padding", "groups"),
+    [
+        ((3, 3), (2, 2), (1, 2), 1),
+        ((4, 2), (2, 5), (-1, 6), 2),
+        ((1, 7), (3, 1), (9, 0), 4),
+        ((8, 5), (8, 3), (7, 7), 1),
+    ],
+)
+def test_a_dilated_input(rng, dtype, taps, spacing, padding, groups):
+    x, w = whole(rng, 2, 5, 6, 4, dtype=dtype), whole(rng, *taps, 4 // groups, 8, dtype=dtype)
+    got = lax.conv_general_dilated(x, w, (1, 1), [padding] * 2, spacing, None, ("NHWC", "HWIO", "NHWC"), groups)
+    holes = np.zeros((2, 4 * spacing[0] + 1, 5 * spacing[1] + 1, 4), dtype)
+    holes[:, :: spacing[0], :: spacing[1]] = x
+    cut = max(0, -padding[0])
+    holes = np.pad(holes, [(0, 0), *[(padding[0] + cut, padding[1])] * 2, (0, 0)])[:, cut:, cut:]
+    windows = np.lib.stride_tricks.sliding_window_view(holes, taps, (1, 2))
+    by_group = zip(np.split(windows, groups, 3), np.split(w, groups, 3), strict=True)
+    assert_array_equal(got, np.concatenate([np.einsum("nhwcij,ijco->nhwo", *pair) for pair in by_group], 3))
+
+
+def test_a_transposed_convolution_stores_no_zeros():
+    assert (
+        temporary_bytes(lambda x, w: lax.conv_transpose(x, w, (4, 4), "SAME"), (1, 128, 128, 64), (7, 7, 64, 2))
+        < 16 * MB
+    )
+
+
+@pytest.mark.parametrize("dtype", [jnp.bfloat16, np.float16, np.int8, np.complex64])
+def test_a_convolution_stores_no_patches(dtype):
+    assert (
+        temporary_bytes(lambda x, w: lax.conv(x, w, (1, 1), "SAME"), (2, 16, 64, 64), (16, 16, 7, 7), dtype=dtype)
+        < 8 * MB
+    )
+
+
+def test_the_gradient_of_a_depthwise_convolution_stores_no_patches():
+    def loss(x, w):
+        return jnp.sin(lax.conv_general_dilated(x, w, (2, 2), "SAME", feature_group_count=32)).sum()
+
+    assert temporary_bytes(jax.grad(loss, (0, 1)), (4, 32, 64, 64), (32, 1, 7, 7)) < 12 * MB
+
+
+@pytest.mark.parametrize("dtype", [np.float32, jnp.bfloat16])
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda t, i: t[i[0]],
+        lambda t, i: t[i[0]] - 2 * t[i[1]],
+        lambda t, i: t[i].sum(0),
+        lambda t, i: t[i[0], i[1] % 4],
+    ],
+    ids=["row", "two rows", "several rows", "element"],
+)
+def test_the_gradient_of_a_loop_that_reads_a_table(rng, dtype, read):
+    table, positions, weights = whole(rng, 300, 4, dtype=dtype), rng.integers(20, size=(30, 2)), whole(rng, 30, 4)
+
+    def loss(table):
+        return lax.scan(lambda h, x: (h + (read(table, x[0]) * x[1]).sum(), None), 0.0, (positions, weights))[0]
+
+    # The loss is linear, so its gradient is its value at each unit table.
+    units = np.eye(80).reshape(80, 20, 4)
+    want = [sum((read(unit, i) * w).sum() for i, w in zip(positions, weights, strict=True)) for unit in units]
+    gradient = jax.jit(jax.grad(loss))
+    assert_array_equal(gradient(table).astype(np.float32), np.pad(np.reshape(want, (20, 4)), [(0, 280), (0, 0)]))
+    if dtype == np.float32:
+        assert gradient.lower(table).compile().memory_analysis().temp_size_in_bytes < table.nbytes
+
+
+@pytest.mark.parametrize("rows", [1, 8])
+def test_a_loop_keeps_no_second_copy_of_weights_past_the_cache(rows):
+    def decode(h, *weights):
+        return lax.fori_loop(0, 5, lambda _, h: sum(jnp.tanh(h @ w) for w in weights), h)
+
+    assert temporary_bytes(decode, (rows, 2048), *[(2048, 2048)] * 3) < 4 * MB
