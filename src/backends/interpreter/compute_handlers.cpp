@@ -2,6 +2,7 @@
 
 #include "backends/interpreter/handlers.h"
 #include "kernel/math.h"
+#include "kernel/rare_lanes.h"
 
 namespace hotforge::interpreter {
 namespace {
@@ -39,10 +40,7 @@ struct Function {
       const int64_t lanes = kVarying ? state.lanes : 1;
       int32_t any = 0;
       for (int64_t i = 0; i < lanes; ++i) any |= math::is_rare<kOp>(V{x[i]}, V{y[i]}).value;
-#pragma clang loop vectorize(disable) unroll(disable)
-      for (int64_t i = 0; any != 0 && i < lanes; ++i) {
-        if (math::is_rare<kOp>(V{x[i]}, V{y[i]}).value) out[i] = static_cast<T>(math::rare_result(kOp, x[i], y[i]));
-      }
+      if (any != 0) kernel::patch_rare_results(kOp, out, x, y, lanes);
     }
   }
 };

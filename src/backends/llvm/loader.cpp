@@ -8,7 +8,7 @@
 
 #include "backends/llvm/headroom.h"
 #include "backends/llvm/native.h"
-#include "kernel/math.h"
+#include "kernel/rare_lanes.h"
 #include "support/fork_safe_mutex.h"
 
 namespace hotforge::native {
@@ -19,23 +19,6 @@ namespace orc = llvm::orc;
 constexpr size_t kSlabBytes = 16 << 20;
 /// Linking takes a few times the size of the object, and little else.
 constexpr int64_t kLinkerBytes = 4 << 20;
-
-template <class T>
-void patch_lanes(ir::Op op, void* lanes, int32_t count) {
-  T* values = static_cast<T*>(lanes);
-  for (int32_t i = 0; i < count; ++i) {
-    const kernel::Direct<T> x{values[count + i]};
-    const kernel::Direct<T> y{values[2 * count + i]};
-    const auto rare =
-        op == ir::Op::Rem ? kernel::math::is_rare<ir::Op::Rem>(x, y) : kernel::math::is_rare<ir::Op::Sin>(x, y);
-    if (rare.value) values[i] = static_cast<T>(kernel::math::rare_result(op, x.value, y.value));
-  }
-}
-
-/// `lanes` holds the results, then the first arguments, then the second.
-void patch_rare_lanes(int32_t op, int32_t element_bytes, void* lanes, int32_t count) {
-  (element_bytes == 4 ? patch_lanes<float> : patch_lanes<double>)(static_cast<ir::Op>(op), lanes, count);
-}
 
 void check(llvm::Error error) {
   if (error) bug("cannot load native code: {}", llvm::toString(std::move(error)));
@@ -76,7 +59,7 @@ struct Linker {
     const auto add = [&](const char* name, auto* function) {
       symbols[session.intern(name)] = {orc::ExecutorAddr::fromPtr(function), llvm::JITSymbolFlags::Exported};
     };
-    add(kRareSymbol, patch_rare_lanes);
+    add(kRareSymbol, kernel::patch_rare_lanes);
     add("memcpy", memcpy);
     add("memmove", memmove);
     add("memset", memset);

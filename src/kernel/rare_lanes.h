@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstdint>
+
+#include "ir/op.h"
+
+namespace hotforge::kernel {
+
+/// Replaces the results for the arguments that a math function leaves out, such as huge angles. For float and double.
+template <class T>
+void patch_rare_results(ir::Op op, T* results, const T* x, const T* y, int64_t count);
+
+/// The same for native code. `lanes` holds the results, then the first arguments, then the second.
+void patch_rare_lanes(int32_t op, int32_t element_bytes, void* lanes, int32_t count);
+
+}  // namespace hotforge::kernel
