@@ -205,7 +205,7 @@ class Match {
         if (!is(total, Op::Div) || ir::splat_value(graph_, graph_[total.value].operands[0]) != 1) continue;
         total = operand_of(total, 1);
       }
-      if (const Place x = bare(operand_of(place, side)); folded(total, Op::Add) == x) return x;
+      if (Place x = bare(operand_of(place, side)); folded(total, Op::Add) == x) return x;
     }
     return std::nullopt;
   }

@@ -2,6 +2,9 @@
 // multiply inserted zeros. But the outputs at s j + p meet only the taps p, p + s, ... of the reversed kernel. So each
 // phase p is a plain convolution of the input as it is, and phases with equally many taps are the features of one.
 
+#include <map>
+#include <numeric>
+
 #include "passes/expand.h"
 
 namespace hotforge::passes {
@@ -10,6 +13,36 @@ namespace {
 using namespace ir::conv;
 
 Dims with_last(const Dims& dims, const Dims& sizes) { return join(sublist(dims, 0, length(dims) - 1), sizes); }
+
+/// Phases of a stride that the same number of taps reach. Phase `first + i` gets the taps `tap + i + n * step`.
+struct Phases {
+  int64_t first;
+  int64_t count;
+  int64_t tap = 0;
+  int64_t taps = 0;
+  int64_t step = 1;
+};
+
+/// Unless the kernel is dilated too, there are two groups at most. Otherwise each phase is a group.
+std::vector<Phases> phases_of(int64_t size, int64_t stride, int64_t dilation) {
+  const int64_t step = stride / std::gcd(stride, dilation);
+  std::map<int64_t, int64_t> first_taps;
+  for (int64_t tap = 0; tap < std::min(size, step); ++tap) first_taps[tap * dilation % stride] = tap;
+  std::vector<Phases> groups;
+  int64_t next = 0;
+  for (const auto [phase, tap] : first_taps) {
+    const int64_t taps = ceil_div(size - tap, step);
+    if (phase > next) groups.push_back({next, phase - next});
+    if (dilation == 1 && phase > 0 && groups.back().taps == taps) {
+      ++groups.back().count;
+    } else {
+      groups.push_back({phase, 1, tap, taps, step});
+    }
+    next = phase + 1;
+  }
+  if (next < stride) groups.push_back({next, stride - next});
+  return groups;
+}
 
 /// Takes the dilation off one spatial axis. The convolutions that it makes come back for the others.
 class PhaseSplit {
@@ -22,17 +55,16 @@ class PhaseSplit {
         last_(node.type.rank() - 1),
         spacing_(node.list(kLhsDilation)[spatial]),
         taps_(b.dims(node.operands[1])[node.list(kKernel)[axis_]]),
+        dilation_(node.list(kRhsDilation)[spatial]),
         groups_(node.number(kFeatureGroups) * node.number(kBatchGroups)),
         dims_(pick(node.type.dims, node.list(kOutput))),
-        start_(taps_ - 1 - node.list(kPadding)[2 * spatial]),
+        start_((taps_ - 1) * dilation_ - node.list(kPadding)[2 * spatial]),
         first_(floor_div(start_, spacing_)),
         positions_(floor_div(start_ + dims_[axis_] - 1, spacing_) - first_ + 1) {}
 
   Value run() const {
-    const int64_t longer = taps_ % spacing_;
     Values parts;
-    if (longer > 0) parts.push_back(phases(0, longer));
-    parts.push_back(phases(longer, spacing_));
+    for (const Phases& phases : phases_of(taps_, spacing_, dilation_)) parts.push_back(convolve(phases));
     Dims merged = dims_;
     merged[axis_] = positions_ * spacing_;
     const Value all = b_.reshape(b_.move_axis(b_.concatenate(parts, last_ + 1), last_ + 1, axis_ + 1), merged);
@@ -43,36 +75,39 @@ class PhaseSplit {
 
  private:
   /// [batch, positions..., groups, phases, features of a group]
-  Value phases(int64_t begin, int64_t end) const {
-    const int64_t taps = ceil_div(taps_ - begin, spacing_);
-    Dims dims = with_last(dims_, {groups_, end - begin, dims_[last_] / groups_});
+  Value convolve(const Phases& phases) const {
+    Dims dims = with_last(dims_, {groups_, phases.count, dims_[last_] / groups_});
     dims[axis_] = positions_;
-    if (taps == 0) return b_.identity(Op::Add, {node_.type.dtype, dims});
+    if (phases.taps == 0) return b_.identity(Op::Add, {node_.type.dtype, dims});
+    const int64_t delay = phases.tap * dilation_ / spacing_;
+    const int64_t gap = phases.step * dilation_ / spacing_;
+    const int64_t inputs = b_.dims(node_.operands[0])[node_.list(kInput)[axis_]];
     ir::Attributes attributes = *node_.attributes;
     attributes.lists[kOutput] = sequence(0, last_ + 1);
     attributes.lists[kLhsDilation][spatial_] = attributes.lists[kReversal][spatial_] = 1;
-    attributes.lists[kPadding][2 * spatial_] = taps - 1 - first_;
-    attributes.lists[kPadding][2 * spatial_ + 1] =
-        first_ + positions_ - b_.dims(node_.operands[0])[node_.list(kInput)[axis_]];
+    attributes.lists[kRhsDilation][spatial_] = gap;
+    attributes.lists[kPadding][2 * spatial_] = (phases.taps - 1) * gap + delay - first_;
+    attributes.lists[kPadding][2 * spatial_ + 1] = first_ + positions_ - inputs - delay;
     // A product is fastest when its sum runs over the taps, and within each over the features.
-    const Value kernel = b_.move_axis(kernel_of(begin, end, taps), 0, last_ - 1);
+    const Value kernel = b_.move_axis(kernel_of(phases), 0, last_ - 1);
     attributes.lists[kKernel] = join({last_ - 1}, sequence(0, last_ - 1), {last_});
     return b_.reshape(b_.add(Op::Convolution, {node_.operands[0], kernel}, std::move(attributes), node_.type), dims);
   }
 
   /// [input features, taps..., groups * phases * features of a group]
-  Value kernel_of(int64_t begin, int64_t end, int64_t taps) const {
+  Value kernel_of(const Phases& phases) const {
     Value kernel = b_.transpose(node_.operands[1], node_.list(kKernel));
     if (node_.list(kReversal)[spatial_] == 0) kernel = b_.reverse(kernel, {axis_});
     Dims dims = b_.dims(kernel);
     Dims sizes(dims.size(), 1), strides = sizes;
-    sizes[axis_] = end - begin;
-    strides[axis_] = spacing_;
-    kernel = b_.add(Op::Windows, {b_.slice_axis(kernel, axis_, begin, (taps - 1) * spacing_ + end)},
-                    {sizes, strides, Dims(dims.size(), 1)});
-    dims[axis_] = taps;
-    kernel = b_.reshape(kernel, with_last(dims, {groups_, dims[last_] / groups_, end - begin}));
-    dims[last_] *= end - begin;
+    sizes[axis_] = phases.count;
+    strides[axis_] = phases.step;
+    const int64_t end = phases.tap + (phases.taps - 1) * phases.step + phases.count;
+    kernel =
+        b_.add(Op::Windows, {b_.slice_axis(kernel, axis_, phases.tap, end)}, {sizes, strides, Dims(dims.size(), 1)});
+    dims[axis_] = phases.taps;
+    kernel = b_.reshape(kernel, with_last(dims, {groups_, dims[last_] / groups_, phases.count}));
+    dims[last_] *= phases.count;
     return b_.reshape(b_.move_axis(kernel, last_ + 2, last_ + 1), dims);
   }
 
@@ -83,6 +118,7 @@ class PhaseSplit {
   int64_t last_;
   int64_t spacing_;
   int64_t taps_;
+  int64_t dilation_;  ///< Of the kernel.
   int64_t groups_;
   Dims dims_;          ///< Of the result.
   int64_t start_;      ///< s j + p of the first output.
@@ -95,8 +131,7 @@ class PhaseSplit {
 Value expand_transposed_convolution(Builder& b, const Node& node) {
   if (b.type(node.operands[0]).elements() == 0) return kNoValue;
   for (int64_t i = 0; i < length(node.list(kLhsDilation)); ++i) {
-    if (node.list(kLhsDilation)[i] > 1 && node.list(kStrides)[i] == 1 && node.list(kRhsDilation)[i] == 1)
-      return PhaseSplit(b, node, i).run();
+    if (node.list(kLhsDilation)[i] > 1 && node.list(kStrides)[i] == 1) return PhaseSplit(b, node, i).run();
   }
   return kNoValue;
 }

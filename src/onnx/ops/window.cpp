@@ -1,8 +1,5 @@
 // Convolutions and pools. Their arrays have a batch axis, a channel axis, and then the spatial ones.
 
-#include <map>
-#include <numeric>
-
 #include "onnx/ops/shared.h"
 
 namespace hotforge::onnx {
@@ -47,7 +44,9 @@ struct Window {
   Dims high;
 };
 
-Array convolution(Array x, Array weights, const Window& window, int64_t groups) {
+/// If `transposed`, the strides spread the input out instead, and the weights are reversed.
+Array convolution(Array x, Array weights, const Window& window, int64_t groups, bool transposed = false) {
+  const Dims ones(window.rank(), 1);
   const Dims spatial = sequence(2, x.rank());
   const Dims order = join({0}, spatial, {1});
   Dims padding;
@@ -57,102 +56,17 @@ Array convolution(Array x, Array weights, const Window& window, int64_t groups) 
                                {order,
                                 join({1}, spatial, {0}),
                                 order,
-                                window.strides,
+                                transposed ? ones : window.strides,
                                 padding,
-                                Dims(window.rank(), 1),
+                                transposed ? window.strides : ones,
                                 window.dilations,
-                                Dims(window.rank(), 0),
+                                Dims(window.rank(), transposed ? 1 : 0),
                                 {groups},
                                 {1}},
                                x.type()));
 }
 
 Array with_bias(const Context& c, Array y) { return c.optional(2) ? y + c[2].reshape({y.dim(1)}).along(y, 1) : y; }
-
-/// Phases of a stride that the same number of taps reach. Phase `first + i` gets the taps `tap + i + n * step`.
-struct Phases {
-  int64_t first;
-  int64_t count;
-  int64_t tap = 0;
-  int64_t taps = 0;
-  int64_t step = 1;
-};
-
-/// Without dilation there are two groups at most. With it, each phase is a group.
-std::vector<Phases> phases_of(int64_t size, int64_t stride, int64_t dilation) {
-  const int64_t step = stride / std::gcd(stride, dilation);
-  std::map<int64_t, int64_t> first_taps;
-  for (int64_t tap = 0; tap < std::min(size, step); ++tap) first_taps[tap * dilation % stride] = tap;
-  std::vector<Phases> groups;
-  int64_t next = 0;
-  for (const auto [phase, tap] : first_taps) {
-    const int64_t taps = ceil_div(size - tap, step);
-    if (phase > next) groups.push_back({next, phase - next});
-    if (dilation == 1 && phase > 0 && groups.back().taps == taps) {
-      ++groups.back().count;
-    } else {
-      groups.push_back({phase, 1, tap, taps, step});
-    }
-    next = phase + 1;
-  }
-  if (next < stride) groups.push_back({next, stride - next});
-  return groups;
-}
-
-/// Each phase of the stride is a plain convolution with some of the taps. So no product is with an inserted zero, which
-/// would waste time and turn an infinity into NaN.
-class TransposedConvolution {
- public:
-  TransposedConvolution(Array x, const Window& window, int64_t groups) : x_(x), window_(window), groups_(groups) {}
-
-  /// Positions along an axis, in each phase.
-  int64_t positions(int64_t axis) const { return x_.dim(axis + 2) + (window_.span(axis) - 1) / window_.strides[axis]; }
-
-  /// `weights` have a tap and a phase for each axis that is `chosen`. Gives [example, group, phase..., output,
-  /// position...].
-  Array run(Array weights, const std::vector<Phases>& chosen = {}) const {
-    const int64_t axis = length(chosen);
-    if (axis == window_.rank()) return convolve_phases(weights, chosen);
-    const int64_t tap_axis = 2 + 2 * axis;
-    Arrays parts;
-    for (const Phases& phases : phases_of(window_.sizes[axis], window_.strides[axis], window_.dilations[axis])) {
-      const int64_t rest = phases.taps * phases.step - (window_.sizes[axis] - phases.tap);
-      const Array own = weights.pad_axis(tap_axis, -phases.tap, rest).split(tap_axis, {phases.taps, phases.step});
-      std::vector<Phases> more = chosen;
-      more.push_back(phases);
-      parts.push_back(run(own.pad_axis(tap_axis + 1, 0, phases.count - phases.step).flip(tap_axis), more));
-    }
-    return concatenate(parts, 2 + axis);
-  }
-
- private:
-  Array convolve_phases(Array weights, const std::vector<Phases>& chosen) const {
-    const int64_t rank = window_.rank();
-    Window window = window_;
-    Dims counts, sizes, phase_axes, tap_axes;
-    for (int64_t i = 0; i < rank; ++i) {
-      const int64_t delay = chosen[i].tap * window_.dilations[i] / window_.strides[i];
-      window.sizes[i] = chosen[i].taps;
-      window.dilations[i] = chosen[i].step * window_.dilations[i] / window_.strides[i];
-      window.strides[i] = 1;
-      window.low[i] = window.span(i) - 1 + delay;
-      window.high[i] = positions(i) - x_.dim(i + 2) - delay;
-      counts.push_back(chosen[i].count);
-      sizes.push_back(positions(i));
-      tap_axes.push_back(3 + 2 * i);
-      phase_axes.push_back(4 + 2 * i);
-    }
-    const Dims channels = join({groups_}, counts, {weights.dim(1)});
-    if (contains(window.sizes, 0)) return x_.full(join({x_.dim(0)}, channels, sizes), 0);
-    // From [group, input, output, (tap, phase)...] to [group, phase..., output, input, tap...].
-    weights = weights.split(0, {groups_, -1}).transpose(join(join({0}, phase_axes), {2, 1}, tap_axes));
-    return convolution(x_, weights.merge(0, rank + 2), window, groups_).split(1, channels);
-  }
-
-  Array x_;
-  const Window& window_;
-  int64_t groups_;
-};
 
 Array conv_transpose(Context& c) {
   const Array x = c[0];
@@ -163,8 +77,6 @@ Array conv_transpose(Context& c) {
   const Dims wanted = c.integers("output_shape");
   require(wanted.empty() || length(wanted) >= rank, "output_shape {} is too short", wanted);
   const std::string_view mode = c.choice("auto_pad", "NOTSET VALID SAME_UPPER SAME_LOWER");
-  const TransposedConvolution by_phase(x, window, groups);
-  Dims low = {0, 0}, high = {0, 0}, dims = {x.dim(0), groups * c[1].dim(1)}, interleaved = {0, 1, rank + 2};
   for (int64_t i = 0; i < rank; ++i) {
     const int64_t stride = window.strides[i];
     const int64_t full = (x.dim(i + 2) - 1) * stride + window.span(i) + extra[i];
@@ -173,12 +85,14 @@ Array conv_transpose(Context& c) {
       window.share_padding(i, total, mode == "SAME_UPPER");
       if (total < 0) std::tie(window.low[i], window.high[i]) = std::pair(0, total);
     }
-    dims.push_back(by_phase.positions(i) * stride);
-    low.push_back(-window.low[i]);
-    high.push_back(full - window.high[i] - dims.back());
-    append(interleaved, Dims{rank + 3 + i, 2 + i});
+    require(window.low[i] + window.high[i] <= full, "the padding is larger than the result");
+    window.low[i] = window.span(i) - 1 - window.low[i];
+    // An empty axis spreads to nothing, where the formula for the size counts on less than that.
+    window.high[i] = window.span(i) - 1 - window.high[i] + extra[i] + (x.dim(i + 2) == 0 ? 1 - stride : 0);
   }
-  return with_bias(c, by_phase.run(c[1]).transpose(interleaved).reshape(dims).pad(low, high, x.scalar(0)));
+  // From [groups * inputs, outputs, taps...] to [groups * outputs, inputs, taps...].
+  const Array weights = c[1].split(0, {groups, -1}).move(2, 1).merge(0, 2);
+  return with_bias(c, convolution(x, weights, window, groups, true));
 }
 
 class Pool {
