@@ -4,6 +4,7 @@
 #include "ir/normalise.h"
 #include "ir/view.h"
 #include "pjrt/objects.h"
+#include "pjrt/views.h"
 
 std::shared_ptr<hotforge::pjrt::Block> PJRT_Buffer::hold() {
   const std::lock_guard lock(mutex);
@@ -158,7 +159,11 @@ PJRT_Buffer* duplicate(PJRT_Buffer& source, PJRT_Memory& memory) {
   return copy.release();
 }
 
+thread_local bool copies_forbidden = false;
+
 }  // namespace
+
+void forbid_copies_of_views(bool forbidden) { copies_forbidden = forbidden; }
 
 PJRT_Buffer_Type buffer_type(DType dtype) { return kBufferTypes[static_cast<int>(dtype)]; }
 
@@ -207,11 +212,17 @@ void call(PJRT_Client_CreateViewOfDeviceBuffer_Args& args) {
                         user = args.on_delete_callback_arg] {
     if (callback != nullptr) callback(data, user);
   };
-  // After an invalid argument JAX makes a copy instead, unless its caller has forbidden one.
-  require(is_dense(type, strides_of(type, args.layout)), "{} cannot be shared without a copy: it is not row-major",
-          type);
-  require(ir::is_normal(type.dtype, {static_cast<uint8_t*>(args.device_buffer_ptr), static_cast<size_t>(type.bytes())}),
-          "{} cannot be shared without a copy: some of its bytes have more bits set than the type has", type);
+  const Dims strides = strides_of(type, args.layout);
+  const auto bytes_at = [&](void* data) { return std::span(static_cast<uint8_t*>(data), type.bytes()); };
+  if (const bool dense = is_dense(type, strides);
+      !dense || !ir::is_normal(type.dtype, bytes_at(args.device_buffer_ptr))) {
+    require(!copies_forbidden, "{} cannot be shared without a copy: {}", type,
+            dense ? "some of its bytes have more bits set than the type has" : "it is not row-major");
+    args.buffer = new_buffer(type, memory);
+    copy_strided(type, args.buffer->block->data, dense_strides(type), args.device_buffer_ptr, strides);
+    ir::normalise(type.dtype, bytes_at(args.buffer->block->data));
+    return release();
+  }
   args.buffer = new PJRT_Buffer(type, memory, std::make_shared<Block>(args.device_buffer_ptr, release));
 }
 

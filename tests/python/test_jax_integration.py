@@ -139,6 +139,18 @@ def test_dlpack_both_ways():
         assert jnp.from_dlpack(host, copy=True).unsafe_buffer_pointer() != host.ctypes.data
 
 
+def test_dlpack_copies_only_where_it_may():
+    block = np.zeros(128, np.uint8)
+    mask = block[-block.ctypes.data % 64 :][:64]
+    mask[:3] = 255
+    for host in (mask.view(bool), mask.reshape(8, 8).T):
+        assert jnp.from_dlpack(host).sum() == (3 if host.dtype == bool else 765)
+        if jax.default_backend() == "cpu":
+            with pytest.raises((ValueError, jax.errors.JaxRuntimeError), match="copy"):
+                jnp.from_dlpack(host, copy=False)
+    assert jnp.from_dlpack(mask, copy=False).unsafe_buffer_pointer() == mask.ctypes.data
+
+
 def test_memory_kinds_and_formats():
     pinned = jnp.ones(1).sharding.with_memory_kind("pinned_host")
     assert jax.device_put(np.ones(3), pinned).sharding.memory_kind == "pinned_host"

@@ -1,5 +1,6 @@
 """The parts of DLPack that jaxlib keeps for its own CPU platform."""
 
+import ctypes
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from hotforge import _library
 from hotforge._jax.patches import PLUGIN, Setup, patch, wraps
 
 
@@ -49,7 +51,7 @@ def allow_export(_: Setup) -> None:
 
 
 @patch(
-    "from_dlpack with copy=True",
+    "the `copy` argument of from_dlpack",
     "jax._src.lib:_jax.dlpack_managed_tensor_to_buffer",
     when=lambda setup: setup.without_xla,
 )
@@ -69,4 +71,8 @@ def allow_copying_import(setup: Setup) -> None:
         # jaxlib's own way to copy is closed to plugins.
         if device.platform == setup.platform and copy:
             return jax.device_put(original(capsule, device, stream, None, *rest, **options), may_alias=False)
-        return original(capsule, device, stream, copy, *rest, **options)
+        _library.call("forbid_copies_of_views", ctypes.c_bool(copy is False))
+        try:
+            return original(capsule, device, stream, copy, *rest, **options)
+        finally:
+            _library.call("forbid_copies_of_views", ctypes.c_bool(False))

@@ -1,6 +1,7 @@
 """Which of JAX's lowering rules hotforge gets, and the few of its own."""
 
 import functools
+import inspect
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -163,14 +164,17 @@ def inline_custom_partitioning(setup: Setup) -> None:
     mlir.register_lowering(custom_partitioning_p, rule, platform=setup.platform)
 
 
-@patch(
-    "layout constraints", "jax._src.interpreters.pxla:is_user_xla_layout_equal", when=lambda setup: setup.without_xla
-)
+@patch("layout constraints", "jax._src.interpreters.pxla:_get_layouts_from_executable")
 def take_layouts_as_hints(_: Setup) -> None:
     """Every array here is row-major, and says so. JAX would assert that it has the layout that was asked for."""
     from jax._src.interpreters import pxla
 
-    wraps(pxla, "is_user_xla_layout_equal")(lambda *_: True)
+    parameters = list(inspect.signature(pxla._get_layouts_from_executable).parameters)
+    wanted = [parameters.index(name) for name in ("in_layouts", "out_layouts")]
+
+    @wraps(pxla, "_get_layouts_from_executable")
+    def layouts(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        return original(*([None] * len(x) if i in wanted else x for i, x in enumerate(args)), **kwargs)
 
 
 @patch("donation", "jax._src.interpreters.mlir:_platforms_with_donation", when=lambda setup: not setup.passes_as_cpu)

@@ -5,6 +5,7 @@
 #include "library/ffi.h"
 #include "pjrt/objects.h"
 #include "pjrt/profiler.h"
+#include "pjrt/views.h"
 #include "runtime/disk_cache.h"
 #include "runtime/program_cache.h"
 
@@ -49,6 +50,10 @@ const char* hotforge_python_offer_profiler(size_t table_bytes) {
 
 const char* hotforge_python_want_program_text(bool wanted) {
   return guarded([&] { hotforge::pjrt::want_program_text(wanted); });
+}
+
+const char* hotforge_python_forbid_copies_of_views(bool forbidden) {
+  return guarded([&] { hotforge::pjrt::forbid_copies_of_views(forbidden); });
 }
 
 /// In the order of the fields of hotforge.CacheStats.
