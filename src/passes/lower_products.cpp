@@ -68,9 +68,16 @@ class ProductLowering {
 
   Dims sizes(const Operand& x, const Dims& axes) const { return pick(b_.dims(x.value), axes); }
 
+  /// A few rows then wait for memory whatever the layout of the weights, and packing would only double them.
+  bool streams_through_loop() const {
+    int64_t bytes = 0;
+    for (Value value = b_.first_invariant; value < b_.graph().parameter_count; ++value) bytes += b_.type(value).bytes();
+    return !packs_constants_ && lhs_.free_size <= kFewRows && bytes > kCachedBytes;
+  }
+
   bool is_invariant(const Operand& x) const {
     const ir::View view = ir::deepest_view(b_.graph(), x.value);
-    if (b_[view.base].op == Op::Parameter) return view.base >= b_.first_invariant;
+    if (b_[view.base].op == Op::Parameter) return view.base >= b_.first_invariant && !streams_through_loop();
     // A vector streams once through long rows as they are, so a second copy of them would gain nothing.
     const bool streams =
         lhs_.free_size == 1 && depth_ * x.free_size >= kStreamedMatrix && view.pick(x.contracted).is_contiguous();
@@ -145,7 +152,7 @@ class ProductLowering {
     const int64_t row_bytes = rhs_.free_size * ir::byte_size(node_.type.dtype);
     const bool dense = view.pick(join(rhs_.contracted, rhs_.free)).is_contiguous();
     return (dense && row_bytes <= 256) || row_bytes * depth_ <= (16 << 10) ||
-           (lhs_.free_size <= 16 && !is_invariant(rhs_));
+           (lhs_.free_size <= kFewRows && !is_invariant(rhs_));
   }
 
   /// With its axes in this order, the right operand can be read even if its view has to be stored after all.

@@ -139,6 +139,18 @@ def test_dlpack_both_ways():
         assert jnp.from_dlpack(host, copy=True).unsafe_buffer_pointer() != host.ctypes.data
 
 
+def test_dlpack_copies_only_where_it_may():
+    block = np.zeros(128, np.uint8)
+    mask = block[-block.ctypes.data % 64 :][:64]
+    mask[:3] = 255
+    for host in (mask.view(bool), mask.reshape(8, 8).T):
+        assert jnp.from_dlpack(host).sum() == (3 if host.dtype == bool else 765)
+        if jax.default_backend() == "cpu":
+            with pytest.raises((ValueError, jax.errors.JaxRuntimeError), match="copy"):
+                jnp.from_dlpack(host, copy=False)
+    assert jnp.from_dlpack(mask, copy=False).unsafe_buffer_pointer() == mask.ctypes.data
+
+
 def test_memory_kinds_and_formats():
     pinned = jnp.ones(1).sharding.with_memory_kind("pinned_host")
     assert jax.device_put(np.ones(3), pinned).sharding.memory_kind == "pinned_host"
@@ -203,3 +215,16 @@ def test_dump_directory(run_script, tmp_path):
     run_script("jax.jit(jnp.sin).lower(jnp.ones(9)).compile()", HOTFORGE_DUMP_DIR=tmp_path / "dump")
     (folder,) = (tmp_path / "dump").glob("jit_sin-*")
     assert {"input.mlir", "simplify.mlir", "plan.txt", "native.s"} <= {path.name[3:] for path in folder.iterdir()}
+
+
+def test_a_layout_is_a_hint():
+    from jax.experimental.layout import Format, Layout, with_layout_constraint
+
+    x = jnp.arange(6.0).reshape(2, 3)
+    by_columns = Format(Layout((1, 0)), x.sharding)
+    for double in (
+        jax.jit(lambda x: with_layout_constraint(x * 2, Layout((1, 0)))),
+        jax.jit(lambda x: x * 2, out_shardings=by_columns),
+    ):
+        assert double(x).tolist() == [[0, 2, 4], [6, 8, 10]]
+        assert double(x).format.layout.major_to_minor == (0, 1)
