@@ -44,7 +44,6 @@ add_executable(record_bits EXCLUDE_FROM_ALL tools/record_bits.cpp)
 target_link_libraries(record_bits PRIVATE harness)
 
 add_executable(trace_pieces tools/trace_pieces.cpp)
-target_precompile_headers(trace_pieces REUSE_FROM hotforge_support)
 target_link_libraries(trace_pieces PRIVATE hotforge_runtime)
 
 add_executable(compare_readers tools/compare_readers.cpp)

@@ -2,10 +2,9 @@
 
 #include "passes/rewrite.h"
 
-/// The rules of the simplify pass.
+/// The rules of the simplify pass, beside those of algebra.h.
 namespace hotforge::passes {
 
-Value simplify_arithmetic(Builder& b, const Node& node);
 Value simplify_movement(Builder& b, const Node& node);
 Value simplify_indexing(Builder& b, const Node& node);
 

@@ -15,9 +15,9 @@ namespace hotforge {
 namespace {
 
 constexpr std::string_view kPrefix = "HOTFORGE_";
-constexpr auto kNames =
-    std::to_array<std::string_view>({"CACHE_DIR", "CHECK_NANS", "COLLECTIVE_TIMEOUT", "DEVICE", "DUMP_DIR", "ISA",
-                                     "NUM_DEVICES", "NUM_THREADS", "OPT", "PERF_MAP", "TIER", "TRACE"});
+constexpr auto kNames = std::to_array<std::string_view>({"CACHE_DIR", "CHECK_NANS", "COLLECTIVE_TIMEOUT", "DEVICE",
+                                                         "DUMP_DIR", "ISA", "NUM_DEVICES", "NUM_THREADS", "OPT",
+                                                         "PERF_MAP", "SKIP_REWRITES", "TIER", "TRACE"});
 
 }  // namespace
 

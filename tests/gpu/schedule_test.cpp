@@ -48,8 +48,7 @@ struct Effect {
 };
 
 Effect effect_of_pass(ir::Graph graph) {
-  passes::PassManager(passes::Level::O3, {Isa::Portable, runtime::constant_evaluator(Isa::Portable), DeviceKind::Cuda})
-      .run(graph);
+  passes::PassManager(passes::Level::O3, {{DeviceKind::Cuda}, runtime::constant_evaluator(Isa::Portable)}).run(graph);
   const Cost before = cost_of(graph, false);
   const passes::PassStats stats = passes::make_pass("absorb-transposes", {})->run(graph);
   return {before, cost_of(graph, true), stats};

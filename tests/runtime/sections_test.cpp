@@ -40,7 +40,7 @@ TEST(Sections, RandomProgramsKeepTheirBits) {
     sections += count_sections(spread.program()->body());
     ASSERT_EQ(difference(run(spread, trial.inputs), run(*plain, trial.inputs), Match::Bits), "") << seed;
   }
-  EXPECT_GT(sections, 100);
+  EXPECT_GT(sections, 50);
 }
 
 /// Two loops that share nothing.

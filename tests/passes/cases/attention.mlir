@@ -18,3 +18,13 @@ func.func @main(%q: !heads, %k: !heads, %v: !heads) -> tensor<2x256x64xf32> {
 }
 // CHECK: hotforge.attention
 // CHECK-NOT: dot_general
+// expected:
+// module @"main" {
+//   func.func public @main(%arg0: tensor<2x256x64xf16>, %arg1: tensor<2x256x64xf16>, %arg2: tensor<2x256x64xf16>) -> (tensor<2x256x64xf32>) {
+//     %0 = "stablehlo.custom_call"(%arg0, %arg1, %arg2) ({
+//     ^bb0(%1: tensor<f32>):
+//       "stablehlo.return"(%1) : (tensor<f32>) -> ()
+//     }) {call_target_name = "hotforge.attention", batch_rank = 1 : i64} : (tensor<2x256x64xf16>, tensor<2x256x64xf16>, tensor<2x256x64xf16>) -> tensor<2x256x64xf32>
+//     "func.return"(%0) : (tensor<2x256x64xf32>) -> ()
+//   }
+// }

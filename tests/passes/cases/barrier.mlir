@@ -15,3 +15,16 @@ func.func @main(%a: tensor<4xf32>) -> (tensor<4xf32>, tensor<4xf32>, tensor<4xf3
 // CHECK: stablehlo.add
 // CHECK: stablehlo.multiply
 // CHECK: stablehlo.divide
+// expected:
+// module @"main" {
+//   func.func public @main(%arg0: tensor<4xf32>) -> (tensor<4xf32>, tensor<4xf32>, tensor<4xf32>) {
+//     %0 = "stablehlo.constant"() {value = dense<1.0> : tensor<f32>} : () -> tensor<f32>
+//     %1 = "stablehlo.broadcast_in_dim"(%0) {broadcast_dimensions = array<i64>} : (tensor<f32>) -> tensor<4xf32>
+//     %2 = "stablehlo.multiply"(%arg0, %arg0) : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
+//     %3:3 = "stablehlo.optimization_barrier"(%2, %arg0, %1) : (tensor<4xf32>, tensor<4xf32>, tensor<4xf32>) -> (tensor<4xf32>, tensor<4xf32>, tensor<4xf32>)
+//     %4 = "stablehlo.add"(%arg0, %3#0) : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
+//     %5 = "stablehlo.multiply"(%3#1, %3#1) : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
+//     %6 = "stablehlo.divide"(%arg0, %3#2) : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
+//     "func.return"(%4, %5, %6) : (tensor<4xf32>, tensor<4xf32>, tensor<4xf32>) -> ()
+//   }
+// }

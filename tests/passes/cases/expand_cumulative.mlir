@@ -9,3 +9,11 @@ func.func @main(%a: tensor<6xi32>) -> tensor<6xi32> {
   return %r : tensor<6xi32>
 }
 // CHECK: "hotforge.scan", dimension = 0 : i64, combiner = "add", reverse = true
+// expected:
+// module @"main" {
+//   func.func public @main(%arg0: tensor<6xi32>) -> (tensor<6xi32>) {
+//     %0 = "stablehlo.constant"() {value = dense<0> : tensor<i32>} : () -> tensor<i32>
+//     %1 = "stablehlo.custom_call"(%arg0) {call_target_name = "hotforge.scan", dimension = 0 : i64, combiner = "add", reverse = true} : (tensor<6xi32>) -> tensor<6xi32>
+//     "func.return"(%1) : (tensor<6xi32>) -> ()
+//   }
+// }

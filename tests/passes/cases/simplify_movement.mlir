@@ -8,3 +8,9 @@ func.func @main(%a: tensor<2x3xf32>, %b: tensor<2x3xf32>) -> (tensor<2x3xf32>, t
 }
 // CHECK-NOT: stablehlo
 // CHECK: return"(%arg0, %arg1)
+// expected:
+// module @"main" {
+//   func.func public @main(%arg0: tensor<2x3xf32>, %arg1: tensor<2x3xf32>) -> (tensor<2x3xf32>, tensor<2x3xf32>) {
+//     "func.return"(%arg0, %arg1) : (tensor<2x3xf32>, tensor<2x3xf32>) -> ()
+//   }
+// }

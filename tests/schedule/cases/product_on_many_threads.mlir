@@ -9,3 +9,10 @@ func.func @main(%x: tensor<512x64xf32>, %w: tensor<64x128xf32>) -> !rows {
   %z = stablehlo.subtract %y, %wide : !rows
   return %z : !rows
 }
+// expected:
+// arena of 294912 bytes
+// pack 1x64x128 p1[32768] &t3[32768]
+// product 1x512x128x64 p0[131072] t3[32768] &t4[262144]
+// group
+//   kernel fold t4[262144] &s5[2048]
+//   kernel subtract t4[262144] s5[2048] &o6[262144]

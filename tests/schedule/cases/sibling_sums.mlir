@@ -10,3 +10,6 @@ func.func @main(%a: tensor<40x64xf32>) -> (tensor<40xf32>, tensor<40xf32>) {
   %top = stablehlo.reduce(%size init: %low) applies stablehlo.maximum across dimensions = [1] : (tensor<40x62xf32>, tensor<f32>) -> tensor<40xf32>
   return %sum, %top : tensor<40xf32>, tensor<40xf32>
 }
+// expected:
+// arena of 0 bytes
+// kernel fold p0[10240] &o3[160] &o4[160]

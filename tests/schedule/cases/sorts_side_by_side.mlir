@@ -16,3 +16,17 @@ func.func @main(%a: !t, %b: !t) -> (!t, !t) {
   }) : (!t) -> !t
   return %sorteda, %sortedb : !t, !t
 }
+// expected:
+// arena of 144128 bytes
+// kernel xor p0[36000] &t4[36000]
+// sort 9000 of 9000 t4[36000] &t5[36000]
+// kernel gather t5[36000] p0[36000] &o6[36000]
+// kernel xor p1[36000] &t7[36000]
+// sort 9000 of 9000 t7[36000] &t8[36000]
+// kernel gather t8[36000] p1[36000] &o9[36000]
+// strand 0 has steps 0 to 0, and comes before [1]
+// strand 1 has steps 1 to 1, and comes before [2]
+// strand 2 has steps 2 to 2, and comes before []
+// strand 3 has steps 3 to 3, and comes before [4]
+// strand 4 has steps 4 to 4, and comes before [5]
+// strand 5 has steps 5 to 5, and comes before []
