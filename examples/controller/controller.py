@@ -4,10 +4,9 @@ JAX_PLATFORMS=hotforge python controller.py
 cc main.c controller.a -lm -pthread -o pendulum && ./pendulum
 """
 
+import hotforge
 import jax
 import jax.numpy as jnp
-
-import hotforge
 
 STEP = 0.02  # seconds
 MOST_TORQUE = 3.0  # Gravity pulls harder, so the pendulum has to swing.

@@ -67,6 +67,8 @@ WorkRange TiledProduct::cut_for(int threads) {
           ? std::clamp(cut.extent / threads / kLeastRows, int64_t{1}, kRowBlock / kLeastRows) * kLeastRows
           : kLeastRows;
   cut.grain = rows < 2 * wanted && batch >= threads ? rows : wanted;
+  // Single strips run less well, but not as badly as idle threads.
+  if (2 * ceil_div(cut.extent, cut.grain) < threads) cut.grain = kLeastRows / 4;
   return cut;
 }
 

@@ -13,6 +13,8 @@ namespace {
 constexpr int64_t kLongestCountedRow = 128;
 constexpr int64_t kLongRow = 8192;
 constexpr int kLongDigit = 11;
+/// Each share has its own counts to clear and add up, so it needs a few times as many keys.
+constexpr int64_t kLeastSortedShare = 4 << kLongDigit;
 
 template <class Key>
 class ArgSortRoutine : public kernel::Routine {
@@ -52,7 +54,7 @@ class ArgSortRoutine : public kernel::Routine {
 
   /// Into how many shares threads cut each row. A stable sort has one answer, so that changes nothing in it.
   int64_t shares_of_row(int threads) const {
-    const int64_t least = selects_ ? std::max(8 * kernel::kLeastShare, 16 * count_) : kernel::kLeastShare;
+    const int64_t least = selects_ ? std::max(8 * kernel::kLeastShare, 16 * count_) : kLeastSortedShare;
     return std::max<int64_t>(1, std::min(threads / rows_, length_ / least));
   }
 

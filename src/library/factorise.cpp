@@ -143,8 +143,12 @@ class Blocks {
   void for_each_panel(int64_t begin, int64_t end, int64_t work, Body body) const {
     const bool large = static_cast<double>(work) * static_cast<double>(end - begin) > 4 * kernel::kParallelCost;
     if (large) context_.interruption_point();
-    parallel_for(large ? context_.threads : 1, ceil_div(end - begin, kPanel),
-                 [&](int64_t panel) { body(begin + panel * kPanel, std::min(kPanel, end - begin - panel * kPanel)); });
+    const int threads = large ? context_.threads : 1;
+    // Narrower panels run less well, and give the same bits.
+    int64_t width = kPanel;
+    while (4 * width > kPanel && 2 * ceil_div(end - begin, width) < threads) width /= 2;
+    parallel_for(threads, ceil_div(end - begin, width),
+                 [&](int64_t panel) { body(begin + panel * width, std::min(width, end - begin - panel * width)); });
   }
 
  private:

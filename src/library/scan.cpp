@@ -10,6 +10,8 @@ namespace {
 using ir::Op;
 
 constexpr int64_t kColumnBlock = kernel::RunningFold::kColumnBlock;
+/// With fewer, two threads would write to one cache line.
+constexpr int64_t kLeastColumns = 16;
 /// Short enough that in normally distributed data few blocks round.
 constexpr int64_t kFloatBlock = 256;
 
@@ -78,8 +80,17 @@ class ScanRoutine : public kernel::Routine {
       if (inner_ == 1) {
         along_row(from, to, context.threads);
       } else {
-        with_isa(isa_, [&]<int>()
-                           HOTFORGE_ALWAYS_INLINE { down_columns(from, to, std::min(kColumnBlock, inner_ - column)); });
+        const int64_t width = std::min(kColumnBlock, inner_ - column);
+        const int64_t shares =
+            std::clamp<int64_t>(std::min(context.threads / (outer_ * blocks), length_ * width / kernel::kLeastShare), 1,
+                                ceil_div(width, kLeastColumns));
+        const int64_t each = round_up(ceil_div(width, shares), kLeastColumns);
+        parallel_for(context.threads, ceil_div(width, each), [&](int64_t share) {
+          const int64_t first = share * each;
+          with_isa(isa_, [&]<int>() HOTFORGE_ALWAYS_INLINE {
+            down_columns(from + first, to + first, std::min(each, width - first));
+          });
+        });
       }
     }
   }

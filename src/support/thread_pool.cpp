@@ -91,7 +91,7 @@ bool spin_until(const Done& done) {
     if (deadline == 0) deadline = now() + kSpinNanoseconds;
     if (now() >= deadline) return false;
     // The thread that is waited for may need this very core.
-    if (spins % 256 == 0) sched_yield();
+    if (spins % 1024 == 0) sched_yield();
   }
   return true;
 }

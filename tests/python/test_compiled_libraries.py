@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import hotforge
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -14,8 +15,6 @@ import onnx.parser
 import pytest
 from jax.experimental.ode import odeint
 from numpy.testing import assert_allclose, assert_array_equal
-
-import hotforge
 
 ROOT = Path(__file__).parents[2]
 C_FLAGS = ["-std=c11", "-Wall", "-Wextra", "-Wpedantic", "-Werror", "-I."]

@@ -28,6 +28,13 @@ def test_against_numpy_and_one_thread(run_script):
                 want = np.cumsum(x[::step], dtype=np.float64)[::step].astype(np.float32)
                 assert run(lambda x: jax.lax.cumsum(x, reverse=step < 0), x).tobytes() == want.tobytes()
 
+        table = ties[:700_000].reshape(-1, 100)
+        assert_array_equal(run(lambda x: jnp.cumsum(x, axis=0), table), np.cumsum(table, axis=0))
+        rows = normal[:90_000].reshape(300, 300)
+        square = rows @ rows.T + 300 * np.eye(300, dtype=np.float32)
+        solved = run(lambda a: jax.scipy.linalg.cho_solve((jnp.linalg.cholesky(a), True), a[:, :50]), square)
+        assert_allclose(solved, np.eye(300, 50), atol=1e-5)
+
         for shape in [(2**17,), (3 * 5 * 7 * 512,), (40_009,), (3, 2**15)]:
             x = normal[: np.prod(shape)].reshape(shape)
             assert_allclose(run(jnp.fft.rfft, x), np.fft.rfft(x.astype(np.float64)), atol=2e-3)

@@ -41,7 +41,7 @@ def test_the_thread_count_follows_its_settings_in_order(run_script, own, openmp,
     script = f"""
         import os, pathlib
         os.sched_setaffinity(0, list(os.sched_getaffinity(0))[:{cores}])
-        jax.jit(jnp.sin)(np.ones(4_000_000, np.float32))
+        jax.jit(jnp.sin)(np.ones(4_000_000, np.float32)).block_until_ready()
         print(sum(path.read_text().startswith("hotforge") for path in pathlib.Path("/proc/self/task").glob("*/comm")))
     """
     workers = run_script(script, HOTFORGE_NUM_THREADS=own, OMP_NUM_THREADS=openmp, HOTFORGE_TIER="interpreter")
@@ -103,7 +103,7 @@ def test_deleted_arrays_go_back_to_the_system(run_script, count, elements):
     fill = jax.jit(lambda value: jnp.full({elements}, value))
     fill(0.0)
     before = megabytes("VmRSS")
-    arrays = [fill(float(i)) for i in range({count})]
+    arrays = jax.block_until_ready([fill(float(i)) for i in range({count})])
     # The heap cannot shrink past what was allocated last.
     last = arrays.pop()
     assert megabytes("VmRSS") > before + 300

@@ -15,6 +15,13 @@
 namespace hotforge::tests {
 namespace {
 
+/// In nanoseconds. Unlike the clock, it stands still while another process has the core.
+int64_t thread_time() {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
+}
+
 class PieceTracer : public JobRecorder, public runtime::Observer {
  public:
   std::string trace(FunctionRef<void()> call) {
@@ -34,23 +41,23 @@ class PieceTracer : public JobRecorder, public runtime::Observer {
     for (int64_t task = 0; graph != nullptr && task < tasks; ++task)
       out_ += fmt::format("{}[{}]", task > 0 ? "," : "", fmt::join((*graph)[task], ","));
     out_ += "]},";
-    since_ = now();
+    since_ = thread_time();
   }
 
   void step_ran(const runtime::StepRun& run) override {
     if (run.one_tile) return;
     write_time();
     out_ += fmt::format(R"(,"{}",)", step_name(run.step));
-    since_ = now();
+    since_ = thread_time();
   }
   void program_ran(const runtime::Executable&, runtime::Interval) override {}
 
  private:
-  void write_time() { out_ += std::to_string(now() - since_); }
+  void write_time() { out_ += std::to_string(thread_time() - since_); }
 
   void write_task(FunctionRef<void()> body) {
     out_ += '[';
-    since_ = now();
+    since_ = thread_time();
     body();
     write_time();
     out_ += ']';
@@ -79,8 +86,8 @@ void trace(std::span<char*> words) {
   }
   record_jobs(tracer.get());
   runtime::add_observer(tracer);
-  // The first call pays for page faults, and any may be held up by another process.
-  constexpr int kCalls = 4;
+  // The first call pays for page faults, and any may find its caches taken by another process.
+  constexpr int kCalls = 3;
   std::vector<std::string> traces;
   for (int call = 0; call < kCalls; ++call) {
     std::vector<Allocation> results(graph.results.size());
