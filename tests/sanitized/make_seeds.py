@@ -78,6 +78,12 @@ def programs():
         program_bytes, options_bytes = np.frombuffer(executable[16:32], np.int64)
         yield "executable", executable[: 32 + program_bytes + options_bytes + 16]
         yield "bytecode", executable[32 : 32 + program_bytes]
+    for function in (jnp.sort, lambda x: jnp.pad(x, 1)[1:].T):
+        for shape in (X.shape, jax.export.symbolic_shape("n, 2")):
+            yield (
+                "bytecode",
+                bytes(jax.export.export(jax.jit(function))(jax.ShapeDtypeStruct(shape, X.dtype)).serialize()),
+            )
     # These have the generic syntax, and hotforge's own ops.
     for path in sorted(Path(DUMPS.name).glob("*/*.mlir")):
         if "expand-types" in path.name or "lower-products" in path.name:
