@@ -1,5 +1,7 @@
 #include "pjrt/pace.h"
 
+#include <unistd.h>
+
 #include <cstring>
 
 namespace hotforge::pjrt {
@@ -12,6 +14,15 @@ constexpr double kUsualNanoseconds = 0.5;
 constexpr double kMostNanoseconds = 20;
 /// Of a foreign routine, for each byte that it touches. Most are LAPACK's.
 constexpr double kForeignCostPerByte = 50;
+
+/// A call that does not fit fails at once, and its error is of most use where it was made.
+bool fits_in_memory(const kernel::Plan& plan) {
+  auto bytes = static_cast<double>(plan.arena_bytes);
+  for (const kernel::StorageId id : plan.results) bytes += static_cast<double>(plan.storages[id].bytes);
+  static const double kMemory =
+      static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
+  return bytes <= kMemory;
+}
 
 }  // namespace
 
@@ -28,7 +39,7 @@ Pace::Pace(const runtime::Executable& executable)
     may_be_queued_ &= !call->is_transfer();
     for (const kernel::Access& access : step.accesses) cost += kForeignCostPerByte * static_cast<double>(access.bytes);
   });
-  looks_long_ = cost * kUsualNanoseconds >= kMomentNanoseconds;
+  looks_long_ = cost * kUsualNanoseconds >= kMomentNanoseconds && fits_in_memory(executable.plan());
   is_always_brief_ = !has_open_loop && !has_foreign_call && cost * kMostNanoseconds < kMomentNanoseconds;
   for (ir::Value i = 0; has_open_loop && may_be_queued_ && i < executable.graph().parameter_count; ++i) {
     const ir::Type& type = executable.graph().type(i);
