@@ -39,6 +39,13 @@ Graph specialised(const onnx::Session& session, const std::vector<onnx::Input>& 
 }  // namespace
 
 Graph make_graph(std::unique_ptr<const onnx::Session> session) {
+  for (const auto* ports : {&session->inputs(), &session->optional_inputs(), &session->outputs()}) {
+    for (const onnx::Port& port : *ports) {
+      if (!port.is_plain())
+        unsupported("'{}' has the type {}, which only hotforge.onnx in Python can pass", port.name,
+                    onnx::describe_type(port));
+    }
+  }
   GraphData data{.input_names = names_of(session->inputs()), .output_names = names_of(session->outputs())};
   data.model = std::make_shared<const OnnxModel>(std::move(session));
   return make_graph(std::move(data));
@@ -66,8 +73,10 @@ std::vector<Tensor> run_session(const onnx::Session& session, const NamedTensors
   std::vector<onnx::Input> given;
   for (const auto& [name, tensor] : inputs) given.push_back({name, to_ir(tensor.type()), tensor.data()});
   std::vector<Tensor> outputs;
-  for (onnx::Output& output : session.run(given))
+  for (onnx::Output& output : session.run(given)) {
+    require(output.form == onnx::Output::Form::Tensor, "an output of the model is not a tensor");
     outputs.push_back(Access::tensor(from_ir(output.type), std::move(output.memory)));
+  }
   return outputs;
 }
 

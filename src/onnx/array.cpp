@@ -14,10 +14,20 @@ Dims with_entry(Dims list, int64_t position, int64_t entry) {
 
 Dims without(const Dims& dims, int64_t axis) { return pick(dims, other_axes(length(dims), {axis})); }
 
+/// `b` is [panel, depth, column in the panel].
+Array packed_matmul(Array a, Array b) {
+  require(a.dtype() == b.dtype() && a.dim(-1) == b.dim(1), "cannot multiply {} by {}", a.type(),
+          ir::Type{b.dtype(), {b.dim(1), b.packed_columns}});
+  const ir::Type type{a.dtype(), with_entry(a.dims(), a.rank() - 1, b.packed_columns)};
+  if (a.size() == 0) return a.full(type.dims, 0);
+  return a.wrap(a.builder->add(Op::PackedDot, {a.value, b.value}, {Dims{}, Dims{a.rank() - 1}}, type));
+}
+
 }  // namespace
 
 const ir::Type& Array::type() const {
-  require(value != ir::kNoValue, "a value that is needed was left out");
+  if (value == ir::kNoValue)
+    fail("{}", items != nullptr ? "a sequence stands where a tensor is needed" : "a value that is needed was left out");
   return builder->type(value);
 }
 
@@ -112,13 +122,16 @@ Array Array::at(int64_t number, int64_t position) const {
 }
 
 Array Array::at(int64_t number, Array position) const {
-  const Dims shape = without(dims(), axis(number));
-  if (size() == 0) return full(shape, 0);
-  Values operands(rank() + 1, position.scalar(0).value);
+  return slice(number, position, 1).reshape(without(dims(), axis(number)));
+}
+
+Array Array::slice(int64_t number, Array start, int64_t count) const {
+  const Dims shape = with_entry(dims(), axis(number), count);
+  if (size() == 0 || count == 0) return full(shape, 0);
+  Values operands(rank() + 1, start.scalar(0).value);
   operands[0] = value;
-  operands[axis(number) + 1] = position.value;
-  return wrap(builder->add(Op::DynamicSlice, operands, std::vector{with_entry(dims(), axis(number), 1)}))
-      .reshape(shape);
+  operands[axis(number) + 1] = start.value;
+  return wrap(builder->add(Op::DynamicSlice, operands, std::vector{shape}));
 }
 
 Array Array::with_row(Array position, Array row) const {
@@ -242,6 +255,7 @@ Array dot(Array a, int64_t a_axis, Array b, int64_t b_axis, int64_t batch) {
 }
 
 Array matmul(Array a, Array b) {
+  if (b.packed_columns > 0) return packed_matmul(a, b);
   if (b.rank() <= 2) return dot(a, -1, b, 0);
   if (a.rank() == 1) return dot(a, 0, b, -2);
   const auto leading = [](Array x) { return sublist(x.dims(), 0, x.axis(-2)); };

@@ -22,6 +22,10 @@ struct Array {
   Value unrounded = ir::kNoValue;
   /// It comes straight from a Cast node, so a second one must start from `value`.
   bool is_cast = false;
+  /// Above 0 for a weight matrix that was packed at load, which only `matmul` can read.
+  int64_t packed_columns = 0;
+  /// Set instead of `value` for a sequence. With neither, this is an input that was left out, or an empty optional.
+  const Arrays* items = nullptr;
 
   explicit operator bool() const { return value != ir::kNoValue; }
   const ir::Type& type() const;
@@ -78,6 +82,8 @@ struct Array {
   Array at(int64_t number, int64_t position) const;
   /// The same, for a scalar that is known only at run time.
   Array at(int64_t number, Array position) const;
+  /// `count` positions from a start that is known only at run time.
+  Array slice(int64_t number, Array start, int64_t count) const;
   Array with_row(Array position, Array row) const;
   /// Negative amounts crop.
   Array pad(const Dims& low, const Dims& high, Array fill) const;

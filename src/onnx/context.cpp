@@ -8,14 +8,27 @@
 
 namespace hotforge::onnx {
 
+Arrays Context::expand_as(std::string_view op, Arrays inputs) const {
+  Context other = with_inputs(std::move(inputs));
+  const Expansion& expansion = find_operator(op)->expansion;
+  return expansion.one != nullptr ? Arrays{expansion.one(other)} : expansion.all(other);
+}
+
+const Arrays& Context::sequence(int64_t index) const {
+  require(optional(index).items != nullptr, "input {} should be a sequence", index);
+  return *inputs_[index].items;
+}
+
+Array Context::make_sequence(Arrays items) const { return scope_.frame.make_sequence(std::move(items)); }
+
 Array Context::operator[](int64_t index) const {
   require(static_cast<bool>(optional(index)), "input {} is missing", index);
   return inputs_[index];
 }
 
 const Attribute* Context::find(std::string_view name) const {
-  const auto found = std::ranges::find(node_.attributes, name, &Attribute::name);
-  return found != node_.attributes.end() ? scope_.resolve(*found) : nullptr;
+  const Attribute* found = node_.find(name);
+  return found != nullptr ? scope_.resolve(*found) : nullptr;
 }
 
 int64_t Context::integer(std::string_view name, std::optional<int64_t> otherwise) const {
@@ -42,6 +55,13 @@ Dims Context::integers(std::string_view name, Dims otherwise) const {
   if (attribute == nullptr) return otherwise;
   require(attribute->reals.empty() && attribute->texts.empty(), "its attribute {} should hold integers", name);
   return attribute->integers;
+}
+
+Array Context::reals(std::string_view name, DType dtype) const {
+  const Attribute* attribute = find(name);
+  require(attribute == nullptr || (attribute->integers.empty() && attribute->texts.empty()),
+          "its attribute {} should hold floats", name);
+  return scalar(dtype, 0).numbers(attribute != nullptr ? attribute->reals : std::vector<double>{});
 }
 
 Dims Context::sizes(std::string_view name, int64_t count, int64_t least) const {
@@ -106,6 +126,17 @@ int64_t Context::known_integer(Array x) const {
   return known_integers(x)[0];
 }
 
+int64_t Context::likely_size(Array x) const {
+  const std::optional<int64_t> guess = scope_.frame.guess(x.value);
+  if (!guess) return known_integer(x);
+  check(eq(x, *guess), "a size changes");
+  return *guess;
+}
+
+int64_t Context::guesses() const { return scope_.frame.import.guesses; }
+
+bool Context::is_in_region() const { return scope_.frame.is_region(); }
+
 std::vector<double> Context::known_reals(Array x) const {
   require(!ir::is_complex(x.dtype()), "{} should hold real numbers", x.type());
   std::vector<double> list;
@@ -119,7 +150,9 @@ std::optional<Dims> Context::list(std::string_view name, int64_t index) const {
   return optional(index) ? std::optional(known_integers(inputs_[index])) : std::nullopt;
 }
 
-void Context::keep(const Arrays& arrays) const { append(scope_.frame.kept, values_of(arrays)); }
+void Context::keep(const Arrays& arrays) const {
+  for (const Array& array : arrays) list_values(array, scope_.frame.kept);
+}
 
 void Context::check(Array holds, std::string_view problem) const {
   const Value all = holds.fold_all(Op::And).value;
@@ -148,10 +181,38 @@ Arrays Context::call(const Graph& graph, const Arrays& arguments) const {
   return Scope(scope_.frame, &scope_, scope_.attributes()).expand(graph, arguments);
 }
 
+std::optional<Arrays> Context::repeat_in_session(const Graph& body, const Arrays& operands) const {
+  Frame& frame = scope_.frame;
+  // A narrow float would be rounded on its way from one trip to the next.
+  const auto can_pass = [](Array x) { return x && !ir::is_narrow_float(x.dtype()); };
+  if (frame.is_region() || !frame.import.oracle.runs_loops() || !std::ranges::all_of(operands, can_pass))
+    return std::nullopt;
+  auto loop = std::make_shared<SessionLoop>(SessionLoop{.subject = {.graph = &body}, .place = describe(node_)});
+  if (scope_.attributes() != nullptr) loop->subject.attributes = *scope_.attributes();
+  loop->operands = values_of(operands);
+  for (const std::string& name : node_.captures) {
+    const Array outer = scope_.lookup(name);
+    if (outer && is_constant(outer) && outer.unrounded == ir::kNoValue) {
+      loop->subject.constants.emplace_back(
+          name, passes::extract(frame.builder.graph(), {outer.value}, [](Value) { return false; }).graph);
+    } else if (can_pass(outer)) {
+      loop->captures.push_back(name);
+      loop->operands.push_back(outer.value);
+    } else {
+      return std::nullopt;
+    }
+  }
+  loop->types = frame.builder.graph().types(loop->operands);
+  loop->subject.key = digest(loop->subject);
+  return frame.repeat(std::move(loop));
+}
+
 Arrays Context::captures() const {
   Arrays arrays;
   for (const std::string& name : node_.captures) {
-    if (const Array array = scope_.lookup(name)) arrays.push_back(array.exact());
+    const Array array = scope_.lookup(name);
+    if (array.items != nullptr) throw NeedsInlining();
+    if (array) arrays.push_back(array.exact());
   }
   return arrays;
 }
@@ -167,7 +228,7 @@ Arrays Context::call_in_region(ir::Builder& region, const Graph& graph, const Ar
     if (outer) frame.capture(parameter++->value, outer.exact().value);
   }
   Arrays outputs = Scope(frame, &captured, scope_.attributes()).expand(graph, arguments);
-  require(std::ranges::all_of(outputs, &Array::operator bool), "an output of its graph has no value");
+  if (!std::ranges::all_of(outputs, &Array::operator bool)) throw NeedsInlining();
   Array holds{&region, region.splat({}, 1)};
   for (const Value check : frame.checks) holds = holds & holds.wrap(check);
   outputs.push_back(holds);

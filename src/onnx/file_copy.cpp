@@ -1,6 +1,7 @@
 #include "onnx/file_copy.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -48,6 +49,17 @@ const char* FileCopy::align(std::string_view part, int64_t alignment) {
   char* place = memory_.as<char>() + offset - offset % alignment;
   if (place != part.data()) std::memmove(place, part.data(), part.size());
   return place;
+}
+
+void FileCopy::discard(std::string_view part) const {
+  const auto overlaps = [&](std::string_view other) {
+    return other.data() < part.data() + part.size() && part.data() < other.data() + other.size();
+  };
+  if (std::ranges::count_if(lent_, overlaps) != 1) return;
+  const int64_t page = sysconf(_SC_PAGESIZE);
+  const int64_t skipped = -reinterpret_cast<uintptr_t>(part.data()) % page;
+  const int64_t size = (length(part) - skipped) / page * page;
+  if (size > 0) madvise(memory_.data() + (part.data() - bytes().data()) + skipped, size, MADV_DONTNEED);
 }
 
 void reject_lfs_pointer(std::string_view bytes, std::string_view name) {

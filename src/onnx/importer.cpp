@@ -1,5 +1,7 @@
 #include "onnx/importer.h"
 
+#include <unordered_set>
+
 #include "onnx/context.h"
 #include "onnx/scope.h"
 #include "passes/extract.h"
@@ -9,6 +11,9 @@ namespace {
 
 /// A region is not specialised for the contents of a larger array, which would change with every run.
 constexpr int64_t kLargestKnownCapture = 64;
+
+/// They take 40 bytes each. A list that grows by one item on each trip reaches this after about 4,000.
+constexpr int64_t kMaxListedItems = 1 << 23;
 
 /// Marks a scope as being expanded, until that ends in whichever way.
 class Entered {
@@ -37,7 +42,37 @@ std::optional<DType> widened_from(Precision precision, const Arrays& inputs) {
   return widens && first != inputs.end() ? std::optional(first->dtype()) : std::nullopt;
 }
 
+std::vector<const Node*> nodes_for(const Graph& graph, const Dims& wanted) {
+  std::vector<const Node*> nodes;
+  const bool all = wanted == sequence(0, length(graph.outputs));
+  std::unordered_set<std::string_view> needed;
+  for (const int64_t index : wanted) needed.insert(graph.outputs[index].name);
+  const auto is_needed = [&](const std::string& name) { return !name.empty() && needed.contains(name); };
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    if (!all && std::ranges::none_of(node->outputs, is_needed)) continue;
+    nodes.push_back(&*node);
+    if (all) continue;
+    needed.insert(node->inputs.begin(), node->inputs.end());
+    needed.insert(node->captures.begin(), node->captures.end());
+  }
+  std::ranges::reverse(nodes);
+  return nodes;
+}
+
+LiteralPointer filled(const ir::Type& type, int64_t number) {
+  std::string bytes;
+  for (int64_t i = 0; i < type.elements(); ++i)
+    bytes.append(reinterpret_cast<const char*>(&number), ir::byte_size(type.dtype));
+  return std::make_shared<const ir::Literal>(bytes.data(), length(bytes));
+}
+
 }  // namespace
+
+void list_values(const Array& array, Values& values) {
+  if (array) values.push_back(array.exact().value);
+  if (array.items == nullptr) return;
+  for (const Array& item : *array.items) values.push_back(item.exact().value);
+}
 
 Frame::Origin Frame::origin(Value value) {
   for (auto next = static_cast<Value>(origins_.size()); next <= value; ++next) {
@@ -55,13 +90,57 @@ LiteralPointer Frame::known(Value value) {
   if (const auto found = known_.find(value); found != known_.end()) return found->second;
   if (origin(value) == Origin::Trip) throw NeedsInlining();
   if (origin(value) == Origin::Input && !is_region())
-    return known_[value] = import.oracle(builder.graph(), value, [&] { return live(); });
+    return known_[value] = import.oracle.answer(builder.graph(), value, [&] { return live(); });
   const auto outer_value = [&](Value parameter) {
     if (origin(parameter) == Origin::Input && builder.type(parameter).elements() > kLargestKnownCapture)
       throw NeedsInlining();
     return outer_->known(captured_.at(parameter));
   };
   return known_[value] = import.evaluator(passes::close_over(builder.graph(), {value}, outer_value))[0];
+}
+
+std::optional<int64_t> Frame::guess(Value value) {
+  if (!is_region() || !import.oracle.runs_loops() || origin(value) == Origin::Constant) return std::nullopt;
+  const passes::Extract part = passes::extract(builder.graph(), {value}, [](Value) { return false; });
+  const auto can_try = [&](Value source) {
+    const ir::Type& type = builder.type(source);
+    return origin(source) == Origin::Constant ||
+           (ir::is_integer(type.dtype) && type.elements() <= kLargestKnownCapture);
+  };
+  // A loop might not end on made-up values.
+  if (!std::ranges::all_of(part.sources, can_try) ||
+      ir::any_node(part.graph, [](const ir::Node& node) { return node.has_regions(); }))
+    return std::nullopt;
+  const auto trying = [&](int64_t number) {
+    const auto literal_of = [&](Value source) {
+      return origin(source) == Origin::Constant ? known(source) : filled(builder.type(source), number);
+    };
+    const LiteralPointer result = import.evaluator(passes::close_over(builder.graph(), {value}, literal_of))[0];
+    return ir::integer_value(builder.dtype(value), result->bits(builder.dtype(value)));
+  };
+  const int64_t size = trying(0);
+  if (size <= 0 || size != trying(1)) return std::nullopt;
+  ++import.guesses;
+  return size;
+}
+
+Arrays Frame::repeat(std::shared_ptr<const SessionLoop> loop) {
+  // No stage holds this node. It reads the seed, so that its results never count as constant.
+  const Value position = builder.graph().size();
+  ir::Attributes attributes{
+      .lists = {{0}},
+      .results = import.oracle.repeat(builder.graph(), std::move(loop), position + 1, [&] { return live(); }),
+      .target = std::make_shared<const ir::CallTarget>(ir::CallTarget{fmt::format("loop{}", position)})};
+  const Values results =
+      builder.results(builder.add(Op::CustomCall, {builder.graph().parameter_count - 1}, std::move(attributes), {}));
+  if (results[0] != position + 1) bug("the results of a loop are not numbered as promised");
+  return arrays_of(builder, results);
+}
+
+Array Frame::make_sequence(Arrays items) {
+  if ((import.listed_items += length(items)) > kMaxListedItems)
+    unsupported("the model's sequences, with each version that a loop makes, hold more than {} items", kMaxListedItems);
+  return {.builder = &builder, .items = &import.sequences.emplace_back(std::move(items))};
 }
 
 Values Frame::live() {
@@ -96,12 +175,12 @@ const Attribute* Scope::resolve(const Attribute& attribute) const {
 }
 
 void Scope::list_live(Values& live) const {
-  const auto add = [&](const std::string& name) { live.push_back(find(name).value_or(Array{}).exact().value); };
-  for (size_t i = position_; i < graph_->nodes.size(); ++i) {
-    std::ranges::for_each(graph_->nodes[i].inputs, add);
-    std::ranges::for_each(graph_->nodes[i].captures, add);
+  const auto add = [&](const std::string& name) { list_values(find(name).value_or(Array{}), live); };
+  for (size_t i = position_; i < nodes_.size(); ++i) {
+    std::ranges::for_each(nodes_[i]->inputs, add);
+    std::ranges::for_each(nodes_[i]->captures, add);
   }
-  for (const Port& output : graph_->outputs) add(output.name);
+  for (const int64_t index : wanted_) add(graph_->outputs[index].name);
 }
 
 Arrays Scope::call_function(const Node& node, const Arrays& inputs) const {
@@ -117,6 +196,8 @@ Arrays Scope::call_function(const Node& node, const Arrays& inputs) const {
 }
 
 Arrays Scope::expand_operator(const Node& node, Arrays inputs) {
+  for (size_t i = 0; i < inputs.size() && node.built_in->precision != Precision::AnyValue; ++i)
+    require(inputs[i].items == nullptr, "input {} should be a tensor, and is a sequence", i);
   const std::optional<DType> given = widened_from(node.built_in->precision, inputs);
   for (Array& input : inputs) input = given && input ? input.widened() : input;
   Context context(*this, node, std::move(inputs));
@@ -137,46 +218,91 @@ void Scope::expand(const Node& node) {
   frame.kept.resize(kept);
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     if (node.outputs[i].empty()) continue;
-    require(i < outputs.size() && outputs[i], "there is no output {}", i);
+    require(i < outputs.size() && outputs[i].builder != nullptr, "there is no output {}", i);
     bind(node.outputs[i], outputs[i]);
   }
 }
 
 Arrays Scope::expand(const Graph& graph, const Arrays& arguments) {
+  return expand(graph, arguments, sequence(0, length(graph.outputs)));
+}
+
+Arrays Scope::expand(const Graph& graph, const Arrays& arguments, const Dims& wanted) {
   require(arguments.size() <= graph.inputs.size(), "{} values are passed to a graph that takes {}", arguments.size(),
           graph.inputs.size());
   graph_ = &graph;
+  wanted_ = wanted;
+  nodes_ = nodes_for(graph, wanted);
   const Entered entered(*this);
   for (size_t i = 0; i < arguments.size(); ++i) bind(graph.inputs[i].name, arguments[i]);
   for (const auto& [name, tensor] : graph.initializers) {
-    if (!values_.contains(name))
-      bind(name, {&frame.builder, passes::add_constant(frame.builder, tensor.type, tensor.data)});
+    if (values_.contains(name)) continue;
+    bind(name, {.builder = &frame.builder,
+                .value = passes::add_constant(frame.builder, tensor.type, tensor.data),
+                .packed_columns = tensor.packed_columns});
   }
-  for (position_ = 0; position_ < graph.nodes.size(); ++position_) {
+  for (position_ = 0; position_ < nodes_.size(); ++position_) {
     try {
-      expand(graph.nodes[position_]);
+      expand(*nodes_[position_]);
     } catch (const Error& error) {
-      throw error.at({}, describe(graph.nodes[position_]));
+      throw error.at({}, describe(*nodes_[position_]));
     }
   }
   Arrays outputs;
-  for (const Port& output : graph.outputs) outputs.push_back(lookup(output.name));
+  for (const int64_t index : wanted) {
+    require(!graph.outputs[index].name.empty(), "an output has no name");
+    outputs.push_back(lookup(graph.outputs[index].name));
+  }
   return outputs;
 }
 
-Imported import_model(const Model& model, std::span<const std::string_view> names, std::vector<ir::Type> types,
-                      const passes::Evaluator& evaluator, Oracle oracle) {
+Digest digest(const Subject& subject) {
+  Hasher hasher;
+  hasher.add(reinterpret_cast<uintptr_t>(subject.graph));
+  for (const auto& [name, attribute] : subject.attributes.value_or(CallerAttributes{})) {
+    hasher.add_text(name);
+    hasher.add(reinterpret_cast<uintptr_t>(attribute));
+  }
+  for (const auto& [name, graph] : subject.constants) {
+    hasher.add_text(name);
+    hasher.add_digest(ir::digest(graph));
+  }
+  return hasher.finish();
+}
+
+Imported import_graph(const Subject& subject, std::span<const Input> inputs, const Dims& wanted,
+                      const passes::Evaluator& evaluator, Oracle& oracle) {
   const FloatMode mode(FloatMode::Subnormals::Keep);
+  std::vector<ir::Type> types;
+  for_each_tensor(inputs, [&](const Input& input) { types.push_back(input.type); });
   types.push_back({DType::U32, {2}});
   ir::Builder builder(types);
   Import import{evaluator, oracle};
   Frame frame(import, builder);
-  Scope scope(frame, nullptr, nullptr);
-  for (size_t i = 0; i < names.size(); ++i) scope.bind(names[i], {&builder, static_cast<Value>(i)});
-  Values results = values_of(scope.expand(model.graph, {}));
-  require(!contains(results, ir::kNoValue), "an output of the model has no name");
+  Scope outer(frame, nullptr, nullptr);
+  for (const auto& [name, graph] : subject.constants) outer.bind(name, {&builder, builder.inline_call(graph, {})[0]});
+  Scope scope(frame, &outer, subject.attributes ? &*subject.attributes : nullptr);
+  for (const Port& port : subject.graph->inputs) {
+    if (port.is_optional) scope.bind(port.name, {&builder});
+  }
+  Value next = 0;
+  for (const Input& input : inputs) {
+    Arrays items;
+    for (size_t i = 0; i < input.items.size(); ++i) items.push_back({&builder, next++});
+    (input.is_capture ? outer : scope)
+        .bind(input.name, input.is_sequence ? frame.make_sequence(items) : Array{&builder, next++});
+  }
+  Imported imported;
+  Values results;
+  for (const Array& output : scope.expand(*subject.graph, {}, wanted)) {
+    imported.forms.push_back(output ? kTensor : output.items != nullptr ? length(*output.items) : kNothing);
+    if (output) results.push_back(output.value);
+    if (output.items != nullptr) append(results, values_of(*output.items));
+  }
   append(results, frame.checks);
-  return {builder.finish(std::move(results)), std::move(frame.problems)};
+  imported.graph = builder.finish(std::move(results));
+  imported.checks = std::move(frame.problems);
+  return imported;
 }
 
 }  // namespace hotforge::onnx

@@ -10,6 +10,8 @@ namespace {
 
 using Names = std::set<std::string>;
 
+constexpr int64_t kNewestMlOpset = 5;
+
 /// Before IR version 4 every graph lists its constants among its inputs, but no op passes them to a subgraph.
 void drop_constant_inputs(Graph& subgraph) {
   Names constants;
@@ -47,32 +49,59 @@ class Linker {
       unsupported("{} has more than {} nodes, with its functions expanded", model_.name, kMaxExpandedNodes);
   }
 
-  void check_attributes(const Node& node) {
+  /// Some ops take an attribute only with the value that turns its feature off.
+  static bool is_taken(const Operator& op, const Attribute& attribute) {
+    if (op.takes(attribute.name)) return true;
+    if (attribute.integers.size() == 1) return op.takes(fmt::format("{}={}", attribute.name, attribute.integers[0]));
+    return attribute.texts.size() == 1 && op.takes(fmt::format("{}={}", attribute.name, attribute.texts[0]));
+  }
+
+  void check_uses(const Node& node) {
     for (const Attribute& attribute : node.attributes) {
-      if (!node.built_in->takes(attribute.name)) {
+      if (!is_taken(*node.built_in, attribute)) {
         model_.unsupported.insert(fmt::format("the attribute {} of {}", attribute.name, node.op));
       } else if (attribute.name == "to" && attribute.reference.empty() && attribute.integers.size() == 1 &&
-                 !dtype_numbered(attribute.integers[0])) {
+                 attribute.integers[0] != kStringType && !dtype_numbered(attribute.integers[0])) {
         model_.unsupported.insert(fmt::format("{} to {}", node.op, describe_type(attribute.integers[0])));
       }
+    }
+    for (int64_t i = node.built_in->most_inputs; i < length(node.inputs); ++i) {
+      if (!node.inputs[i].empty()) model_.unsupported.insert(fmt::format("input {} of {}", i, node.op));
+    }
+    for (int64_t i = node.built_in->most_outputs; i < length(node.outputs); ++i) {
+      if (!node.outputs[i].empty()) model_.unsupported.insert(fmt::format("output {} of {}", i, node.op));
+    }
+  }
+
+  void check_version(const Node& node) {
+    require(node.opset > 0 || !node.domain.empty(), "{} uses {}, but imports no standard opset", model_.name, node.op);
+    const int64_t version = node.domain.empty() ? node.opset : model_.versions[node.domain];
+    const int64_t newest = node.domain.empty() ? kNewestOpset : node.domain == "ai.onnx.ml" ? kNewestMlOpset : 1;
+    if (version > newest) {
+      model_.unsupported.insert(fmt::format("opset {}{}{} (the newest known is {})", version,
+                                            node.domain.empty() ? "" : " of ", node.domain, newest));
     }
   }
 
   void link_node(Node& node, int64_t opset) {
     count_nodes(1);
     node.opset = opset;
-    const Operator* built_in = node.domain.empty() ? find_operator(node.op) : nullptr;
+    const std::string name = node.domain.empty() ? node.op : fmt::format("{}.{}", node.domain, node.op);
+    const Operator* built_in = node.op.find('.') == std::string::npos ? find_operator(name) : nullptr;
     if (const auto found = functions_.find({node.domain, node.op, node.overload}); found != functions_.end()) {
       node.function = found->second;
       link_function(*found->second);
     } else if (built_in != nullptr) {
-      require(opset > 0, "{} uses {}, but imports no standard opset", model_.name, node.op);
-      if (opset > kNewestOpset)
-        model_.unsupported.insert(fmt::format("opset {} (the newest known is {})", opset, kNewestOpset));
       node.built_in = built_in;
-      check_attributes(node);
+      check_version(node);
+      check_uses(node);
+      try {
+        if (built_in->prepare != nullptr && model_.unsupported.empty()) built_in->prepare(node);
+      } catch (const Error& error) {
+        throw error.at({}, describe(node));
+      }
     } else {
-      model_.unsupported.insert(node.domain.empty() ? node.op : fmt::format("{}.{}", node.domain, node.op));
+      model_.unsupported.insert(name);
     }
     Names captures;
     for (const Attribute& attribute : node.attributes) {
@@ -154,6 +183,7 @@ class Linker {
 void link(Model& model) {
   Linker linker(model);
   linker.link_closed(model.graph, model.opset);
+  link_strings_and_maps(model);
   if (!model.unsupported.empty())
     unsupported("{} uses what hotforge does not support: {}", model.name, fmt::join(model.unsupported, ", "));
   require(linker.undefined().empty(), "{} reads '{}', which nothing defines", model.name, linker.undefined());
@@ -165,6 +195,11 @@ void link(Model& model) {
     require(input.dtype.has_value(), "the input '{}' of {} has no type", input.name, model.name);
     (found != defaults.end() ? model.optional_inputs : model.required_inputs).push_back(std::move(input));
   }
+}
+
+const Attribute* Node::find(std::string_view attribute) const {
+  const auto found = std::ranges::find(attributes, attribute, &Attribute::name);
+  return found != attributes.end() ? &*found : nullptr;
 }
 
 std::string describe(const Node& node) {

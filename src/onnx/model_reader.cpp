@@ -12,15 +12,13 @@ constexpr int kMaxGraphNesting = 64;
 
 std::string domain_named(std::string_view name) { return std::string(name == "ai.onnx" ? "" : name); }
 
-/// Sets `opset` if this imports the standard domain.
-void read_opset(std::string_view bytes, int64_t& opset) {
-  std::string domain;
-  int64_t version = 0;
+std::pair<std::string, std::string> read_property(std::string_view bytes) {
+  std::pair<std::string, std::string> property;
   for (Fields field(bytes); field.next();) {
-    if (field.is(1)) domain = domain_named(field.bytes());
-    if (field.is(2)) version = field.integer();
+    if (field.is(1)) property.first = field.bytes();
+    if (field.is(2)) property.second = field.bytes();
   }
-  if (domain.empty()) opset = version;
+  return property;
 }
 
 std::vector<Dimension> read_shape(std::string_view bytes) {
@@ -45,6 +43,11 @@ class ModelReader {
     bool has_graph = false;
     bool has_opsets = false;
     for (Fields field(bytes); field.next();) {
+      if (field.is(2)) model_.description.emplace_back("producer_name", field.bytes());
+      if (field.is(4)) model_.description.emplace_back("domain", field.bytes());
+      if (field.is(5)) model_.description.emplace_back("version", std::to_string(field.integer()));
+      if (field.is(6)) model_.description.emplace_back("description", field.bytes());
+      if (field.is(14)) model_.metadata.push_back(read_property(field.bytes()));
       if (field.is(7)) model_.graph = read_graph(field.bytes());
       if (field.is(8)) read_opset(field.bytes(), model_.opset);
       if (field.is(25)) model_.functions.push_back(read_function(field.bytes()));
@@ -56,16 +59,57 @@ class ModelReader {
   }
 
  private:
+  /// Sets `opset` if this imports the standard domain.
+  void read_opset(std::string_view bytes, int64_t& opset) {
+    std::string domain;
+    int64_t version = 0;
+    for (Fields field(bytes); field.next();) {
+      if (field.is(1)) domain = domain_named(field.bytes());
+      if (field.is(2)) version = field.integer();
+    }
+    if (domain.empty()) opset = version;
+    model_.versions[domain] = std::max(model_.versions[domain], version);
+  }
+
   void read_tensor_type(std::string_view bytes, Port& port) {
     for (Fields field(bytes); field.next();) {
       if (field.is(2)) port.shape = read_shape(field.bytes());
       const int64_t number = field.is(1) ? field.integer() : 0;
-      if (number != 0 && !(port.dtype = dtype_numbered(number))) refuse(port, describe_type(number));
+      if (number == 0) continue;
+      port.is_text = number == kStringType;
+      port.dtype = port.is_text ? ir::DType::I64 : dtype_numbered(number);
+      if (!port.dtype) refuse(port, describe_type(number));
     }
   }
 
   void refuse(const Port& port, std::string_view type) {
     model_.unsupported.insert(fmt::format("'{}' of type {}", port.name, type));
+  }
+
+  /// An optional may hold a sequence, and a sequence may hold maps. Nothing else nests.
+  void read_type(std::string_view bytes, Port& port) {
+    const auto read_element = [&](std::string_view container) {
+      for (Fields field(container); field.next();) {
+        if (field.is(1)) read_type(field.bytes(), port);
+      }
+    };
+    for (Fields field(bytes); field.next();) {
+      if (field.is(1)) {
+        read_tensor_type(field.bytes(), port);
+      } else if (field.is(4) && port.form == Port::Form::Tensor) {
+        port.form = Port::Form::Sequence;
+        read_element(field.bytes());
+      } else if (field.is(5) && port.form == Port::Form::Sequence) {
+        port.form = Port::Form::Maps;
+      } else if (field.is(9) && port.is_plain()) {
+        port.is_optional = true;
+        read_element(field.bytes());
+      } else if (field.is(4) || field.is(9)) {
+        refuse(port, "nested sequence or optional");
+      } else if (field.is(5) || field.is(7) || field.is(8)) {
+        refuse(port, field.is(5) ? "map" : field.is(7) ? "opaque" : "sparse tensor");
+      }
+    }
   }
 
   Port read_port(std::string_view bytes) {
@@ -75,14 +119,7 @@ class ModelReader {
       if (field.is(1)) port.name = field.bytes();
       if (field.is(2)) type = field.bytes();
     }
-    for (Fields field(type); field.next();) {
-      if (field.is(1)) read_tensor_type(field.bytes(), port);
-      if (field.is(4)) refuse(port, "sequence");
-      if (field.is(5)) refuse(port, "map");
-      if (field.is(7)) refuse(port, "opaque");
-      if (field.is(8)) refuse(port, "sparse tensor");
-      if (field.is(9)) refuse(port, "optional");
-    }
+    read_type(type, port);
     return port;
   }
 
@@ -133,6 +170,8 @@ class ModelReader {
     Graph graph;
     for (Fields field(bytes); field.next();) {
       if (field.is(1)) graph.nodes.push_back(read_node(field.bytes()));
+      if (field.is(2) && depth_ == 1) model_.description.emplace_back("graph_name", field.bytes());
+      if (field.is(10) && depth_ == 1) model_.description.emplace_back("graph_description", field.bytes());
       if (field.is(5)) graph.initializers.push_back(tensors_.read(field.bytes()));
       if (field.is(11)) graph.inputs.push_back(read_port(field.bytes()));
       if (field.is(12)) graph.outputs.push_back(read_port(field.bytes()));

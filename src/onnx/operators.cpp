@@ -8,10 +8,26 @@ namespace {
 const std::map<std::string_view, const Operator*>& table() {
   static const auto all = [] {
     std::map<std::string_view, const Operator*> rows;
-    for (const Operators family :
-         {attention_operators(), control_operators(), elementwise_operators(), indexing_operators(),
-          movement_operators(), product_operators(), quantisation_operators(), random_operators(),
-          recurrent_operators(), reduction_operators(), sampling_operators(), signal_operators(), window_operators()}) {
+    for (const Operators family : {attention_operators(),
+                                   control_operators(),
+                                   elementwise_operators(),
+                                   indexing_operators(),
+                                   movement_operators(),
+                                   product_operators(),
+                                   quantisation_operators(),
+                                   random_operators(),
+                                   recurrent_operators(),
+                                   reduction_operators(),
+                                   sampling_operators(),
+                                   signal_operators(),
+                                   window_operators(),
+                                   detection_operators(),
+                                   microsoft_attention_operators(),
+                                   microsoft_fused_operators(),
+                                   microsoft_quantised_operators(),
+                                   ml_feature_operators(),
+                                   ml_model_operators(),
+                                   sequence_operators()}) {
       for (const Operator& row : family) rows[row.name] = &row;
     }
     return rows;

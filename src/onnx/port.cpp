@@ -54,6 +54,13 @@ std::string describe_shape(const Port& port) {
   return fmt::format("[{}]", fmt::join(parts, ", "));
 }
 
+std::string describe_type(const Port& port) {
+  std::string text = describe_type(port.is_text ? kStringType : port.dtype ? number_of(*port.dtype) : 0);
+  if (port.form == Port::Form::Maps) text = fmt::format("map({},tensor(float))", port.is_text ? "string" : "int64");
+  if (port.form != Port::Form::Tensor) text = fmt::format("seq({})", text);
+  return port.is_optional ? fmt::format("optional({})", text) : text;
+}
+
 std::optional<DType> dtype_numbered(int64_t number) {
   return number >= 0 && number < length(kTypes) ? kTypes[number].dtype : std::nullopt;
 }

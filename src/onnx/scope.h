@@ -12,7 +12,10 @@ class Scope;
 /// What all the graphs of one import share.
 struct Import {
   const passes::Evaluator& evaluator;
-  Oracle oracle;
+  Oracle& oracle;
+  std::deque<Arrays> sequences;
+  int64_t listed_items = 0;
+  int64_t guesses = 0;
   int64_t expanded_nodes = 0;
   int64_t random_streams = 0;
   int depth = 0;
@@ -31,6 +34,11 @@ class Frame {
   void capture(Value parameter, Value outer) { captured_[parameter] = outer; }
   Origin origin(Value value);
   LiteralPointer known(Value value);
+  /// In a region, an integer's value if that does not seem to depend on what varies.
+  std::optional<int64_t> guess(Value value);
+  /// Gives stand-ins for the loop's results.
+  Arrays repeat(std::shared_ptr<const SessionLoop> loop);
+  Array make_sequence(Arrays items);
 
   Import& import;
   ir::Builder& builder;
@@ -48,10 +56,13 @@ class Frame {
   std::unordered_map<Value, LiteralPointer> known_;
 };
 
+/// Appends those of an array, or of the items of a sequence.
+void list_values(const Array& array, Values& values);
+
 /// The names of one expansion of an ONNX graph or function.
 class Scope {
  public:
-  using Attributes = std::unordered_map<std::string_view, const Attribute*>;
+  using Attributes = CallerAttributes;
 
   /// `attributes` are those of the enclosing function's call.
   Scope(Frame& owner, const Scope* outer, const Attributes* attributes)
@@ -65,6 +76,8 @@ class Scope {
 
   /// Binds the graph's first inputs and its initializers, expands its nodes, and gives its outputs.
   Arrays expand(const Graph& graph, const Arrays& arguments);
+  /// The same for some of the outputs, and only the nodes that they need.
+  Arrays expand(const Graph& graph, const Arrays& arguments, const Dims& wanted);
   /// Appends the values that the present node and later ones read.
   void list_live(Values& live) const;
 
@@ -80,6 +93,8 @@ class Scope {
   const Attributes* attributes_;
   std::unordered_map<std::string_view, Array> values_;
   const Graph* graph_ = nullptr;
+  std::vector<const Node*> nodes_;
+  Dims wanted_;
   size_t position_ = 0;
 };
 

@@ -4,7 +4,7 @@
 
 #include "ir/builder.h"
 #include "ir/normalise.h"
-#include "onnx/importer.h"
+#include "onnx/call.h"
 #include "passes/extract.h"
 #include "passes/weight_cache.h"
 
@@ -14,12 +14,11 @@ namespace {
 using ir::Value;
 using ir::Values;
 
-/// A question about smaller arrays is answered on the side, and does not cut the model in two.
-constexpr int64_t kLargeArray = 256;
-
-std::unique_ptr<Session> load(Model model, const runtime::Options& options) {
+std::unique_ptr<Session> load(Model model, const runtime::Options& options, Session::Use use) {
   auto shared = std::make_shared<Model>(std::move(model));
   link(*shared);
+  if (use == Session::Use::OnlyRuns && options.device == DeviceKind::Cpu)
+    pack_weights(*shared, options.isa, options.threads);
   return std::make_unique<Session>(std::move(shared), options);
 }
 
@@ -29,7 +28,7 @@ std::string list_names(const std::vector<Port>& ports) {
   return names.empty() ? "nothing" : fmt::format("{}", fmt::join(names, ", "));
 }
 
-void check_input(const Port& port, const ir::Type& type) {
+void check_tensor(const Port& port, const ir::Type& type) {
   if (type.dtype != port.dtype) {
     fail("the input '{}' should be {}, but is {}", port.name, describe_type(number_of(*port.dtype)),
          number_of(type.dtype) != 0 ? describe_type(number_of(type.dtype)) : ir::to_string(type));
@@ -39,17 +38,26 @@ void check_input(const Port& port, const ir::Type& type) {
     fail("the input '{}' should have the shape {}, but has {}", port.name, describe_shape(port), type.dims);
 }
 
+void check_input(const Port& port, const Input& input) {
+  require(input.is_sequence == (port.form == Port::Form::Sequence), "the input '{}' should be {}, but is a {}",
+          port.name, describe_type(port), input.is_sequence ? "sequence" : "tensor");
+  if (!input.is_sequence) return check_tensor(port, input.type);
+  // Exporters declare the shape of one item, and onnxruntime does not hold the others to it.
+  for (const Input& item : input.items) check_tensor({port.name, port.dtype}, item.type);
+}
+
 /// Returns the inputs in the model's order.
 std::vector<Input> check_inputs(const Model& model, std::span<const Input> inputs) {
   std::vector<Input> ordered;
+  ordered.reserve(inputs.size());
   std::vector<Port> missing;
   for (const auto* ports : {&model.required_inputs, &model.optional_inputs}) {
     for (const Port& port : *ports) {
       if (missing.empty() && ports == &model.optional_inputs && ordered.size() == inputs.size()) break;
       const auto given = std::ranges::find(inputs, port.name, &Input::name);
-      if (given == inputs.end() && ports == &model.required_inputs) missing.push_back(port);
+      if (given == inputs.end() && ports == &model.required_inputs && !port.is_optional) missing.push_back(port);
       if (given == inputs.end()) continue;
-      check_input(port, given->type);
+      check_input(port, *given);
       ordered.push_back(*given);
     }
   }
@@ -63,172 +71,77 @@ std::vector<Input> check_inputs(const Model& model, std::span<const Input> input
   return ordered;
 }
 
-Imported import_for(const Model& model, std::span<const Input> inputs, Isa isa, Oracle oracle) {
-  std::vector<std::string_view> names;
-  std::vector<ir::Type> types;
-  for (const Input& input : inputs) {
-    names.push_back(input.name);
-    types.push_back(input.type);
-  }
-  return import_model(model, names, types, runtime::constant_evaluator(isa), oracle);
-}
-
-}  // namespace
-
-class Session::Call {
+/// Answers by evaluating all that a value depends on, with the inputs as constants.
+class ConstantOracle : public Oracle {
  public:
-  Call(const Session& session, std::vector<Input> inputs)
-      : session_(session), inputs_(std::move(inputs)), seed_{session.entropy_, session.calls_++} {
-    Hasher hasher;
-    for (const Input& input : inputs_) {
-      require(input.data != nullptr || input.type.elements() == 0, "the input '{}' has no data", input.name);
-      hasher.add_text(input.name);
-      hasher.add_list(input.type.dims);
-      data_.emplace(data_.size(), ir::normalised(input.type, input.data, memory_));
-    }
-    data_.emplace(data_.size(), seed_.data());
-    key_ = hasher.finish();
-  }
+  ConstantOracle(std::span<const Input> inputs, const Seed& seed, const passes::Evaluator& evaluator)
+      : inputs_(inputs), seed_(seed), evaluator_(evaluator) {}
 
-  std::vector<Output> run() {
-    while (StagePointer stage = session_.stages_.find(key_)) {
-      if (stage->question == ir::kNoValue) return finish(*stage);
-      answer(*used_.emplace_back(std::move(stage)));
-    }
-    try {
-      add_stages();
-    } catch (const Error&) {
-      session_.stages_.trim(*session_.model_, used_);
-      throw;
-    }
-    session_.stages_.trim(*session_.model_, used_);
-    return finish(*used_.back());
+  LiteralPointer answer(const ir::Graph& graph, Value question, Live) override {
+    return evaluator_(passes::close_over(graph, {question}, [&](Value source) { return literal_of(source); }))[0];
   }
 
  private:
-  /// Imports the model with the answers so far, and runs each new stage but the last.
-  void add_stages() {
-    size_t asked = 0;
-    const auto oracle = [&](const ir::Graph& graph, Value question, FunctionRef<Values()> live) {
-      if (asked == answers_.size()) answer(remember(question_stage(graph, question, live)));
-      return answers_[asked++];
-    };
-    Imported imported = import_for(*session_.model_, inputs_, session_.options_.isa, oracle);
-    Stage last = compile(imported.graph, imported.graph.results);
-    last.checks = std::move(imported.checks);
-    remember(std::move(last));
+  LiteralPointer literal_of(Value parameter) const {
+    if (parameter == length(inputs_)) return std::make_shared<const ir::Literal>(seed_.data(), sizeof(seed_));
+    const Input& input = inputs_[parameter];
+    require(input.data != nullptr || input.type.elements() == 0,
+            "the value of the input '{}' decides a shape, so it must be given", input.name);
+    std::vector<Allocation> copies;
+    return std::make_shared<const ir::Literal>(ir::normalised(input.type, input.data, copies), input.type.bytes());
   }
 
-  passes::Extract extract(const ir::Graph& graph, const Values& results) const {
-    return passes::extract(graph, results, [&](Value value) { return data_.contains(value); });
-  }
-
-  Stage compile(const ir::Graph& graph, const Values& results) const {
-    if (results.empty()) return {};
-    passes::Extract part = extract(graph, results);
-    return {std::make_unique<const runtime::Executable>(ir::Program{.graph = std::move(part.graph)}, session_.options_),
-            part.sources, results, graph.types(results)};
-  }
-
-  Stage question_stage(const ir::Graph& graph, Value question, FunctionRef<Values()> live) const {
-    Values results;
-    if (!data_.contains(question)) {
-      results.push_back(question);
-      const auto is_large = [](const ir::Node& node) { return node.type.elements() >= kLargeArray; };
-      const bool costly = ir::any_node(extract(graph, results).graph, is_large);
-      for (const Value value : costly ? live() : Values{}) {
-        if (value != question && !data_.contains(value)) results.push_back(value);
-      }
-    }
-    Stage stage = compile(graph, results);
-    stage.question = question;
-    stage.answer_bytes = graph.type(question).bytes();
-    return stage;
-  }
-
-  const Stage& remember(Stage stage) { return *used_.emplace_back(session_.stages_.insert(key_, std::move(stage))); }
-
-  std::vector<Allocation> execute(const Stage& stage) const {
-    SmallVector<runtime::Argument, 8> arguments;
-    for (const Value value : stage.arguments) arguments.push_back({data_.at(value)});
-    std::vector<Allocation> results(stage.results.size());
-    if (stage.executable) stage.executable->run({arguments.data(), arguments.size()}, results);
-    return results;
-  }
-
-  void answer(const Stage& stage) {
-    std::vector<Allocation> results = execute(stage);
-    for (size_t i = 0; i < results.size(); ++i)
-      data_[stage.results[i]] = memory_.emplace_back(std::move(results[i])).data();
-    answers_.push_back(std::make_shared<const ir::Literal>(data_.at(stage.question), stage.answer_bytes));
-    Hasher hasher;
-    hasher.add_digest(key_);
-    hasher.add_digest(answers_.back()->digest());
-    key_ = hasher.finish();
-  }
-
-  std::vector<Output> finish(const Stage& stage) const {
-    std::vector<Allocation> results = execute(stage);
-    const size_t count = results.size() - stage.checks.size();
-    for (size_t i = count; i < results.size(); ++i) require(*results[i].as<bool>(), "{}", stage.checks[i - count]);
-    std::vector<Output> outputs;
-    for (size_t i = 0; i < count; ++i) outputs.push_back({stage.result_types[i], std::move(results[i])});
-    return outputs;
-  }
-
-  const Session& session_;
-  std::vector<Input> inputs_;
-  std::array<uint32_t, 2> seed_;
-  Digest key_;  ///< Of the input types and the answers so far.
-  std::unordered_map<Value, const void*> data_;
-  std::vector<Allocation> memory_;
-  std::vector<LiteralPointer> answers_;
-  std::vector<StagePointer> used_;
+  std::span<const Input> inputs_;
+  Seed seed_;
+  const passes::Evaluator& evaluator_;
 };
 
-std::unique_ptr<Session> Session::from_file(const std::filesystem::path& path, const runtime::Options& options) {
-  return load(read_model_file(path, options.threads), options);
+}  // namespace
+
+std::unique_ptr<Session> Session::from_file(const std::filesystem::path& path, const runtime::Options& options,
+                                            Use use) {
+  return load(read_model_file(path, options.threads), options, use);
 }
 
-std::unique_ptr<Session> Session::from_bytes(std::string_view bytes, const runtime::Options& options) {
-  return load(read_model(bytes, options.threads), options);
+std::unique_ptr<Session> Session::from_bytes(std::string_view bytes, const runtime::Options& options, Use use) {
+  return load(read_model(bytes, options.threads), options, use);
 }
 
 Session::Session(std::shared_ptr<const Model> model, runtime::Options options)
-    : model_(std::move(model)), options_(std::move(options)), entropy_(std::random_device()()) {
-  options_.weights = std::make_shared<passes::WeightCache>(options_.threads);
+    : state_(new SessionState{std::move(model), std::move(options), std::random_device()()}) {
+  state_->options.weights = std::make_shared<passes::WeightCache>(state_->options.threads);
 }
 
 Session::~Session() = default;
 
 std::unique_ptr<Session> Session::with_options(runtime::Options options) const {
-  return std::make_unique<Session>(model_, std::move(options));
+  return std::make_unique<Session>(state_->model, std::move(options));
 }
 
-const std::vector<Port>& Session::inputs() const { return model_->required_inputs; }
-const std::vector<Port>& Session::optional_inputs() const { return model_->optional_inputs; }
-const std::vector<Port>& Session::outputs() const { return model_->graph.outputs; }
-const std::vector<std::filesystem::path>& Session::weight_files() const { return model_->weight_files; }
+const Model& Session::model() const { return *state_->model; }
+const runtime::Options& Session::options() const { return state_->options; }
+const std::vector<Port>& Session::inputs() const { return model().required_inputs; }
+const std::vector<Port>& Session::optional_inputs() const { return model().optional_inputs; }
+const std::vector<Port>& Session::outputs() const { return model().graph.outputs; }
+const std::vector<std::filesystem::path>& Session::weight_files() const { return model().weight_files; }
 
 std::vector<Output> Session::run(std::span<const Input> inputs) const {
-  return Call(*this, check_inputs(*model_, inputs)).run();
+  return run(inputs, sequence(0, length(outputs())));
+}
+
+std::vector<Output> Session::run(std::span<const Input> inputs, const Dims& wanted) const {
+  for (const int64_t index : wanted) require(index >= 0 && index < length(outputs()), "there is no output {}", index);
+  return run_graph(*state_, {.graph = &model().graph}, check_inputs(model(), inputs), wanted);
 }
 
 ir::Program Session::program(std::span<const Input> inputs) const {
-  check_inputs(*model_, inputs);
-  const std::array<uint32_t, 2> seed = {entropy_, 0};
-  const auto literal_of = [&](Value parameter) {
-    if (parameter == length(inputs)) return std::make_shared<const ir::Literal>(seed.data(), sizeof(seed));
-    const Input& input = inputs[parameter];
-    require(input.data != nullptr || input.type.elements() == 0,
-            "the value of the input '{}' decides a shape, so it must be given", input.name);
-    std::vector<Allocation> copies;
-    return std::make_shared<const ir::Literal>(ir::normalised(input.type, input.data, copies), input.type.bytes());
-  };
-  const auto oracle = [&](const ir::Graph& graph, Value question, FunctionRef<Values()>) {
-    return runtime::constant_evaluator(options_.isa)(passes::close_over(graph, {question}, literal_of))[0];
-  };
-  const Imported imported = import_for(*model_, inputs, options_.isa, oracle);
+  check_inputs(model(), inputs);
+  const Seed seed = {state_->entropy, 0};
+  const passes::Evaluator evaluator = runtime::constant_evaluator(options().isa);
+  ConstantOracle oracle(inputs, seed, evaluator);
+  const Imported imported =
+      import_graph({.graph = &model().graph}, inputs, sequence(0, length(outputs())), evaluator, oracle);
+  require(all_equal(imported.forms, kTensor), "an output of the model is not a tensor");
   const passes::Extract part = passes::extract(imported.graph, sublist(imported.graph.results, 0, length(outputs())),
                                                [](Value) { return false; });
   ir::Builder b(sublist(imported.graph.parameter_types(), 0, length(inputs)));

@@ -30,25 +30,39 @@ class Held {
   /// What keeping the stage would add.
   int64_t price(const Stage& stage) const {
     int64_t bytes = sizeof(Stage) + stage.results.size() * sizeof(ir::Type);
-    if (stage.executable) bytes += stage.executable->bytes();
-    for_each_constant(stage, [&](const kernel::Storage& constant) {
-      if (literals_.contains(constant.literal.get())) bytes -= constant.bytes;
+    bytes += stage.code.own_bytes();
+    for (const auto& literal : stage.code.constants()) {
+      if (literal->size() < kLeastSharedBytes || !literals_.contains(literal.get())) bytes += literal->size();
+    }
+    stage.code.for_each_executable([&](const runtime::Executable& executable) {
+      if (executables_.contains(&executable)) return;
+      bytes += executable.bytes();
+      for_each_constant(executable, [&](const kernel::Storage& constant) {
+        if (literals_.contains(constant.literal.get())) bytes -= constant.bytes;
+      });
     });
     return bytes;
   }
 
   void add(const Stage& stage) {
-    for_each_constant(stage, [&](const kernel::Storage& constant) { literals_.insert(constant.literal.get()); });
+    for (const auto& literal : stage.code.constants()) {
+      if (literal->size() >= kLeastSharedBytes) literals_.insert(literal.get());
+    }
+    stage.code.for_each_executable([&](const runtime::Executable& executable) {
+      if (!executables_.insert(&executable).second) return;
+      for_each_constant(executable, [&](const kernel::Storage& constant) { literals_.insert(constant.literal.get()); });
+    });
   }
 
  private:
-  static void for_each_constant(const Stage& stage, FunctionRef<void(const kernel::Storage&)> visit) {
-    if (!stage.executable) return;
-    for (const kernel::Storage& storage : stage.executable->plan().storages) {
+  static void for_each_constant(const runtime::Executable& executable,
+                                FunctionRef<void(const kernel::Storage&)> visit) {
+    for (const kernel::Storage& storage : executable.plan().storages) {
       if (storage.kind == kernel::Storage::Kind::Constant && storage.bytes >= kLeastSharedBytes) visit(storage);
     }
   }
 
+  std::unordered_set<const runtime::Executable*> executables_;
   std::unordered_set<const ir::Literal*> literals_;
 };
 
@@ -67,11 +81,18 @@ StagePointer StageCache::insert(Digest key, Stage stage) {
   Entries fresh = {{key, std::make_shared<const Stage>(std::move(stage))}};
   const std::lock_guard lock(mutex());
   const auto [entry, is_new] = index_.try_emplace(key, fresh.begin());
+  added_bytes_ += sizeof(Stage) + entry->second->second->code.new_bytes();
   if (is_new) entries_.splice(entries_.begin(), fresh);
   return entry->second->second;
 }
 
 void StageCache::trim(const Model& model, std::span<const StagePointer> run) {
+  {
+    // A trim visits every entry, which is too slow to do on each trip of a loop that grows.
+    const std::lock_guard lock(mutex());
+    if (added_bytes_ < kSpareBytes / 16) return;
+    added_bytes_ = 0;
+  }
   Held held(model);
   std::unordered_set<const Stage*> needed;
   for (const StagePointer& stage : run) {

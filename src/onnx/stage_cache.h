@@ -3,22 +3,30 @@
 #include <list>
 #include <unordered_map>
 
-#include "runtime/executable.h"
+#include "onnx/compiled_stage.h"
 
 namespace hotforge::onnx {
 
 struct Model;
+struct SessionLoop;
 
-/// A run is a chain of stages. Each but the last computes a value that decides a shape, and that chooses the next one.
-/// Most models have only the last. Values are numbered as in the imported graph.
+/// A run is a chain of stages. Each but the last computes a value that decides a shape, or runs a loop whose results
+/// have shapes of their own, and that chooses the next one. Most models have only the last. Values are numbered as in
+/// the imported graph.
 struct Stage {
-  std::unique_ptr<const runtime::Executable> executable;  ///< Null if there are no results.
+  CompiledStage code;
   ir::Values arguments;
   ir::Values results;
   std::vector<ir::Type> result_types;
   ir::Value question = ir::kNoValue;
   int64_t answer_bytes = 0;
+  std::shared_ptr<const SessionLoop> loop;
+  ir::Value first_loop_result = ir::kNoValue;
+  // Of the last stage, as in `Imported`.
+  Dims forms;
   std::vector<std::string> checks;
+
+  bool is_last() const { return question == ir::kNoValue && !loop; }
 };
 using StagePointer = std::shared_ptr<const Stage>;
 
@@ -35,7 +43,8 @@ class StageCache {
  private:
   using Entries = std::list<std::pair<Digest, StagePointer>>;
 
-  Entries entries_;  ///< The most recent first.
+  int64_t added_bytes_ = 0;  ///< At most this many, since the last trim.
+  Entries entries_;          ///< The most recent first.
   std::unordered_map<Digest, Entries::iterator, DigestHash> index_;
 };
 

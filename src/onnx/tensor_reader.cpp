@@ -32,14 +32,19 @@ int64_t parse_size(std::string_view text) {
   return number;
 }
 
+Tensor lying_in(const std::shared_ptr<FileCopy>& file, const ir::Type& type, const char* data) {
+  file->lend({data, static_cast<size_t>(type.bytes())});
+  return {.type = type, .data = std::make_shared<const ir::Literal>(data, type.bytes(), file), .file = file};
+}
+
 }  // namespace
 
-std::shared_ptr<const FileCopy> TensorReader::open(std::string_view location) {
+std::shared_ptr<FileCopy> TensorReader::open(std::string_view location) {
   require(!model_path_.empty(), "its data is in the file '{}', so the model must be loaded from its path", location);
   const fs::path relative = fs::path(location).lexically_normal();
   require(!relative.empty() && relative.is_relative() && *relative.begin() != "..",
           "its data is in '{}', which is outside the model's folder", location);
-  std::shared_ptr<const FileCopy>& file = files_[relative];
+  std::shared_ptr<FileCopy>& file = files_[relative];
   if (file) return file;
   std::error_code error;
   const fs::path folder = fs::canonical(fs::absolute(model_path_, error).parent_path(), error);
@@ -50,15 +55,15 @@ std::shared_ptr<const FileCopy> TensorReader::open(std::string_view location) {
   require(!error, "cannot open {}: {}", (folder / relative).string(), error.message());
   require(is_inside(real, folder) || is_inside(real, real_folder),
           "its data is in '{}', which is a link to outside the model's folder", location);
-  file = std::make_shared<const FileCopy>(real, threads_);
+  file = std::make_shared<FileCopy>(real, threads_);
   model_.weight_files.push_back(real);
   reject_lfs_pointer(file->bytes(), location);
   return file;
 }
 
-std::shared_ptr<const ir::Literal> TensorReader::external(const ir::Type& type, const Entries& entries) {
+Tensor TensorReader::external(const ir::Type& type, const Entries& entries) {
   require(entries.contains("location"), "its external data has no location");
-  const std::shared_ptr<const FileCopy> file = open(entries.at("location"));
+  const std::shared_ptr<FileCopy> file = open(entries.at("location"));
   const int64_t offset = entries.contains("offset") ? parse_size(entries.at("offset")) : 0;
   const int64_t size = stored_bytes(type);
   const int64_t declared = entries.contains("length") ? parse_size(entries.at("length")) : 0;
@@ -67,17 +72,15 @@ std::shared_ptr<const ir::Literal> TensorReader::external(const ir::Type& type, 
           entries.at("location"), file->bytes().size(), size, offset);
   const std::string_view stored = file->bytes().substr(offset, size);
   const bool usable = ir::info(type.dtype).bits >= 8 && size > 0 && offset % ir::byte_size(type.dtype) == 0;
-  return usable ? std::make_shared<const ir::Literal>(stored.data(), size, file) : copy(type, stored);
+  return usable ? lying_in(file, type, stored.data()) : Tensor{type, copy(type, stored)};
 }
 
-std::shared_ptr<const ir::Literal> TensorReader::embedded(const ir::Type& type, std::string_view raw,
-                                                          std::string_view message) {
+Tensor TensorReader::embedded(const ir::Type& type, std::string_view raw, std::string_view message) {
   // Aligning it overwrites the fields before it, which have been read.
   const int64_t alignment = ir::byte_size(ir::real_type(type.dtype));
   const bool in_place = model_file_ && ir::info(type.dtype).bits >= 8 && length(raw) == type.bytes() &&
                         length(raw) >= kLeastBytesInPlace && raw.data() - message.data() >= alignment - 1;
-  return in_place ? std::make_shared<const ir::Literal>(model_file_->align(raw, alignment), length(raw), model_file_)
-                  : copy(type, raw);
+  return in_place ? lying_in(model_file_, type, model_file_->align(raw, alignment)) : Tensor{type, copy(type, raw)};
 }
 
 std::shared_ptr<const ir::Literal> TensorReader::copy(const ir::Type& type, std::string_view stored) const {
@@ -109,6 +112,7 @@ std::pair<std::string, Tensor> TensorReader::read(std::string_view bytes) {
     if (field.is(2)) type_number = field.integer();
     if (field.is(4) || field.is(10)) listed += field.fixed();
     if (field.is(5) || field.is(7) || field.is(11)) field.integers(integers);
+    if (field.is(6)) integers.push_back(model_.strings.code(field.bytes()));
     if (field.is(8)) name = field.bytes();
     if (field.is(9)) raw = field.bytes();
     if (field.is(14)) is_external = field.integer() == 1;
@@ -119,7 +123,8 @@ std::pair<std::string, Tensor> TensorReader::read(std::string_view bytes) {
     }
     entries[entry[0]] = entry[1];
   }
-  const std::optional<DType> dtype = dtype_numbered(type_number);
+  const bool is_text = type_number == kStringType;
+  const std::optional<DType> dtype = is_text ? DType::I64 : dtype_numbered(type_number);
   if (!dtype) {
     model_.unsupported.insert(fmt::format("constants of type {}", describe_type(type_number)));
     return {name, {}};
@@ -132,9 +137,10 @@ std::pair<std::string, Tensor> TensorReader::read(std::string_view bytes) {
       if (dtype == DType::Bool) integer = static_cast<int>(integer != 0);
       listed.append(reinterpret_cast<const char*>(&integer), size);
     }
-    tensor.data = is_external ? external(tensor.type, entries)
-                  : raw       ? embedded(tensor.type, *raw, bytes)
-                              : copy(tensor.type, listed);
+    require(!is_text || (!is_external && !raw), "strings cannot be stored as raw data");
+    tensor = is_external ? external(tensor.type, entries)
+             : raw       ? embedded(tensor.type, *raw, bytes)
+                         : Tensor{tensor.type, copy(tensor.type, listed), is_text};
   } catch (const Error& error) {
     throw error.at({}, fmt::format("tensor '{}'", name));
   }
@@ -151,6 +157,7 @@ std::pair<std::string, Tensor> TensorReader::read_sparse(std::string_view bytes)
     if (field.is(2)) indices = read(field.bytes()).second;
     if (field.is(3)) field.integers(type.dims);
   }
+  if (values.is_text) model_.unsupported.insert("sparse strings");
   if (!model_.unsupported.empty()) return {name, {}};
   type.dtype = values.type.dtype;
   ir::check_limits(type);

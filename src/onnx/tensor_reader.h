@@ -21,16 +21,16 @@ class TensorReader {
  private:
   using Entries = std::map<std::string_view, std::string_view>;
 
-  std::shared_ptr<const FileCopy> open(std::string_view location);
-  std::shared_ptr<const ir::Literal> external(const ir::Type& type, const Entries& entries);
-  std::shared_ptr<const ir::Literal> embedded(const ir::Type& type, std::string_view raw, std::string_view message);
+  std::shared_ptr<FileCopy> open(std::string_view location);
+  Tensor external(const ir::Type& type, const Entries& entries);
+  Tensor embedded(const ir::Type& type, std::string_view raw, std::string_view message);
   std::shared_ptr<const ir::Literal> copy(const ir::Type& type, std::string_view stored) const;
 
   Model& model_;
   std::filesystem::path model_path_;
   std::shared_ptr<FileCopy> model_file_;
   int threads_;
-  std::map<std::filesystem::path, std::shared_ptr<const FileCopy>> files_;
+  std::map<std::filesystem::path, std::shared_ptr<FileCopy>> files_;
 };
 
 }  // namespace hotforge::onnx

@@ -41,3 +41,29 @@ def check(model, *feeds, tolerance=1e-5):
     ours, theirs = InferenceSession(data), peer(data)
     for feed in feeds:
         assert_same(ours.run(None, feed), theirs.run(None, feed), tolerance, onnx.printer.to_text(model)[:3000])
+
+
+def one_node(op, inputs, domain="", outputs=(0,), constants=(), ml_opset=3, **attributes):
+    """A model and its feed. An input of None is left out, and `constants` are the positions of initializers."""
+    arrays = {f"x{i}": np.asarray(value) for i, value in enumerate(inputs) if value is not None}
+    feed = {name: value for name, value in arrays.items() if int(name[1:]) not in constants}
+    make = onnx.helper
+    node = make.make_node(
+        op,
+        [f"x{i}" if value is not None else "" for i, value in enumerate(inputs)],
+        [f"y{i}" if i in outputs else "" for i in range(max(outputs) + 1)],
+        domain=domain,
+        **attributes,
+    )
+    graph = make.make_graph(
+        [node],
+        op,
+        [
+            make.make_tensor_value_info(name, make.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+            for name, x in feed.items()
+        ],
+        [make.make_empty_tensor_value_info(f"y{i}") for i in outputs],
+        [onnx.numpy_helper.from_array(value, name) for name, value in arrays.items() if name not in feed],
+    )
+    opsets = [make.make_opsetid(*entry) for entry in [("", 21), ("com.microsoft", 1), ("ai.onnx.ml", ml_opset)]]
+    return make.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString(), feed

@@ -1,6 +1,7 @@
 """Lists all that a program can be written against. Run it to renew tests/compatibility/public_names.txt."""
 
 import dataclasses
+import enum
 import importlib
 import inspect
 import json
@@ -49,14 +50,20 @@ def signature(function):
 
 
 def python_names():
-    for module in map(importlib.import_module, ["hotforge", "hotforge.onnx", "hotforge.onnx.backend"]):
+    modules = ["hotforge", "hotforge.onnx", "hotforge.onnx.backend", "hotforge.onnx.errors"]
+    for module in map(importlib.import_module, modules):
         for name in module.__all__:
             value = getattr(module, name)
+            members = dict(vars(value)) if inspect.isclass(value) else {}
             if dataclasses.is_dataclass(value):
-                yield from (f"{module.__name__}.{name}.{field.name}" for field in dataclasses.fields(value))
-                continue
-            yield f"{module.__name__}.{name}{signature(value)}"
-            for member, inner in vars(value).items() if inspect.isclass(value) else ():
+                members |= {field.name: None for field in dataclasses.fields(value)}
+            elif isinstance(value, enum.EnumType):
+                members = value.__members__
+            elif inspect.isclass(value) and issubclass(value, Exception):
+                yield f"{module.__name__}.{name}"
+            else:
+                yield f"{module.__name__}.{name}{signature(value)}"
+            for member, inner in members.items():
                 if not member.startswith("_"):
                     yield f"{module.__name__}.{name}.{member}{signature(inner) if callable(inner) else ''}"
 

@@ -18,21 +18,27 @@ from onnx_helpers import assert_same, peer
 REFUSED = Path(__file__).with_name("onnx_refused_cases.txt")
 
 
-def is_plain(case):
-    ports = [*case.model.graph.input, *case.model.graph.output]
-    numeric = all(
-        p.type.HasField("tensor_type") and p.type.tensor_type.elem_type != onnx.TensorProto.STRING for p in ports
-    )
-    random = "bernoulli" in case.name or ("training_dropout" in case.name and "zero_ratio" not in case.name)
-    return numeric and not random
+def is_random(case):
+    return "bernoulli" in case.name or ("training_dropout" in case.name and "zero_ratio" not in case.name)
 
 
-def arrays(values):
-    return [onnx.numpy_helper.to_array(v) if isinstance(v, onnx.TensorProto) else np.asarray(v) for v in values]
+def value_of(given):
+    """An array, a list of arrays, or None."""
+    if isinstance(given, list):
+        return [value_of(item) for item in given]
+    if isinstance(given, onnx.TensorProto):
+        return onnx.numpy_helper.to_array(given)
+    return None if given is None else np.asarray(given)
+
+
+def spread(values):
+    """The runner cannot compare the scalars in a sequence, so a sequence becomes its length and its items."""
+    for value in values:
+        yield from [np.array(len(value)), *value] if isinstance(value, list) else [value]
 
 
 def feed_of(case, inputs):
-    return {port.name: value for port, value in zip(case.model.graph.input, arrays(inputs), strict=True)}
+    return {port.name: value for port, value in zip(case.model.graph.input, value_of(list(inputs)), strict=True)}
 
 
 def judge(make_session, refusal, case):
@@ -42,7 +48,8 @@ def judge(make_session, refusal, case):
         except refusal:
             return "refused"
         try:
-            onnx.backend.test.BackendTest.assert_similar_outputs(arrays(outputs), got, case.rtol, case.atol)
+            expected = list(spread(value_of(list(outputs))))
+            onnx.backend.test.BackendTest.assert_similar_outputs(expected, list(spread(got)), case.rtol, case.atol)
         except AssertionError:
             return "wrong"
     return "passed"
@@ -51,7 +58,7 @@ def judge(make_session, refusal, case):
 @pytest.fixture(scope="module")
 def cases():
     with warnings.catch_warnings(action="ignore"):
-        return [case for case in load_model_tests(kind="node") if is_plain(case)]
+        return [case for case in load_model_tests(kind="node") if not is_random(case)]
 
 
 def is_in_doubt(case):
@@ -75,7 +82,7 @@ def test_node_cases(cases):
     assert [case.name for case in wrong if theirs[case.name] != "wrong" or not is_in_doubt(case)] == []
     assert len(wrong) == 13
     assert sorted(name for name, verdict in ours.items() if verdict == "refused") == REFUSED.read_text().split()
-    assert len(cases) == 2163
+    assert len(cases) == 2218
 
 
 def test_the_backend_serves_the_runner(cases):

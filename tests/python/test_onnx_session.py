@@ -93,17 +93,17 @@ def test_faults_at_run_time_name_their_node():
 
 
 def test_all_that_is_unsupported_is_listed_at_load():
-    text = """g (string[2] words, float[2] x) => (y) {
-      a = StringNormalizer(words)  b = SequenceConstruct(x)  c = ai.onnx.ml.Binarizer(x)
+    text = """g (string[2] words, float[2] x, map(int64, float) table) => (y) {
+      a = StringNormalizer(words)  b = Cast <to = 1> (words)  c = ai.onnx.ml.CastMap(table)
       d = Cast <to = 8> (x)  y = Relu <slope = 2> (x)
     }"""
     with pytest.raises(NotImplementedError) as caught:
         load(text)
     for part in [
         "StringNormalizer",
-        "SequenceConstruct",
-        "ai.onnx.ml.Binarizer",
-        "'words' of type tensor(string)",
+        "Cast of strings",
+        "ai.onnx.ml.CastMap",
+        "'table' of type map",
         "Cast to tensor(string)",
         "slope of Relu",
     ]:
@@ -281,4 +281,4 @@ def test_it_imports_neither_jax_nor_onnx(model, tmp_path):
 def test_the_manual_lists_the_importers_ops():
     page = (Path(__file__).parents[2] / "docs/onnx.md").read_text()
     listed = page.split("<!-- supported_ops -->")[1]
-    assert re.findall(r"\w+", listed) == supported_ops()
+    assert re.findall(r"[\w.]+", listed) == supported_ops()

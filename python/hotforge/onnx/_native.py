@@ -1,15 +1,19 @@
 """The library's ONNX functions, which src/pjrt/entry/onnx_exports.cpp defines."""
 
 import ctypes
+import dataclasses
 import functools
-from collections.abc import Mapping
-from ctypes import POINTER, c_bool, c_char_p, c_int32, c_int64, c_void_p
+import re
+import struct
+from collections.abc import Iterator
+from ctypes import POINTER, addressof, c_bool, c_char, c_char_p, c_int32, c_int64, c_void_p
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hotforge import _library
+from hotforge.onnx import errors
 
 # NumPy's or ml_dtypes' name for each of TensorProto's types.
 # fmt: off
@@ -20,35 +24,48 @@ _TYPE_NAMES = {
     24: "float8_e8m0fnu", 25: "uint2", 26: "int2",
 }
 # fmt: on
+STRING = 8
+ONNX_NAMES = {number: name.replace("_", "") for number, name in _TYPE_NAMES.items()}
+ONNX_NAMES |= {1: "float", STRING: "string", 11: "double", 23: "float4e2m1", 24: "float8e8m0"}
 _FIRST_ML_DTYPE = 16
+_CANCELLED, _INVALID = 1, 3
 _EXCEPTIONS: dict[int, type[BaseException]] = {
-    1: KeyboardInterrupt,
-    3: ValueError,
+    _CANCELLED: KeyboardInterrupt,
+    _INVALID: errors.InvalidArgument,
     8: MemoryError,
-    12: NotImplementedError,
+    9: errors.Fail,
+    12: errors.NotImplemented,
 }
+_NOT_A_MODEL = re.compile(r" is (empty|a Git LFS pointer|not an ONNX model|truncated(,| or damaged))")
+
+_SEQUENCE, _NOTHING = -1, -2
+_REPLY_WORDS = 128
+_Reply = c_int64 * 512
 
 _PortVisitor = ctypes.CFUNCTYPE(
-    None, c_int32, c_void_p, c_int64, c_char_p, c_int64, POINTER(c_int64), POINTER(c_char_p)
+    None, c_int32, c_void_p, c_int64, c_char_p, c_int64, POINTER(c_int64), POINTER(c_char_p), c_int64, POINTER(c_int64)
 )
+_TextVisitor = ctypes.CFUNCTYPE(None, c_int32, c_void_p, c_int64)
 _NameVisitor = ctypes.CFUNCTYPE(None, c_char_p)
 
-Port = tuple[str, str, list[int | str | None]]
-
-
-class _Tensor(ctypes.Structure):
-    _fields_ = (
-        ("name", c_char_p),
-        ("name_size", c_int64),
-        ("type", c_int64),
-        ("rank", c_int64),
-        ("dims", POINTER(c_int64)),
-        ("data", c_void_p),
-        ("owner", c_void_p),
-    )
-
-
 _LIBRARY = _library._load()
+
+
+@dataclasses.dataclass(frozen=True)
+class Port:
+    name: str
+    type: str
+    shape: list[int | str | None]
+    keys: list[int]
+    """Of the maps that ZipMap gives."""
+
+    @property
+    def element(self) -> str:
+        return self.type.rpartition("(")[2].rstrip(")")
+
+    @property
+    def is_plain(self) -> bool:
+        return self.type.startswith("tensor(") and self.element != "string"
 
 
 @functools.cache
@@ -56,13 +73,20 @@ def _function(name: str, result: Any, *parameters: Any) -> Any:
     return ctypes.CFUNCTYPE(result, *parameters)((f"hotforge_python_onnx_{name}", _LIBRARY))
 
 
-def _check(kind: int) -> None:
+def _check(kind: int, *, loading: bool = False) -> None:
     if kind:
-        raise _EXCEPTIONS.get(kind, RuntimeError)(_function("message", c_char_p)().decode(errors="replace"))
+        message = _function("message", c_char_p)().decode(errors="replace")
+        if loading and kind == _INVALID:
+            raise (errors.InvalidProtobuf if _NOT_A_MODEL.search(message) else errors.InvalidGraph)(message)
+        raise _EXCEPTIONS.get(kind, errors.RuntimeException)(message)
+
+
+def _text_at(address: int, size: int) -> str:
+    return ctypes.string_at(address, size).decode(errors="surrogateescape")
 
 
 @functools.cache
-def _dtype_numbered(number: int) -> np.dtype[Any]:
+def dtype_numbered(number: int) -> np.dtype[Any]:
     if number < _FIRST_ML_DTYPE:
         return np.dtype(_TYPE_NAMES[number])
     import ml_dtypes
@@ -71,68 +95,104 @@ def _dtype_numbered(number: int) -> np.dtype[Any]:
     return dtype
 
 
-@functools.cache
-def _number_of(dtype: np.dtype[Any]) -> int | None:
-    return next((number for number, name in _TYPE_NAMES.items() if name == dtype.name), None)
+@functools.lru_cache(256)
+def type_number(dtype: np.dtype[Any]) -> int | None:
+    """None unless it is one of ONNX's numeric types, in the machine's byte order."""
+    return next((number for number, name in _TYPE_NAMES.items() if name == dtype.name and dtype.isnative), None)
 
 
-class _Output:
+class _Memory:
     """Owns the memory of an output, for the arrays that view it."""
 
-    def __init__(self, tensor: _Tensor, item_size: int) -> None:
-        self._owner = tensor.owner
+    def __init__(self, address: int, owner: int, shape: tuple[int, ...], item_size: int) -> None:
+        self._owner = owner
         self._release = _function("release", None, c_void_p)
-        self.__array_interface__ = {
-            "version": 3,
-            "shape": tuple(tensor.dims[: tensor.rank]),
-            "typestr": f"|V{item_size}",
-            "data": (tensor.data or 0, False),
-        }
+        self.__array_interface__ = {"version": 3, "shape": shape, "typestr": f"|V{item_size}", "data": (address, False)}
 
     def __del__(self) -> None:
         self._release(self._owner)
+
+
+def _add_tensor(words: list[int], name: str, array: NDArray[Any], copies: list[NDArray[Any]]) -> None:
+    number = type_number(array.dtype)
+    flags = array.flags
+    if number is None or not (flags.c_contiguous and flags.aligned):
+        number = type_number(array.dtype.newbyteorder("="))
+        if number is None:
+            raise errors.InvalidArgument(
+                f"the input '{name}' has the type {array.dtype}, which is not one of ONNX's numeric types"
+            )
+        copies.append(array := np.array(array, dtype_numbered(number), order="C"))
+    # The buffer protocol is the faster way to the address, where it applies.
+    is_buffer = flags.writeable and array.size and number < _FIRST_ML_DTYPE
+    address = addressof(c_char.from_buffer(array)) if is_buffer else array.ctypes.data
+    words += (number, array.ndim, *array.shape, address)
+
+
+def _read_value(number: int, words: Iterator[int], reply: Any) -> Any:
+    if number == _NOTHING:
+        return None
+    if number == _SEQUENCE:
+        return [_read_value(next(words), words, reply) for _ in range(next(words))]
+    shape = [next(words) for _ in range(next(words))]
+    place, owner, dtype = next(words), next(words), dtype_numbered(number)
+    if owner:
+        return np.asarray(_Memory(place, owner, tuple(shape), dtype.itemsize)).view(dtype)
+    return np.ndarray(shape, dtype, reply, place).copy()
 
 
 class Model:
     def __init__(self, source: bytes, *, is_path: bool, threads: int) -> None:
         self._handle = c_void_p()
         self._free = _function("free", None, c_void_p)
-        self._run = _function("run", c_int32, c_void_p, c_void_p, c_int64, c_void_p)
+        self._run = _function("run", c_int32, c_void_p, c_char_p, c_void_p)
         load = _function("load", c_int32, c_char_p, c_int64, c_bool, c_int64, c_void_p)
-        _check(load(source, len(source), is_path, threads, ctypes.byref(self._handle)))
-        lists: list[list[Port]] = [[], [], []]
+        _check(load(source, len(source), is_path, threads, ctypes.byref(self._handle)), loading=True)
+        ports: list[list[Port]] = [[], [], []]
+        texts: list[list[str]] = [[], [], []]
 
-        def visit(which: int, name: int, name_size: int, type: bytes, rank: int, sizes: Any, names: Any) -> None:
+        def add_port(
+            which: int, name: int, size: int, type: bytes, rank: int, sizes: Any, names: Any, key_count: int, keys: Any
+        ) -> None:
             shape = [sizes[i] if sizes[i] >= 0 else names[i].decode(errors="replace") or None for i in range(rank)]
-            text = ctypes.string_at(name, name_size).decode(errors="surrogateescape")
-            lists[which].append((text, type.decode(), shape))
+            ports[which].append(Port(_text_at(name, size), type.decode(), shape, keys[:key_count]))
 
-        _check(_function("ports", c_int32, c_void_p, _PortVisitor)(self._handle, _PortVisitor(visit)))
-        self.inputs, self.optional_inputs, self.outputs = lists
+        def add_text(which: int, text: int, size: int) -> None:
+            texts[which].append(_text_at(text, size))
+
+        _check(_function("ports", c_int32, c_void_p, _PortVisitor)(self._handle, _PortVisitor(add_port)))
+        _check(_function("texts", c_int32, c_void_p, _TextVisitor)(self._handle, _TextVisitor(add_text)))
+        self.inputs, self.optional_inputs, self.outputs = ports
+        self.strings = np.array(texts[0], object)
+        self.codes = {text: code for code, text in enumerate(texts[0])}
+        self.description, self.metadata = (dict(zip(each[::2], each[1::2], strict=True)) for each in texts[1:])
 
     def __del__(self) -> None:
         if self._handle:
             self._free(self._handle)
 
-    def run(self, arrays: Mapping[str, NDArray[Any]]) -> list[NDArray[Any]]:
-        """The arrays must be aligned and contiguous, in the machine's byte order."""
-        inputs = (_Tensor * len(arrays))()
-        for i, (name, array) in enumerate(arrays.items()):
-            number = _number_of(array.dtype)
-            if number is None:
-                raise ValueError(
-                    f"the input '{name}' has the type {array.dtype}, which is not one of ONNX's numeric types"
-                )
-            encoded = name.encode(errors="surrogateescape")
-            dims = (c_int64 * array.ndim)(*array.shape)
-            inputs[i] = _Tensor(encoded, len(encoded), number, array.ndim, dims, array.ctypes.data)
-        outputs = (_Tensor * len(self.outputs))()
-        _check(self._run(self._handle, inputs, len(inputs), outputs))
-        results = []
-        for tensor in outputs:
-            dtype = _dtype_numbered(tensor.type)
-            results.append(np.asarray(_Output(tensor, dtype.itemsize)).view(dtype))
-        return results
+    def run(self, wanted: list[int], inputs: list[tuple[int, str, Any]], stop: c_int32 | None) -> list[Any]:
+        """An input is its position, its name, and an array or a list of arrays. The run ends once `stop` is set."""
+        words = [0 if stop is None else addressof(stop), len(wanted), *wanted, len(inputs)]
+        copies: list[NDArray[Any]] = []
+        for position, name, value in inputs:
+            if type(value) is list:
+                words += (position, _SEQUENCE, len(value))
+                for item in value:
+                    _add_tensor(words, name, item, copies)
+            else:
+                words.append(position)
+                _add_tensor(words, name, value, copies)
+        reply = _Reply()
+        if kind := _CANCELLED if stop else self._run(self._handle, struct.pack(f"{len(words)}q", *words), reply):
+            if kind == _CANCELLED and stop is not None:
+                raise errors.Fail("the run was ended by the terminate flag of its options")
+            _check(kind)
+        if (count := reply[0]) < _REPLY_WORDS:
+            answer = iter(reply[1 : count + 1])
+        else:
+            answer = iter(np.asarray(_Memory(reply[1], reply[2], (count,), 8)).view(np.int64).tolist())
+        return [_read_value(number, answer, reply) for number in answer]
 
 
 def operator_names() -> list[str]:

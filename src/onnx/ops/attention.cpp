@@ -71,15 +71,10 @@ Array rotary_embedding(Context& c) {
   const int64_t width = given == 0 ? x.dim(3) : given;
   const auto table = [&](int index) {
     const Array rows = c.optional(3) ? c[index].take(0, checked_positions(c, c[3], c[index].dim(0))) : c[index];
-    return rows.with_rank(3).slice(2, 0, width / 2).unsqueeze(1);
+    return rows.with_rank(3).slice(2, 0, width / 2);
   };
-  const int64_t pair_axis = c.flag("interleaved") ? 4 : 3;
-  const Array pairs = x.slice(3, 0, width).split(3, pair_axis == 4 ? Dims{-1, 2} : Dims{2, -1});
-  const Array real = pairs.at(pair_axis, 0);
-  const Array imaginary = pairs.at(pair_axis, 1);
-  const Array turned =
-      stack({real * table(1) - imaginary * table(2), real * table(2) + imaginary * table(1)}, pair_axis);
-  const Array y = concatenate({turned.merge(3), x.slice(3, width, x.dim(3))}, 3);
+  require(width % 2 == 0, "it cannot turn {} features in pairs", width);
+  const Array y = rotate(x, table(1), table(2), c.flag("interleaved"));
   return c[0].rank() == 4 ? y : y.move(1, 2).merge(2);
 }
 
@@ -125,6 +120,18 @@ constexpr Operator kOperators[] = {
 };
 
 }  // namespace
+
+Array rotate(Array x, Array cosines, Array sines, bool interleaved) {
+  const int64_t width = 2 * cosines.dim(2);
+  const int64_t pair_axis = interleaved ? 4 : 3;
+  const Array pairs = x.slice(3, 0, width).split(3, interleaved ? Dims{-1, 2} : Dims{2, -1});
+  const Array real = pairs.at(pair_axis, 0);
+  const Array imaginary = pairs.at(pair_axis, 1);
+  cosines = cosines.unsqueeze(1);
+  sines = sines.unsqueeze(1);
+  const Array turned = stack({real * cosines - imaginary * sines, real * sines + imaginary * cosines}, pair_axis);
+  return concatenate({turned.merge(3), x.slice(3, width, x.dim(3))}, 3);
+}
 
 Operators attention_operators() { return kOperators; }
 

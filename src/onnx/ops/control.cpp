@@ -1,4 +1,5 @@
-// If, Loop and Scan. Each becomes one op with regions if its shapes stay fixed, and is expanded in place if not.
+// If, Loop and Scan. Each becomes one op with regions if its shapes stay fixed. If not, the session runs a Loop trip by
+// trip, and the rest are expanded in place.
 
 #include "onnx/context.h"
 
@@ -26,8 +27,8 @@ class Passage {
   Arrays widen(Arrays arrays) {
     types_.clear();
     for (Array& array : arrays) {
-      types_.push_back(array.dtype());
-      array = array.widened();
+      types_.push_back(array ? array.dtype() : DType::F32);
+      if (array) array = array.widened();
     }
     return arrays;
   }
@@ -35,7 +36,7 @@ class Passage {
   /// Gives back the types that were noted, to the arrays from position `first` on.
   Arrays narrow(Arrays arrays, size_t first = 0) const {
     for (size_t i = 0; i < types_.size() && first + i < arrays.size(); ++i)
-      arrays[first + i] = arrays[first + i].narrowed(types_[i]);
+      if (arrays[first + i]) arrays[first + i] = arrays[first + i].narrowed(types_[i]);
     return arrays;
   }
 
@@ -43,16 +44,27 @@ class Passage {
   std::vector<DType> types_;
 };
 
-/// A true fault comes up again in place, but only on a path that the run takes.
-Arrays in_region_or_place(FunctionRef<Arrays()> in_region, FunctionRef<Arrays()> in_place) {
+/// `in_region` gives last whether its checks held. A true fault comes up again in place, but only on a path that the
+/// run takes.
+Arrays in_region_or_place(const Context& c, FunctionRef<Arrays()> in_region, FunctionRef<Arrays()> in_place) {
+  const int64_t guesses = c.guesses();
+  Arrays results;
   try {
-    return in_region();
+    results = in_region();
   } catch (const NeedsInlining&) {
     return in_place();
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::Invalid) throw;
     return in_place();
   }
+  if (c.guesses() == guesses || c.is_in_region()) {
+    c.check(results.back(), kFailedInside);
+  } else {
+    c.keep(results);
+    if (c.known_integer(results.back()) == 0) return in_place();
+  }
+  results.pop_back();
+  return results;
 }
 
 Arrays branch(Context& c) {
@@ -70,13 +82,10 @@ Arrays branch(Context& c) {
             return values_of(out.widen(c.call_in_region(inner, c.graph(name), {}, arrays_of(inner, all))));
           }));
     }
-    Arrays results =
-        arrays_of(b, b.results(b.add(Op::Case, values_of(joined({test.to(DType::I32)}, captures)), attributes, {})));
-    c.check(results.back(), kFailedInside);
-    results.pop_back();
-    return out.narrow(results);
+    return out.narrow(
+        arrays_of(b, b.results(b.add(Op::Case, values_of(joined({test.to(DType::I32)}, captures)), attributes, {}))));
   };
-  return in_region_or_place(in_region, in_place);
+  return in_region_or_place(c, in_region, in_place);
 }
 
 /// The body of a Loop or a Scan.
@@ -96,7 +105,7 @@ class Repetition {
     });
   }
 
-  /// Gives the carries, and then the stacked rows.
+  /// Gives the carries, the stacked rows, and whether the checks held.
   Arrays rolled(int64_t trips, const ir::Graph& trial) const {
     Arrays state = carries_;
     for (size_t i = carries_.size(); i < trial.results.size(); ++i) {
@@ -105,25 +114,28 @@ class Repetition {
     }
     const int64_t count = length(state);
     state.push_back(c_.scalar(DType::Bool, 1));
-    return checked(loop_for(trips, state, all_fixed(), [&](Array number, const Arrays& all) {
+    return loop_for(trips, state, all_fixed(), [&](Array number, const Arrays& all) {
       Array holds = all[count];
       Arrays next =
           trip(number, joined(sublist(all, 0, length(carries_)), sublist(all, count + 1, length(all))), holds);
       for (size_t i = carries_.size(); i < next.size(); ++i) next[i] = all[i].with_row(number, next[i]);
       return joined(next, {holds});
-    }));
+    });
   }
 
-  /// Runs while the first carry holds and the first fixed array allows. Gives the carries, and then the trip count.
+  /// Runs while the first carry holds and the first fixed array allows. Gives the carries, the trip count, and whether
+  /// the checks held. It stops at one that fails, since what follows that means nothing and might never end.
   Arrays rolled_while() const {
     const int64_t count = length(carries_);
     const Arrays state = joined(carries_, {c_.scalar(DType::I64, 0), c_.scalar(DType::Bool, 1)});
-    const auto test = [&](const Arrays& all) { return Arrays{all[0] & (all[count] < all[count + 2])}; };
-    return checked(loop_while(state, all_fixed(), test, [&](const Arrays& all) {
+    const auto test = [&](const Arrays& all) {
+      return Arrays{all[0] & all[count + 1] & (all[count] < all[count + 2])};
+    };
+    return loop_while(state, all_fixed(), test, [&](const Arrays& all) {
       Array holds = all[count + 1];
       const Arrays next = trip(all[count], joined(sublist(all, 0, count), sublist(all, count + 2, length(all))), holds);
       return joined(sublist(next, 0, count), {all[count] + 1, holds});
-    }));
+    });
   }
 
   /// `goes_on` sees the number of the next trip, and the carries.
@@ -158,12 +170,6 @@ class Repetition {
     });
   }
 
-  Arrays checked(Arrays results) const {
-    c_.check(results.back(), kFailedInside);
-    results.pop_back();
-    return results;
-  }
-
   Array no_rows(const Port& declared) const {
     Dims dims = {0};
     for (const Dimension& dimension : declared.shape.value_or(std::vector<Dimension>{}))
@@ -185,7 +191,8 @@ Arrays loop(Context& c) {
           "its body should take {} values and give at least {}", count + 1, count);
   const Array limit = (c.optional(0) ? c[0] : c.scalar(DType::I64, 0).integers({INT64_MAX})).reshape({});
   Arrays carries = {c.optional(1) ? c[1].reshape({}) : c.scalar(DType::Bool, 1)};
-  for (int64_t i = 1; i < count; ++i) carries.push_back(c[i + 1]);
+  for (int64_t i = 1; i < count; ++i) carries.push_back(c.inputs()[i + 1]);
+  const Arrays operands = joined({limit}, carries);
   Passage in;
   carries = in.widen(carries);
   Passage out = in;
@@ -201,17 +208,21 @@ Arrays loop(Context& c) {
   const Repetition repetition(c, carries, {limit}, step);
   const int64_t row_count = length(body.outputs) - count;
   const auto in_region = [&] {
+    if (!std::ranges::all_of(carries, &Array::operator bool)) throw NeedsInlining();
     if (row_count == 0) return repetition.rolled_while();
     // The rows need the number of trips. Unless the test never changes, a first run of the loop finds it.
     const ir::Region trial = repetition.trial();
     const bool steady = trial->results[0] == 1 || ir::splat_bits(*trial, trial->results[0]) == 1;
-    const Array trips = steady ? select(carries[0], maximum(limit, 0), 0) : repetition.rolled_while().back();
+    const Array trips = steady ? select(carries[0], maximum(limit, 0), 0) : repetition.rolled_while()[count];
     return repetition.rolled(c.known_integer(trips), *trial);
   };
   const auto goes_on = [&](int64_t number, const Arrays& now) {
     return number < c.known_integer(limit) && c.known_integer(now[0]) != 0;
   };
-  const Arrays results = in_region_or_place(in_region, [&] { return repetition.unrolled(goes_on, row_count); });
+  const Arrays results = in_region_or_place(c, in_region, [&] {
+    std::optional<Arrays> repeated = c.repeat_in_session(body, operands);
+    return repeated ? *std::move(repeated) : repetition.unrolled(goes_on, row_count);
+  });
   return sublist(out.narrow(results), 1, count + row_count);
 }
 
@@ -239,7 +250,7 @@ Arrays scan_once(Context& c, const Arrays& inputs, int64_t sequences, const Pass
   const Repetition repetition(c, sublist(inputs, 0, states), scanned, step);
   const int64_t trips = scanned[0].dim(0);
   Arrays results = in_region_or_place(
-      [&] { return repetition.rolled(trips, *repetition.trial()); },
+      c, [&] { return repetition.rolled(trips, *repetition.trial()); },
       [&] { return repetition.unrolled([&](int64_t number, const Arrays&) { return number < trips; }, row_count); });
   const Dims result_axes = list("scan_output_axes", row_count);
   const Dims prepends = list("scan_output_directions", row_count);
@@ -280,10 +291,8 @@ Arrays scan(Context& c) {
 }
 
 constexpr Operator kOperators[] = {
-    {"If", "then_branch else_branch", branch, Precision::AsGiven},
-    {"Loop", "body", loop, Precision::AsGiven},
-    {"OptionalGetElement", "", [](Context& c) { return c[0]; }},
-    {"OptionalHasElement", "", [](Context& c) { return c.scalar(DType::Bool, c.optional(0) ? 1 : 0); }},
+    {"If", "then_branch else_branch", branch, Precision::AnyValue},
+    {"Loop", "body", loop, Precision::AnyValue},
     {"Scan",
      "body directions num_scan_inputs scan_input_axes scan_input_directions scan_output_axes scan_output_directions",
      scan, Precision::AsGiven},

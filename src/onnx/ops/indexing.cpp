@@ -1,7 +1,8 @@
 // Ops that read, write or choose elements at positions that depend on data.
 
-#include <cmath>
+#include <cstring>
 
+#include "onnx/host_routine.h"
 #include "onnx/ops/shared.h"
 
 namespace hotforge::onnx {
@@ -172,54 +173,39 @@ Arrays unique(Context& c) {
   return {x.take(axis, firsts), firsts, inverse, counts};
 }
 
-/// For [batch, class, box, 4] and one box of each class, as least and greatest corners.
-Array overlap(Array boxes, Array chosen) {
-  const auto area = [](Array low, Array high) { return relu(high - low).fold(Op::Mul, {-1}); };
-  const auto low = [](Array box) { return box.slice(-1, 0, 2); };
-  const auto high = [](Array box) { return box.slice(-1, 2, 4); };
-  const Array common = area(maximum(low(boxes), low(chosen)), minimum(high(boxes), high(chosen)));
-  return select(common > 0, common / (area(low(boxes), high(boxes)) + area(low(chosen), high(chosen)) - common), 0);
-}
-
-/// Each trip takes the best box that is left in every class.
-Array non_max_suppression(Context& c) {
-  const Array scores = c[1].with_rank(3);
-  const Array given = c[0].reshape({scores.dim(0), scores.dim(2), 4});
-  const Array first = given.slice(-1, 0, 2);
-  const Array second = given.slice(-1, 2, 4);
-  const Array boxes = c.flag("center_point_box") ? concatenate({first - second / 2, first + second / 2}, -1)
-                                                 : concatenate({minimum(first, second), maximum(first, second)}, -1);
-  const auto present = [&](int index) { return c.optional(index) && c[index].size() > 0; };
-  const int64_t most = present(2) ? std::clamp<int64_t>(c.known_integer(c[2]), 0, scores.dim(2)) : 0;
-  const Array none = c.scalar(DType::I64, -1).expand({most, scores.dim(0), scores.dim(1)});
-  if (none.size() == 0) return none.full({0, 3}, 0);
-  const Array candidates = present(4) ? scores > c[4].reshape({}) : ~is_nan(scores);
-  const Array picks =
-      loop_while(
-          {none.scalar(0), candidates, none}, {scores, boxes, present(3) ? c[3].reshape({}) : scores.scalar(0)},
-          [&](const Arrays& all) { return Arrays{(all[0] < most) & all[1].fold_all(Op::Or)}; },
-          [&](const Arrays& all) {
-            const auto [trip, left, picked] = std::tuple(all[0], all[1], all[2]);
-            const Array best_score = select(left, all[3], -INFINITY).reduce(Op::Max, {2});
-            const Array best = (left & eq(all[3], best_score)).to(DType::I32).arg_extreme(Op::Max, 2).to(DType::I64);
-            const Array flat = best + best.iota(best.dim(0), DType::I64, 3) * left.dim(2);
-            const Array apart = overlap(all[4].unsqueeze(1), all[4].merge(0).take(0, flat)) <= all[5];
-            return Arrays{trip + 1, left & apart & ne(best, best.iota(left.dim(2))),
-                          picked.with_row(trip, select(left.reduce(Op::Or, {2}), best, -1))};
-          })[2]
-          .move(0, 2);
-  c.keep({picks});
-  const Array positions = true_positions(c, picks >= 0);
-  const Array places = unravel(positions, picks.dims());
-  return stack({places.at(0, 0), places.at(0, 1), picks.flatten().take(0, positions)}, 1);
-}
+/// Takes a list of booleans. Gives the positions of the true ones, followed by zeros, and their number.
+const HostRoutine kCompact(
+    "compact",
+    [](const Types& types) {
+      require(types.size() == 3 && types[0].dtype == DType::Bool && types[0].rank() == 1 &&
+                  types[1] == types[0].with(DType::I32) && types[2] == ir::Type{DType::I64, {}} &&
+                  types[0].elements() <= INT32_MAX,
+              "it takes a list of booleans, and gives int32 positions and an int64 count");
+      return HostWork{1, static_cast<double>(types[0].elements())};
+    },
+    [](const HostCall& call) {
+      const uint8_t* flags = call.data<uint8_t>(0);
+      int32_t* positions = call.data<int32_t>(1);
+      const int64_t size = call.types[0].elements();
+      int64_t count = 0;
+      for (int64_t start = 0; start < size; start += sizeof(uint64_t)) {
+        const int64_t end = std::min<int64_t>(start + sizeof(uint64_t), size);
+        uint64_t any = 1;
+        if (end - start == sizeof(any)) std::memcpy(&any, flags + start, sizeof(any));
+        for (int64_t i = start; i < end && any != 0; ++i) {
+          positions[count] = static_cast<int32_t>(i);
+          count += static_cast<int64_t>(flags[i] != 0);
+        }
+      }
+      std::fill(positions + count, positions + size, 0);
+      *call.data<int64_t>(2) = count;
+    });
 
 constexpr Operator kOperators[] = {
     {"Compress", "axis", compress},
     {"Gather", "axis", gather},
     {"GatherElements", "axis", gather_elements},
     {"GatherND", "batch_dims", gather_nd},
-    {"NonMaxSuppression", "center_point_box", non_max_suppression},
     {"NonZero", "", [](Context& c) { return unravel(true_positions(c, ne(c[0], 0)), c[0].dims()); }},
     {"OneHot", "axis", one_hot, Precision::AsGiven},
     {"ReverseSequence", "batch_axis time_axis", reverse_sequence},
@@ -242,13 +228,11 @@ Array checked_positions(const Context& c, Array positions, int64_t size) {
 }
 
 Array true_positions(const Context& c, Array mask) {
-  c.keep({mask});
-  const Array flags = mask.flatten().to(DType::I64);
-  const int64_t count = c.known_integer(flags.fold_all(Op::Add));
-  // A false element is sent past the end, where a scatter drops it.
-  const Array places = select(mask.flatten(), flags.running(Op::Add, 0) - 1, count);
-  return count == 0 ? flags.full({0}, 0)
-                    : flags.full({count}, 0).scatter(places.unsqueeze(1), flags.iota(flags.size()), Op::Select);
+  if (mask.size() == 0) return mask.integers({});
+  if (mask.size() > INT32_MAX) unsupported("it cannot choose among {} elements", mask.size());
+  const Arrays found = kCompact({mask.flatten().to(DType::Bool)}, {{DType::I32, {mask.size()}}, {DType::I64, {}}});
+  c.keep(found);
+  return found[0].slice(0, 0, c.known_integer(found[1])).to(DType::I64);
 }
 
 Operators indexing_operators() { return kOperators; }

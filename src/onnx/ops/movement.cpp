@@ -12,6 +12,8 @@ Array constant(Context& c) {
     if (const Attribute* given = c.find(name)) return c.constant(given->tensor);
   }
   const Array zero = c.scalar(DType::F32, 0);
+  if (const Attribute* given = c.find("value_string")) return zero.integers(given->integers).reshape({});
+  if (const Attribute* given = c.find("value_strings")) return zero.integers(given->integers);
   if (c.find("value_float") != nullptr) return zero.scalar(c.real("value_float", 0));
   if (const Attribute* given = c.find("value_floats")) return zero.numbers(given->reals);
   if (c.find("value_ints") != nullptr) return zero.integers(c.integers("value_ints"));
@@ -35,7 +37,7 @@ Array range(Context& c) {
   const Array stride = step.to(exact);
   const Array steps =
       exact == DType::F64 ? (span / stride).apply(Op::Ceil) : (span + stride - stride.apply(Op::Sign)) / stride;
-  const int64_t count = c.known_integer(select(eq(stride, 0), -1, maximum(steps, 0)).to(DType::I64));
+  const int64_t count = c.likely_size(select(eq(stride, 0), -1, maximum(steps, 0)).to(DType::I64));
   require(count >= 0, "its step is zero");
   return start + start.iota(count, start.dtype()) * step;
 }
@@ -137,9 +139,28 @@ Arrays split(Context& c) {
   return pieces;
 }
 
+/// The graph is specialised for the length alone, so that a window which moves compiles once.
+Array moving_slice(const Context& c, Array x, int64_t axis, Array start, Array end, int64_t step) {
+  const int64_t size = x.dim(axis);
+  const auto absolute = [&](Array position) { return select(position < 0, position + size, position); };
+  Array first = clamp(absolute(start), 0, step > 0 ? size : size - 1);
+  Array last = clamp(absolute(end), step > 0 ? 0 : -1, size);
+  if (step < 0) {
+    const Array is_open = eq(end, end.integers({INT32_MAX, INT64_MAX})).fold_all(Op::Or);
+    x = x.flip(axis);
+    first = size - 1 - first;
+    last = size - 1 - select(is_open, -1, last);
+    step = -step;
+  }
+  const int64_t count = c.likely_size((maximum(last - first, 0) + (step - 1)) / step);
+  const int64_t span = count == 0 ? 0 : (count - 1) * step + 1;
+  return x.slice(axis, first, span).slice(axis, 0, span, step);
+}
+
 Array slice(Context& c) {
-  const Dims starts = c.list("starts", 1).value_or(Dims{});
-  const Dims ends = c.list("ends", 2).value_or(Dims{});
+  const bool moves = c.optional(1) && c.optional(2) && !c.is_constant(c[1]);
+  const Dims starts = moves ? Dims(c[1].size()) : c.list("starts", 1).value_or(Dims{});
+  const Dims ends = moves ? Dims(c[2].size()) : c.list("ends", 2).value_or(Dims{});
   const Dims axes = c.list("axes", 3).value_or(sequence(0, length(starts)));
   const Dims steps = c.optional(4) ? c.known_integers(c[4]) : Dims(starts.size(), 1);
   require(ends.size() == starts.size() && axes.size() == starts.size() && steps.size() == starts.size(),
@@ -149,7 +170,10 @@ Array slice(Context& c) {
     require(steps[i] != 0, "a step is zero");
     const int64_t size = x.dim(axes[i]);
     const int64_t step = std::clamp(steps[i], -size - 1, size + 1);
-    if (step > 0) {
+    if (moves) {
+      const auto bound = [&](int index) { return c[index].flatten().at(0, static_cast<int64_t>(i)).to(DType::I64); };
+      x = moving_slice(c, x, axes[i], bound(1), bound(2), step);
+    } else if (step > 0) {
       const int64_t start = wrapped(starts[i], size, 0, size);
       x = x.slice(axes[i], start, wrapped(ends[i], size, start, size), step);
     } else {
@@ -233,13 +257,13 @@ Array space_to_depth(Context& c) {
 constexpr Operator kOperators[] = {
     {"CenterCropPad", "axes", center_crop_pad},
     {"Concat", "axis", concat},
-    {"Constant", "value sparse_value value_float value_floats value_int value_ints", constant},
+    {"Constant", "value sparse_value value_float value_floats value_int value_ints value_string value_strings",
+     constant},
     {"ConstantOfShape", "value", constant_of_shape},
     {"DepthToSpace", "blocksize mode", depth_to_space},
     {"Expand", "", [](Context& c) { return c[0].expand(broadcast_shape(c[0].dims(), c.known_integers(c[1]))); }},
     {"EyeLike", "dtype k", eye_like, Precision::AsGiven},
     {"Flatten", "axis", flatten},
-    {"Identity", "", [](Context& c) { return c[0]; }},
     {"Pad", "mode pads value", pad},
     {"Range", "stash_type", range, Precision::Wide},
     {"Reshape", "allowzero", reshape},

@@ -18,13 +18,6 @@ Array spread(const Context& c, Array parameter, Array x) {
   return parameter.repeat(axis, c.positive("block_size")).slice(axis, 0, x.dim(axis));
 }
 
-/// Rounds a scaled value, shifts it and saturates it.
-Array to_integer(Array scaled, Array zero, DType to) {
-  require(ir::is_integer(to), "does not take {}", to);
-  const Array shifted = scaled.apply(Op::RoundEven).widened() + zero.to(scaled.widened().dtype());
-  return clamp(shifted, ir::decode(to, ir::lowest_bits(to)), ir::decode(to, ir::highest_bits(to))).to(to);
-}
-
 Array quantise(Context& c) {
   const DType to = c.optional(2) ? c[2].dtype() : c.dtype("output_dtype", DType::U8);
   const bool plain_scale = ir::is_float(c[1].dtype()) && c[1].dtype() >= DType::F16;
@@ -160,6 +153,17 @@ constexpr Operator kOperators[] = {
 };
 
 }  // namespace
+
+Array to_integer(Array scaled, Array zero, DType to) {
+  require(ir::is_integer(to), "does not take {}", to);
+  const Array shifted = scaled.apply(Op::RoundEven).widened() + zero.to(scaled.widened().dtype());
+  return clamp(shifted, ir::decode(to, ir::lowest_bits(to)), ir::decode(to, ir::highest_bits(to))).to(to);
+}
+
+Array coarsened(const Context& c, Array x) {
+  const Arrays parts = c.expand_as("DynamicQuantizeLinear", {x});
+  return (parts[0].to(DType::F32) - parts[2].to(DType::F32)) * parts[1];
+}
 
 Operators quantisation_operators() { return kOperators; }
 

@@ -98,6 +98,12 @@ Arrays memory_cell(const Step& s) {
   return {opened(1, cell) * squash(cell), cell};
 }
 
+Arrays quantised_memory_cell(const Step& s) {
+  Step coarse = s;
+  coarse.states[0] = coarsened(s.c, s.states[0]);
+  return memory_cell(coarse);
+}
+
 struct Cell {
   Arrays (*step)(const Step&);
   int64_t gates;
@@ -158,7 +164,21 @@ Arrays recur(const Context& c, const Cell& cell) {
   return results;
 }
 
+/// An LSTM with transposed 8-bit weights, whose products see their other operand in 8 bits too.
+Arrays quantised_lstm(Context& c) {
+  const auto weights = [&](int index, int scale) {
+    const auto by_gate = [&](Array x) { return x.reshape({c[index].dim(0), 1, x.rank() == 2 ? x.dim(1) : 1}); };
+    return ((c[index].with_rank(3).to(DType::F32) - by_gate(c[scale + 1]).to(DType::F32)) * by_gate(c[scale]))
+        .move(1, 2);
+  };
+  Arrays inputs = {coarsened(c, c[0]), weights(1, 8), weights(2, 10)};
+  append(inputs, sublist(c.inputs(), 3, 8));
+  return recur(c.with_inputs(inputs), {quantised_memory_cell, 4, 2, {"sigmoid", "tanh", "tanh"}});
+}
+
 constexpr Operator kOperators[] = {
+    {"com.microsoft.DynamicQuantizeLSTM",
+     "activation_alpha activation_beta activations clip direction hidden_size input_forget", quantised_lstm},
     {"GRU", "activation_alpha activation_beta activations clip direction hidden_size layout linear_before_reset",
      [](Context& c) { return recur(c, {gated_cell, 3, 1, {"sigmoid", "tanh"}}); }, Precision::Wide},
     {"LSTM", "activation_alpha activation_beta activations clip direction hidden_size input_forget layout",

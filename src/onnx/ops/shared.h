@@ -18,6 +18,14 @@ Array checked_positions(const Context& c, Array positions, int64_t size);
 /// The positions of the true elements, in the flattened array. The graph is specialised for their number.
 Array true_positions(const Context& c, Array mask);
 
+/// Rounds a scaled value, shifts it and saturates it.
+Array to_integer(Array scaled, Array zero, DType to);
+/// The value that DynamicQuantizeLinear's codes stand for.
+Array coarsened(const Context& c, Array x);
+
+/// Turns pairs of the first features of [batch, head, position, feature], by tables of [batch, position, pair].
+Array rotate(Array x, Array cosines, Array sines, bool interleaved);
+
 /// With the node's attributes, and without a bias.
 Array convolve(const Context& c, Array x, Array weights);
 
