@@ -26,6 +26,25 @@ Array unpacked(Array bytes, int64_t bits) {
   return code_in(bytes.unsqueeze(-1), bits, bytes.iota(8 / bits, DType::I32)).merge(-2);
 }
 
+/// One row reads each weight once, so it reads the codes, which are a fraction of their floats. The columns go last, to
+/// fill the vectors, and each block's scale and zero point apply to its sum. The arrays are [column, block, byte].
+Array row_times_codes(Array row, Array bytes, int64_t bits, Array scales, Array zeros) {
+  const int64_t per_byte = 8 / bits;
+  const Dims dims = {bytes.dim(1), bytes.dim(2), per_byte};
+  row = row.pad_axis(0, 0, product(dims) - row.size()).reshape(dims);
+  const auto columns_last = [](Array x) { return x.move(0, 2); };
+  Array terms;
+  for (int64_t place = 0; place < per_byte; ++place) {
+    const Array more = row.slice(2, place, place + 1) * code_in(columns_last(bytes), bits, place);
+    terms = terms ? terms + more : more;
+  }
+  const Array sums = terms.reduce(Op::Add, {1});
+  const Array totals = row.reduce(Op::Add, {1, 2});
+  const Array blocks = zeros.rank() == 0 ? (sums - totals * zeros) * columns_last(scales)
+                                         : sums * columns_last(scales) - columns_last(zeros * scales) * totals;
+  return blocks.fold(Op::Add, {0, 1});
+}
+
 Array matmul_n_bits(Context& c) {
   const int64_t bits = bits_of(c);
   const int64_t depth = c.positive("K");
@@ -44,19 +63,10 @@ Array matmul_n_bits(Context& c) {
     zeros = zeros.reshape(scales.dims());
   }
   const Array x = c[0].to(DType::F32);
-  Array y;
-  if (x.size() == depth) {
-    // One row reads each weight once, so it reads them as they are stored: an eighth of the memory of their floats.
-    const Array groups =
-        x.flatten().pad_axis(0, 0, blocks * block - depth).reshape({blocks, block / per_byte, per_byte}).move(2, 0);
-    for (int64_t place = 0; place < per_byte; ++place) {
-      const Array terms = groups.at(0, place) * ((code_in(bytes, bits, place) - zeros) * scales);
-      y = y ? y + terms : terms;
-    }
-    y = y.fold(Op::Add, {1, 2}).reshape(join(Dims(x.rank() - 1, 1), {columns}));
-  } else {
-    y = dot(x, -1, ((unpacked(bytes, bits) - zeros) * scales).merge(1).slice(1, 0, depth), 1);
-  }
+  const Array y =
+      x.size() == depth
+          ? row_times_codes(x.flatten(), bytes, bits, scales, zeros).reshape(join(Dims(x.rank() - 1, 1), {columns}))
+          : dot(x, -1, ((unpacked(bytes, bits) - zeros) * scales).merge(1).slice(1, 0, depth), 1);
   return (c.optional(5) ? y + c[5].to(DType::F32) : y).as_result(c[0].dtype());
 }
 
