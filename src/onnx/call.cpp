@@ -64,11 +64,11 @@ class Call : public Oracle {
 
   bool runs_loops() const override { return true; }
 
-  std::vector<ir::Type> repeat(const ir::Graph& graph, std::shared_ptr<const SessionLoop> loop, Value first_result,
-                               Live live) override {
+  std::vector<ir::Type> repeat(const ir::Graph& graph, const std::shared_ptr<const SessionLoop>& loop,
+                               Value first_result, Live live) override {
     if (asked_ == answers_.size()) {
       Stage stage = computing(graph, loop->operands, live);
-      stage.loop = std::move(loop);
+      stage.loop = loop;
       stage.first_loop_result = first_result;
       advance(remember(std::move(stage)));
     }

@@ -6,6 +6,7 @@
 
 #include <chrono>
 
+#include "onnx/decoding.h"
 #include "passes/inference.h"
 #include "passes/rewrite.h"
 #include "runtime/interrupt.h"
@@ -67,12 +68,13 @@ bool is_worth_cutting(const ir::Graph& graph, const runtime::Options& options) {
   return products >= kLeastProducts;
 }
 
-/// A part cannot prepare a weight that it gets as an argument.
-void prepare_weights(ir::Graph& graph, const runtime::Options& options) {
+/// A part cannot prepare a weight that it gets as an argument, so that is done for the whole graph.
+void prepare(ir::Graph& graph, const runtime::Options& options) {
   const FloatMode mode(FloatMode::Subnormals::Keep);
-  if (std::ranges::any_of(graph.nodes, [&](const ir::Node& node) { return needs_packing(graph, node); })) {
+  const auto changes = [&](const ir::Node& node) { return needs_packing(graph, node) || may_read_cache(graph, node); };
+  if (std::ranges::any_of(graph.nodes, changes)) {
     passes::rewrite(graph, [&](ir::Builder& b, const ir::Node& node) {
-      if (!needs_packing(b.graph(), node)) return ir::kNoValue;
+      if (!needs_packing(b.graph(), node)) return lower_for_decoding(b, node);
       const Value packed = add_pack(b, node.operands[1], node.number(ir::dot::kRhsContract), options.isa);
       return b.add(Op::PackedDot, {node.operands[0], packed}, {Dims{}, node.list(ir::dot::kLhsContract)}, node.type);
     });
@@ -360,7 +362,7 @@ CompiledStage::CompiledStage(ir::Graph graph, const runtime::Options& options, P
     unshared_bytes_ = whole_->bytes();
     return;
   }
-  prepare_weights(graph, options);
+  prepare(graph, options);
   Cutter(graph, *this).compile(options, cache);
   graph = {};
   for (const auto& literal : constants_) unshared_bytes_ += literal.use_count() == 1 ? literal->size() : 0;

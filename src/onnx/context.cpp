@@ -204,7 +204,7 @@ std::optional<Arrays> Context::repeat_in_session(const Graph& body, const Arrays
   }
   loop->types = frame.builder.graph().types(loop->operands);
   loop->subject.key = digest(loop->subject);
-  return frame.repeat(std::move(loop));
+  return frame.repeat(loop);
 }
 
 Arrays Context::captures() const {

@@ -124,12 +124,12 @@ std::optional<int64_t> Frame::guess(Value value) {
   return size;
 }
 
-Arrays Frame::repeat(std::shared_ptr<const SessionLoop> loop) {
+Arrays Frame::repeat(const std::shared_ptr<const SessionLoop>& loop) {
   // No stage holds this node. It reads the seed, so that its results never count as constant.
   const Value position = builder.graph().size();
   ir::Attributes attributes{
       .lists = {{0}},
-      .results = import.oracle.repeat(builder.graph(), std::move(loop), position + 1, [&] { return live(); }),
+      .results = import.oracle.repeat(builder.graph(), loop, position + 1, [&] { return live(); }),
       .target = std::make_shared<const ir::CallTarget>(ir::CallTarget{fmt::format("loop{}", position)})};
   const Values results =
       builder.results(builder.add(Op::CustomCall, {builder.graph().parameter_count - 1}, std::move(attributes), {}));

@@ -43,8 +43,8 @@ class Oracle {
   virtual LiteralPointer answer(const ir::Graph& graph, ir::Value question, Live live) = 0;
   virtual bool runs_loops() const { return false; }
   /// Gives the types of the body's stacked outputs, whose values will be numbered from `first_result` on.
-  virtual std::vector<ir::Type> repeat(const ir::Graph&, std::shared_ptr<const SessionLoop>, ir::Value /*first_result*/,
-                                       Live) {
+  virtual std::vector<ir::Type> repeat(const ir::Graph&, const std::shared_ptr<const SessionLoop>&,
+                                       ir::Value /*first_result*/, Live) {
     bug("this oracle runs no loops");
   }
 };

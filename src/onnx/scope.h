@@ -37,7 +37,7 @@ class Frame {
   /// In a region, an integer's value if that does not seem to depend on what varies.
   std::optional<int64_t> guess(Value value);
   /// Gives stand-ins for the loop's results.
-  Arrays repeat(std::shared_ptr<const SessionLoop> loop);
+  Arrays repeat(const std::shared_ptr<const SessionLoop>& loop);
   Array make_sequence(Arrays items);
 
   Import& import;

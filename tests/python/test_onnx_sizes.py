@@ -76,6 +76,33 @@ def test_layers_share_their_plans(rng, plans):
     assert 0 < plans(transformer(rng, 8), feeds) == plans(transformer(rng, 4), feeds)
 
 
+@pytest.mark.parametrize(("depth", "sharing"), [(64, 1), (43, 3)])
+def test_a_cache_that_grows(rng, depth, sharing):
+    """Two key heads, each repeated for its query heads as PyTorch exports that."""
+    weights = {"heads": [0, 0, -1, depth], "flat": [0, 0, -1], "third": [2], "copies": [sharing, 1, 1]}
+    weights["all"] = [0, 2 * sharing, -1, depth]
+    text, ports = "", ""
+    for i in range(3):
+        for name, width in [("q", 2 * sharing * depth), ("k", 2 * depth), ("v", 2 * depth)]:
+            weights[f"w{name}{i}"] = rng.standard_normal((256, width), f32) / 32
+            text += f"""{name}a{i} = MatMul(x{i}, w{name}{i})  {name}b{i} = Reshape({name}a{i}, heads)
+              {name}{i} = Transpose <perm = [0, 2, 1, 3]> ({name}b{i}) """
+        for name in (f"k{i}", f"v{i}"):
+            ports += f", float[B,2,P,{depth}] past_{name}"
+            text += f"""present_{name} = Concat <axis = 2> (past_{name}, {name})  u{name} = Unsqueeze(present_{name}, third)
+              e{name} = Expand(u{name}, copies)  r{name} = Reshape(e{name}, all) """
+        weights[f"wo{i}"] = rng.standard_normal((2 * sharing * depth, 256), f32) / 8
+        text += f"""t{i} = Transpose <perm = [0, 1, 3, 2]> (rk{i})  s{i} = MatMul(q{i}, t{i})  p{i} = Softmax(s{i})
+          m{i} = MatMul(p{i}, rv{i})  n{i} = Transpose <perm = [0, 2, 1, 3]> (m{i})  j{i} = Reshape(n{i}, flat)
+          x{i + 1} = MatMul(j{i}, wo{i}) """
+    feeds = [
+        {"x0": rng.standard_normal((batch, new, 256), f32)}
+        | {f"past_{name}{i}": rng.standard_normal((batch, 2, past, depth), f32) for name in "kv" for i in range(3)}
+        for batch, new, past in [(1, 1, 0), (1, 1, 1), (2, 1, 77), (2, 3, depth - 3), (1, 12, 5)]
+    ]
+    check(parse(f"g (float[B,T,256] x0{ports}) => (x3, present_k0, present_v2) {{ {text} }}", **weights), *feeds)
+
+
 def test_a_row_of_a_product_by_weights_has_the_same_bits_in_any_batch(rng):
     w, x = rng.standard_normal((4100, 40), f32), rng.standard_normal((70, 4100), f32)
     session = load("g (float[N,4100] x) => (y) { y = MatMul(x, w) }", w=w)
