@@ -63,7 +63,6 @@ Arrays linear_classifier(Context& c) {
   const Array scores = linear_scores(c, intercepts > 0 ? intercepts : labels.size());
   if (scores.dim(1) != 1 || labels.size() != 2) return {best_of(scores, labels), transformed(c, scores)};
   const std::string_view how = c.choice("post_transform", kTransforms);
-  if (how == "PROBIT") unsupported("it cannot apply PROBIT to one score for two classes");
   return {either(scores > 0, labels),
           how == "LOGISTIC" ? sigmoid(concatenate({-scores, scores}, 1)) : concatenate({1 - scores, scores}, 1)};
 }
@@ -131,11 +130,9 @@ Arrays svm_classifier(Context& c) {
   const int64_t classes = labels.size();
   if (c.integers("vectors_per_class").empty()) {
     const Array scores = dot(x, 1, matrix_of(c, "coefficients", classes, x.dim(1)), 1) + first_of(c, "rho");
-    if (classes == 2) unsupported("it needs support vectors to tell two classes apart");
     return {best_of(scores, labels), transformed(c, scores)};
   }
   require(classes > 1, "it has only one class");
-  if (classes > kMaxPairedClasses) unsupported("it has more than {} classes", kMaxPairedClasses);
   Dims starts = {0};
   for (const int64_t count : c.sizes("vectors_per_class", classes, 0)) starts.push_back(starts.back() + count);
   const Array terms = kernel_values(c, x, starts.back());
@@ -169,7 +166,6 @@ Arrays svm_classifier(Context& c) {
     return {winners, transformed(c, coupled(as_table(chances)))};
   }
   if (classes > 2) return {winners, transformed(c, scores)};
-  if (c.choice("post_transform", kTransforms) != "NONE") unsupported("it cannot transform one score for two classes");
   return {winners, concatenate({-scores, scores}, 1)};
 }
 
@@ -207,9 +203,6 @@ Arrays tree_classifier(Context& c) {
   // The one score is the second class's: its chance if no weight is negative, and otherwise its margin.
   const std::vector<double> base = base_values(c);
   const std::string_view how = c.choice("post_transform", kTransforms);
-  if (base.size() > 1 || weighted[0] != 0 || (how != "NONE" && how != "LOGISTIC"))
-    unsupported(
-        "one score for two classes must be for the first, with at most one base value, and no transform but LOGISTIC");
   const Array score = (sums.slice(1, 0, 1) + (base.empty() ? 0 : base[0])).to(DType::F32);
   if (how == "NONE" && !c.flag(kHasNegativeWeight))
     return {either(score > 0.5, labels), concatenate({1 - score, score}, 1)};
