@@ -1,7 +1,9 @@
 #include "kernel/work.h"
 
 #include <cmath>
+#include <map>
 
+#include "kernel/call_ranges.h"
 #include "support/text.h"
 
 namespace hotforge::kernel {
@@ -30,6 +32,11 @@ bool is_plain_matrix(const TiledProduct::Operand& x) {
     return inner.strides[0] == 1 && outer.strides[0] >= inner.sizes[0] && outer.strides[0] <= INT32_MAX;
   };
   return (x.batch.sizes.empty() || x.batch.strides[0] >= 0) && (leads(x.free, x.depth) || leads(x.depth, x.free));
+}
+
+auto& call_ranges() {
+  static auto* rules = new std::map<std::string, std::function<WorkRange(const ForeignCall&)>>;
+  return *rules;
 }
 
 }  // namespace
@@ -155,7 +162,14 @@ std::string ForeignCall::name() const {
   return target->name == "hotforge.check_nan" ? "NaN check" : printable(target->name);
 }
 
-WorkRange ForeignCall::range() const { return {.cost = kForeignCost}; }
+void set_call_range(std::string target, std::function<WorkRange(const ForeignCall&)> rule) {
+  call_ranges()[std::move(target)] = std::move(rule);
+}
+
+WorkRange ForeignCall::range() const {
+  const auto rule = call_ranges().find(target->name);
+  return rule != call_ranges().end() ? rule->second(*this) : WorkRange{.cost = kForeignCost};
+}
 
 std::string name_of(const Work& work) {
   return std::visit([](const auto& each) { return each.name(); }, work);

@@ -10,6 +10,7 @@
 #include "passes/inference.h"
 #include "passes/rewrite.h"
 #include "runtime/interrupt.h"
+#include "runtime/planning.h"
 #include "support/fork_safe_mutex.h"
 
 namespace hotforge::onnx {
@@ -79,7 +80,7 @@ void prepare(ir::Graph& graph, const runtime::Options& options) {
       return b.add(Op::PackedDot, {node.operands[0], packed}, {Dims{}, node.list(ir::dot::kLhsContract)}, node.type);
     });
   }
-  passes::precompute(graph, {options.isa, runtime::constant_evaluator(options.isa), options.device, options.weights});
+  passes::precompute(graph, {runtime::target_of(options), runtime::constant_evaluator(options.isa), options.weights});
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "onnx/host_routine.h"
 
+#include "kernel/call_ranges.h"
 #include "library/ffi.h"
 
 namespace hotforge::onnx {
@@ -7,21 +8,13 @@ namespace {
 
 class BoundRoutine : public kernel::Routine {
  public:
-  BoundRoutine(std::string name, Types types, HostRoutine::Check check, HostRoutine::Run body)
-      : name_(std::move(name)), types_(std::move(types)), body_(body) {
-    const HostWork work = check(types_);
-    extent = work.pieces;
-    cost = work.instructions;
-  }
+  BoundRoutine(Types types, HostRoutine::Run body) : types_(std::move(types)), body_(body) {}
 
-  std::string name() const override { return name_; }
-
-  void run(void* const* buffers, int64_t begin, int64_t end, const kernel::CallContext&) const override {
-    body_({types_, buffers, begin, end});
+  void run(void* const* buffers, int64_t begin, int64_t end, const kernel::CallContext& context) const override {
+    body_({types_, buffers, begin, end, context});
   }
 
  private:
-  std::string name_;
   Types types_;
   HostRoutine::Run body_;
 };
@@ -30,9 +23,16 @@ class BoundRoutine : public kernel::Routine {
 
 HostRoutine::HostRoutine(std::string_view name, Check check, Run run) noexcept
     : target_(std::make_shared<const ir::CallTarget>(ir::CallTarget{fmt::format("hotforge.onnx.{}", name)})) {
-  library::ffi::register_routine(target_->name, [=, name = target_->name](Types types, const Types& results) {
+  library::ffi::register_routine(target_->name, [run](Types types, const Types& results) {
     append(types, results);
-    return std::make_unique<BoundRoutine>(name, std::move(types), check, run);
+    return std::make_unique<BoundRoutine>(std::move(types), run);
+  });
+  // Every call is planned before it is bound, so this also checks its types.
+  kernel::set_call_range(target_->name, [check](const kernel::ForeignCall& call) {
+    Types types = call.operands;
+    append(types, call.results);
+    const HostWork work = check(types);
+    return kernel::WorkRange{.extent = work.pieces, .cost = work.instructions};
   });
 }
 

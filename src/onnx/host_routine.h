@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernel/routine.h"
 #include "onnx/array.h"
 
 namespace hotforge::onnx {
@@ -19,6 +20,7 @@ struct HostCall {
   /// The pieces to do.
   int64_t begin;
   int64_t end;
+  const kernel::CallContext& context;
 
   template <class T>
   T* data(int index) const {

@@ -2,7 +2,6 @@
 
 #include "onnx/host_routine.h"
 #include "onnx/ops/shared.h"
-#include "support/interruption.h"
 #include "support/simd.h"
 
 namespace hotforge::onnx {
@@ -101,7 +100,7 @@ const HostRoutine kSuppress(
         std::make_heap(heap.begin(), heap.end());
         Kept kept;
         for (; !heap.empty() && kept.count() < most; heap.pop_back()) {
-          if (heap.size() % 1024 == 0) interruption_point();
+          if (heap.size() % 1024 == 0) call.context.interruption_point();
           std::pop_heap(heap.begin(), heap.end());
           const int64_t box = heap.back().box;
           if (kept.admit(boxes + 4 * box, *call.data<float>(2))) picks[kept.count() - 1] = heap.back().box;
