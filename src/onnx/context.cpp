@@ -228,7 +228,6 @@ Arrays Context::call_in_region(ir::Builder& region, const Graph& graph, const Ar
     if (outer) frame.capture(parameter++->value, outer.exact().value);
   }
   Arrays outputs = Scope(frame, &captured, scope_.attributes()).expand(graph, arguments);
-  if (!std::ranges::all_of(outputs, &Array::operator bool)) throw NeedsInlining();
   Array holds{&region, region.splat({}, 1)};
   for (const Value check : frame.checks) holds = holds & holds.wrap(check);
   outputs.push_back(holds);

@@ -210,6 +210,12 @@ def test_malformed_trees_are_refused_at_load(changes, message):
         InferenceSession(stumps(**changes)[0])
 
 
+def test_a_doubtful_form_of_two_classes_is_refused_at_load():
+    weights = {"coefficients": [1.0, 2.0], "rho": [0.0], "classlabels_ints": [0, 1]}
+    with pytest.raises(NotImplementedError, match="needs support vectors"):
+        InferenceSession(one_node("SVMClassifier", [f32([[1]])], domain="ai.onnx.ml", **weights)[0])
+
+
 def test_a_feature_past_the_input_is_an_error():
     model, feed = stumps(nodes_featureids=[1] * 18)
     with pytest.raises(ValueError, match="test feature 1"):

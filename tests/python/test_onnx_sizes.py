@@ -228,6 +228,25 @@ def test_a_list_built_in_a_loop(rng):
         load(text, yes=True).run(None, {"x": x, "trips": 6})
 
 
+@pytest.mark.parametrize("joining", ["axis = 0", "axis = -1", "axis = 1, new_axis = 1", "axis = -1, new_axis = 1"])
+@pytest.mark.parametrize("start", ["SequenceEmpty()", "SequenceConstruct(first)"])
+def test_a_loop_that_only_appends_stays_rolled(rng, joining, start):
+    text = f"""g (float[N,2,3] x, int64 trips) => (y, last, rows) {{
+      empty = {start}
+      list, last, rows = Loop <body = b (int64 i, bool go, seq(float[2,3]) old, float[2,3] state) =>
+                                        (bool again, seq(float[2,3]) new, float[2,3] next, int64 row) {{
+        again = Identity(go)  item = Gather(x, i)  next = Add(item, state)
+        new = SequenceInsert(old, next)  row = Neg(i)
+      }}> (trips, yes, empty, first)
+      y = ConcatFromSequence <{joining}> (list)
+    }}"""
+    model, x = parse(text, yes=True, first=np.ones((2, 3), f32)), rng.standard_normal((11_000, 2, 3), f32)
+    check(model, *({"x": x, "trips": np.array(trips)} for trips in (1, 5)), tolerance=0)
+    if joining == "axis = 0" and "Empty" in start:
+        y = InferenceSession(model.SerializeToString()).run(["y"], {"x": x, "trips": len(x)})[0]
+        assert_array_equal(y, np.concatenate([np.ones((1, 2, 3), f32), x]).cumsum(0, f32)[1:].reshape(-1, 3))
+
+
 def test_a_long_sequence_passes_in_and_out():
     items = [np.full(size, size, f32) for size in range(0, 600, 9)]
     (same,) = load("g (seq(float[N]) x) => (y) { y = Identity(x) }").run(None, {"x": items})

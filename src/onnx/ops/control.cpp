@@ -20,6 +20,12 @@ Arrays joined(Arrays first, const Arrays& second) {
 
 Arrays last(const Arrays& arrays, size_t count) { return {arrays.end() - count, arrays.end()}; }
 
+/// A region can take and give nothing else.
+Arrays only_tensors(Arrays arrays) {
+  if (!std::ranges::all_of(arrays, &Array::operator bool)) throw NeedsInlining();
+  return arrays;
+}
+
 /// Narrow floats enter and leave a subgraph in f32, so that they are no more rounded there than between two ops.
 class Passage {
  public:
@@ -39,6 +45,8 @@ class Passage {
       if (arrays[first + i]) arrays[first + i] = arrays[first + i].narrowed(types_[i]);
     return arrays;
   }
+
+  DType type(int64_t index) const { return types_[index]; }
 
  private:
   std::vector<DType> types_;
@@ -77,10 +85,10 @@ Arrays branch(Context& c) {
     Passage out;
     ir::Attributes attributes;
     for (const char* name : {"else_branch", "then_branch"}) {
-      attributes.regions.push_back(
-          b.region(b.graph().types(values_of(captures)), [&](ir::Builder& inner, const Values& all) {
-            return values_of(out.widen(c.call_in_region(inner, c.graph(name), {}, arrays_of(inner, all))));
-          }));
+      attributes.regions.push_back(b.region(b.graph().types(values_of(captures)), [&](ir::Builder& inner,
+                                                                                      const Values& all) {
+        return values_of(out.widen(only_tensors(c.call_in_region(inner, c.graph(name), {}, arrays_of(inner, all)))));
+      }));
     }
     return out.narrow(
         arrays_of(b, b.results(b.add(Op::Case, values_of(joined({test.to(DType::I32)}, captures)), attributes, {}))));
@@ -162,12 +170,12 @@ class Repetition {
   /// `all` ends with the captures.
   Arrays trip(Array number, const Arrays& all, Array& holds) const {
     const size_t own = carries_.size() + fixed_.size();
-    return step_(number, sublist(all, 0, static_cast<int64_t>(own)), [&](const Arrays& arguments) {
+    return only_tensors(step_(number, sublist(all, 0, static_cast<int64_t>(own)), [&](const Arrays& arguments) {
       Arrays outputs = c_.call_in_region(*number.builder, body_, arguments, last(all, all.size() - own));
       holds = holds & outputs.back();
       outputs.pop_back();
       return outputs;
-    });
+    }));
   }
 
   Array no_rows(const Port& declared) const {
@@ -183,6 +191,62 @@ class Repetition {
   Arrays fixed_;
   Step step_;
 };
+
+/// Whether all that a Loop's body does with a carry is to append one item to it. The condition is carry 0.
+bool only_appends(const Graph& body, int64_t carry) {
+  const std::string& old = body.inputs[carry + 1].name;
+  const std::string& grown = body.outputs[carry].name;
+  const auto uses = [&](const std::string& name) {
+    int64_t count = std::ranges::count(body.outputs, name, &Port::name);
+    for (const Node& node : body.nodes)
+      count += std::ranges::count(node.inputs, name) + std::ranges::count(node.captures, name);
+    return count;
+  };
+  return uses(old) == 1 && uses(grown) == 1 && std::ranges::any_of(body.nodes, [&](const Node& node) {
+           return node.built_in != nullptr && node.op == "SequenceInsert" && node.inputs.size() == 2 &&
+                  node.inputs[0] == old && node.outputs == std::vector{grown};
+         });
+}
+
+/// Gives the carries, the stacked rows, and whether the checks held.
+Arrays rolled_loop(Context& c, const Arrays& carries, Array limit, Step step, bool has_rows) {
+  const Repetition repetition(c, only_tensors(carries), {limit}, step);
+  if (!has_rows) return repetition.rolled_while();
+  // The rows need the number of trips. Unless the test never changes, a first run of the loop finds it.
+  const ir::Region trial = repetition.trial();
+  const bool steady = trial->results[0] == 1 || ir::splat_bits(*trial, trial->results[0]) == 1;
+  const Array trips = steady ? select(carries[0], maximum(limit, 0), 0) : repetition.rolled_while()[carries.size()];
+  return repetition.rolled(c.known_integer(trips), *trial);
+}
+
+/// The same, where the carries at `lists` are sequences that only grow. Each trip appends to an empty one, whose item
+/// becomes one more row.
+Arrays rolled_loop_with_lists(Context& c, const Arrays& carries, Array limit, Step step, const Dims& lists) {
+  const Dims tensors = other_axes(length(carries), lists);
+  const auto with_lists = [&](Arrays arrays, const Arrays& sequences) {
+    for (size_t i = 0; i < lists.size(); ++i) arrays.insert(arrays.begin() + lists[i], sequences[i]);
+    return arrays;
+  };
+  Passage items;
+  const auto step_with_rows = [&](Array number, const Arrays& all, Invoke invoke) {
+    const Arrays next = step(number, with_lists(all, Arrays(lists.size(), c.make_sequence({}))), invoke);
+    Arrays appended;
+    for (const int64_t list : lists) appended.push_back(next[list].items->back());
+    return joined(pick(next, other_axes(length(next), lists)), items.widen(appended));
+  };
+  Arrays results = rolled_loop(c, pick(carries, tensors), limit, step_with_rows, true);
+  const auto stacked = results.end() - 1 - length(lists);
+  Arrays sequences;
+  for (int64_t i = 0; i < length(lists); ++i) {
+    if (stacked[i].dim(0) > kMaxExpandedNodes) unsupported("it makes a sequence of {} items", stacked[i].dim(0));
+    Arrays all = *carries[lists[i]].items;
+    for (int64_t row = 0; row < stacked[i].dim(0); ++row) all.push_back(stacked[i].at(0, row).narrowed(items.type(i)));
+    require(all.empty() || all[0].dtype() == all.back().dtype(), "the items of a sequence differ in type");
+    sequences.push_back(c.make_sequence(std::move(all)));
+  }
+  results.erase(stacked, results.end() - 1);
+  return with_lists(results, sequences);
+}
 
 Arrays loop(Context& c) {
   const Graph& body = c.graph("body");
@@ -208,13 +272,12 @@ Arrays loop(Context& c) {
   const Repetition repetition(c, carries, {limit}, step);
   const int64_t row_count = length(body.outputs) - count;
   const auto in_region = [&] {
-    if (!std::ranges::all_of(carries, &Array::operator bool)) throw NeedsInlining();
-    if (row_count == 0) return repetition.rolled_while();
-    // The rows need the number of trips. Unless the test never changes, a first run of the loop finds it.
-    const ir::Region trial = repetition.trial();
-    const bool steady = trial->results[0] == 1 || ir::splat_bits(*trial, trial->results[0]) == 1;
-    const Array trips = steady ? select(carries[0], maximum(limit, 0), 0) : repetition.rolled_while()[count];
-    return repetition.rolled(c.known_integer(trips), *trial);
+    Dims lists;
+    for (int64_t i = 1; i < count; ++i) {
+      if (carries[i].items != nullptr && only_appends(body, i)) lists.push_back(i);
+    }
+    return lists.empty() ? rolled_loop(c, carries, limit, step, row_count > 0)
+                         : rolled_loop_with_lists(c, carries, limit, step, lists);
   };
   const auto goes_on = [&](int64_t number, const Arrays& now) {
     return number < c.known_integer(limit) && c.known_integer(now[0]) != 0;

@@ -13,7 +13,7 @@ namespace {
 constexpr Precision kAsGiven = Precision::AsGiven;
 constexpr std::string_view kTransforms = "NONE SOFTMAX LOGISTIC SOFTMAX_ZERO PROBIT";
 /// The votes of all pairs are written out, so their number must stay moderate.
-constexpr int64_t kMaxPairedClasses = 256;
+constexpr size_t kMaxPairedClasses = 256;
 
 Array rows_of(Array x) { return x.rank() == 1 ? x.unsqueeze(0) : x.merge(1, x.rank() - 1); }
 
@@ -63,7 +63,6 @@ Arrays linear_classifier(Context& c) {
   const Array scores = linear_scores(c, intercepts > 0 ? intercepts : labels.size());
   if (scores.dim(1) != 1 || labels.size() != 2) return {best_of(scores, labels), transformed(c, scores)};
   const std::string_view how = c.choice("post_transform", kTransforms);
-  if (how == "PROBIT") unsupported("it cannot apply PROBIT to one score for two classes");
   return {either(scores > 0, labels),
           how == "LOGISTIC" ? sigmoid(concatenate({-scores, scores}, 1)) : concatenate({1 - scores, scores}, 1)};
 }
@@ -131,11 +130,9 @@ Arrays svm_classifier(Context& c) {
   const int64_t classes = labels.size();
   if (c.integers("vectors_per_class").empty()) {
     const Array scores = dot(x, 1, matrix_of(c, "coefficients", classes, x.dim(1)), 1) + first_of(c, "rho");
-    if (classes == 2) unsupported("it needs support vectors to tell two classes apart");
     return {best_of(scores, labels), transformed(c, scores)};
   }
   require(classes > 1, "it has only one class");
-  if (classes > kMaxPairedClasses) unsupported("it has more than {} classes", kMaxPairedClasses);
   Dims starts = {0};
   for (const int64_t count : c.sizes("vectors_per_class", classes, 0)) starts.push_back(starts.back() + count);
   const Array terms = kernel_values(c, x, starts.back());
@@ -169,7 +166,6 @@ Arrays svm_classifier(Context& c) {
     return {winners, transformed(c, coupled(as_table(chances)))};
   }
   if (classes > 2) return {winners, transformed(c, scores)};
-  if (c.choice("post_transform", kTransforms) != "NONE") unsupported("it cannot transform one score for two classes");
   return {winners, concatenate({-scores, scores}, 1)};
 }
 
@@ -207,13 +203,55 @@ Arrays tree_classifier(Context& c) {
   // The one score is the second class's: its chance if no weight is negative, and otherwise its margin.
   const std::vector<double> base = base_values(c);
   const std::string_view how = c.choice("post_transform", kTransforms);
-  if (base.size() > 1 || weighted[0] != 0 || (how != "NONE" && how != "LOGISTIC"))
-    unsupported(
-        "one score for two classes must be for the first, with at most one base value, and no transform but LOGISTIC");
   const Array score = (sums.slice(1, 0, 1) + (base.empty() ? 0 : base[0])).to(DType::F32);
   if (how == "NONE" && !c.flag(kHasNegativeWeight))
     return {either(score > 0.5, labels), concatenate({1 - score, score}, 1)};
   return {either(score > 0, labels), transformed(concatenate({-score, score}, 1), how)};
+}
+
+/// Of a list of any type. The checks at load cannot see what a function's caller will pass.
+size_t entries_of(const Node& node, std::string_view name) {
+  const Attribute* list = node.find(name);
+  if (list == nullptr) return 0;
+  if (!list->reference.empty()) unsupported("its attribute {} cannot come from a function's caller", name);
+  return std::max({list->integers.size(), list->reals.size(), list->texts.size()});
+}
+
+size_t label_count(const Node& node) {
+  const Attribute* strings = node.find("classlabels_strings");
+  if (entries_of(node, "classlabels_strings") > 0 && !strings->texts.empty()) return strings->texts.size();
+  return entries_of(node, "classlabels_ints") + entries_of(node, "classlabels_int64s");
+}
+
+std::string_view transform_of(const Node& node) {
+  const Attribute* given = node.find("post_transform");
+  const bool is_set = entries_of(node, "post_transform") > 0 && !given->texts.empty() && !given->texts[0].empty();
+  return is_set ? std::string_view(given->texts[0]) : "NONE";
+}
+
+void check_linear_classifier(Node& node) {
+  if (entries_of(node, "intercepts") == 1 && transform_of(node) == "PROBIT")
+    unsupported("it cannot apply PROBIT to one score for two classes");
+}
+
+void check_svm_classifier(Node& node) {
+  const bool has_vectors = entries_of(node, "vectors_per_class") > 0;
+  if (has_vectors && label_count(node) > kMaxPairedClasses)
+    unsupported("it has more than {} classes", kMaxPairedClasses);
+  if (label_count(node) != 2) return;
+  if (!has_vectors) unsupported("it needs support vectors to tell two classes apart");
+  if (entries_of(node, "prob_a") == 0 && transform_of(node) != "NONE")
+    unsupported("it cannot transform one score for two classes");
+}
+
+void prepare_tree_classifier(Node& node) {
+  prepare_trees(node);
+  const Dims& weighted = node.find(kWeightedTargets)->integers;
+  if (label_count(node) != 2 || weighted.size() != 1) return;
+  if (weighted[0] != 0 || reals_in(node.find("base_values"), node.find("base_values_as_tensor")).size() > 1 ||
+      (transform_of(node) != "NONE" && transform_of(node) != "LOGISTIC"))
+    unsupported(
+        "one score for two classes must be the first's, with at most one base value and no transform but LOGISTIC");
 }
 
 #define HOTFORGE_TREE_NODES                                                                                        \
@@ -224,13 +262,13 @@ Arrays tree_classifier(Context& c) {
 constexpr Operator kOperators[] = {
     {"ai.onnx.ml.LinearClassifier",
      "classlabels_ints classlabels_strings coefficients intercepts multi_class post_transform", linear_classifier,
-     kAsGiven},
+     kAsGiven, 1, 2, check_linear_classifier},
     {"ai.onnx.ml.LinearRegressor", "coefficients intercepts post_transform=NONE targets",
      [](Context& c) { return linear_scores(c, c.positive("targets", 1)); }, kAsGiven},
     {"ai.onnx.ml.SVMClassifier",
      "classlabels_ints classlabels_strings coefficients kernel_params kernel_type post_transform prob_a prob_b rho "
      "support_vectors vectors_per_class",
-     svm_classifier, kAsGiven},
+     svm_classifier, kAsGiven, 1, 2, check_svm_classifier},
     {"ai.onnx.ml.SVMRegressor",
      "coefficients kernel_params kernel_type n_supports one_class post_transform=NONE rho support_vectors",
      svm_regressor, kAsGiven},
@@ -242,7 +280,7 @@ constexpr Operator kOperators[] = {
     {"ai.onnx.ml.TreeEnsembleClassifier",
      HOTFORGE_TREE_NODES "class_ids class_nodeids class_treeids class_weights class_weights_as_tensor "
                          "classlabels_int64s classlabels_strings",
-     tree_classifier, kAsGiven, 1, 2, prepare_trees},
+     tree_classifier, kAsGiven, 1, 2, prepare_tree_classifier},
     {"ai.onnx.ml.TreeEnsembleRegressor",
      HOTFORGE_TREE_NODES
      "aggregate_function n_targets target_ids target_nodeids target_treeids target_weights target_weights_as_tensor",

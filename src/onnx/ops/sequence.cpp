@@ -80,6 +80,22 @@ Array split(Context& c) {
   return c.make_sequence(std::move(items));
 }
 
+/// The array whose rows these are, in order, as those that a loop appended are. False if there is none.
+Array source_of(const Arrays& items) {
+  const ir::Builder& b = *items[0].builder;
+  Array source;
+  for (int64_t i = 0; i < length(items); ++i) {
+    if (b[items[i].value].op != Op::Reshape) return {};
+    const ir::Node& slice = b[b[items[i].value].operands[0]];
+    if (slice.op != Op::Slice) return {};
+    if (i == 0) source = items[0].wrap(slice.operands[0]);
+    if (slice.operands[0] != source.value || source.dims() != join({length(items)}, items[i].dims()) ||
+        slice.type.dims != join({1}, items[i].dims()) || slice.list(ir::slice::kStart)[0] != i)
+      return {};
+  }
+  return source;
+}
+
 Array join_items(Context& c) {
   Arrays items = c.sequence(0);
   require(!items.empty(), "there is nothing to join");
@@ -87,6 +103,10 @@ Array join_items(Context& c) {
   const bool widens = std::ranges::any_of(items, [](Array x) { return x.unrounded != ir::kNoValue; });
   for (Array& item : items) item = widens ? item.widened() : item;
   const int64_t axis = c.integer("axis");
+  if (const Array rows = source_of(items)) {
+    return (c.flag("new_axis") ? rows.move(0, axis) : rows.move(0, items[0].axis(axis)).merge(items[0].axis(axis)))
+        .narrowed(dtype);
+  }
   return (c.flag("new_axis") ? stack(items, axis) : concatenate(items, axis)).narrowed(dtype);
 }
 
