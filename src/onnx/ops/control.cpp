@@ -1,4 +1,5 @@
-// If, Loop and Scan. Each becomes one op with regions if its shapes stay fixed, and is expanded in place if not.
+// If, Loop and Scan. Each becomes one op with regions if its shapes stay fixed. If not, the session runs a Loop trip by
+// trip, and the rest are expanded in place.
 
 #include "onnx/context.h"
 
@@ -19,6 +20,12 @@ Arrays joined(Arrays first, const Arrays& second) {
 
 Arrays last(const Arrays& arrays, size_t count) { return {arrays.end() - count, arrays.end()}; }
 
+/// A region can take and give nothing else.
+Arrays only_tensors(Arrays arrays) {
+  if (!std::ranges::all_of(arrays, &Array::operator bool)) throw NeedsInlining();
+  return arrays;
+}
+
 /// Narrow floats enter and leave a subgraph in f32, so that they are no more rounded there than between two ops.
 class Passage {
  public:
@@ -26,8 +33,8 @@ class Passage {
   Arrays widen(Arrays arrays) {
     types_.clear();
     for (Array& array : arrays) {
-      types_.push_back(array.dtype());
-      array = array.widened();
+      types_.push_back(array ? array.dtype() : DType::F32);
+      if (array) array = array.widened();
     }
     return arrays;
   }
@@ -35,24 +42,37 @@ class Passage {
   /// Gives back the types that were noted, to the arrays from position `first` on.
   Arrays narrow(Arrays arrays, size_t first = 0) const {
     for (size_t i = 0; i < types_.size() && first + i < arrays.size(); ++i)
-      arrays[first + i] = arrays[first + i].narrowed(types_[i]);
+      if (arrays[first + i]) arrays[first + i] = arrays[first + i].narrowed(types_[i]);
     return arrays;
   }
+
+  DType type(int64_t index) const { return types_[index]; }
 
  private:
   std::vector<DType> types_;
 };
 
-/// A true fault comes up again in place, but only on a path that the run takes.
-Arrays in_region_or_place(FunctionRef<Arrays()> in_region, FunctionRef<Arrays()> in_place) {
+/// `in_region` gives last whether its checks held. A true fault comes up again in place, but only on a path that the
+/// run takes.
+Arrays in_region_or_place(const Context& c, FunctionRef<Arrays()> in_region, FunctionRef<Arrays()> in_place) {
+  const int64_t guesses = c.guesses();
+  Arrays results;
   try {
-    return in_region();
+    results = in_region();
   } catch (const NeedsInlining&) {
     return in_place();
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::Invalid) throw;
     return in_place();
   }
+  if (c.guesses() == guesses || c.is_in_region()) {
+    c.check(results.back(), kFailedInside);
+  } else {
+    c.keep(results);
+    if (c.known_integer(results.back()) == 0) return in_place();
+  }
+  results.pop_back();
+  return results;
 }
 
 Arrays branch(Context& c) {
@@ -65,18 +85,15 @@ Arrays branch(Context& c) {
     Passage out;
     ir::Attributes attributes;
     for (const char* name : {"else_branch", "then_branch"}) {
-      attributes.regions.push_back(
-          b.region(b.graph().types(values_of(captures)), [&](ir::Builder& inner, const Values& all) {
-            return values_of(out.widen(c.call_in_region(inner, c.graph(name), {}, arrays_of(inner, all))));
-          }));
+      attributes.regions.push_back(b.region(b.graph().types(values_of(captures)), [&](ir::Builder& inner,
+                                                                                      const Values& all) {
+        return values_of(out.widen(only_tensors(c.call_in_region(inner, c.graph(name), {}, arrays_of(inner, all)))));
+      }));
     }
-    Arrays results =
-        arrays_of(b, b.results(b.add(Op::Case, values_of(joined({test.to(DType::I32)}, captures)), attributes, {})));
-    c.check(results.back(), kFailedInside);
-    results.pop_back();
-    return out.narrow(results);
+    return out.narrow(
+        arrays_of(b, b.results(b.add(Op::Case, values_of(joined({test.to(DType::I32)}, captures)), attributes, {}))));
   };
-  return in_region_or_place(in_region, in_place);
+  return in_region_or_place(c, in_region, in_place);
 }
 
 /// The body of a Loop or a Scan.
@@ -96,7 +113,7 @@ class Repetition {
     });
   }
 
-  /// Gives the carries, and then the stacked rows.
+  /// Gives the carries, the stacked rows, and whether the checks held.
   Arrays rolled(int64_t trips, const ir::Graph& trial) const {
     Arrays state = carries_;
     for (size_t i = carries_.size(); i < trial.results.size(); ++i) {
@@ -105,25 +122,28 @@ class Repetition {
     }
     const int64_t count = length(state);
     state.push_back(c_.scalar(DType::Bool, 1));
-    return checked(loop_for(trips, state, all_fixed(), [&](Array number, const Arrays& all) {
+    return loop_for(trips, state, all_fixed(), [&](Array number, const Arrays& all) {
       Array holds = all[count];
       Arrays next =
           trip(number, joined(sublist(all, 0, length(carries_)), sublist(all, count + 1, length(all))), holds);
       for (size_t i = carries_.size(); i < next.size(); ++i) next[i] = all[i].with_row(number, next[i]);
       return joined(next, {holds});
-    }));
+    });
   }
 
-  /// Runs while the first carry holds and the first fixed array allows. Gives the carries, and then the trip count.
+  /// Runs while the first carry holds and the first fixed array allows. Gives the carries, the trip count, and whether
+  /// the checks held. It stops at one that fails, since what follows that means nothing and might never end.
   Arrays rolled_while() const {
     const int64_t count = length(carries_);
     const Arrays state = joined(carries_, {c_.scalar(DType::I64, 0), c_.scalar(DType::Bool, 1)});
-    const auto test = [&](const Arrays& all) { return Arrays{all[0] & (all[count] < all[count + 2])}; };
-    return checked(loop_while(state, all_fixed(), test, [&](const Arrays& all) {
+    const auto test = [&](const Arrays& all) {
+      return Arrays{all[0] & all[count + 1] & (all[count] < all[count + 2])};
+    };
+    return loop_while(state, all_fixed(), test, [&](const Arrays& all) {
       Array holds = all[count + 1];
       const Arrays next = trip(all[count], joined(sublist(all, 0, count), sublist(all, count + 2, length(all))), holds);
       return joined(sublist(next, 0, count), {all[count] + 1, holds});
-    }));
+    });
   }
 
   /// `goes_on` sees the number of the next trip, and the carries.
@@ -150,18 +170,12 @@ class Repetition {
   /// `all` ends with the captures.
   Arrays trip(Array number, const Arrays& all, Array& holds) const {
     const size_t own = carries_.size() + fixed_.size();
-    return step_(number, sublist(all, 0, static_cast<int64_t>(own)), [&](const Arrays& arguments) {
+    return only_tensors(step_(number, sublist(all, 0, static_cast<int64_t>(own)), [&](const Arrays& arguments) {
       Arrays outputs = c_.call_in_region(*number.builder, body_, arguments, last(all, all.size() - own));
       holds = holds & outputs.back();
       outputs.pop_back();
       return outputs;
-    });
-  }
-
-  Arrays checked(Arrays results) const {
-    c_.check(results.back(), kFailedInside);
-    results.pop_back();
-    return results;
+    }));
   }
 
   Array no_rows(const Port& declared) const {
@@ -178,6 +192,62 @@ class Repetition {
   Step step_;
 };
 
+/// Whether all that a Loop's body does with a carry is to append one item to it. The condition is carry 0.
+bool only_appends(const Graph& body, int64_t carry) {
+  const std::string& old = body.inputs[carry + 1].name;
+  const std::string& grown = body.outputs[carry].name;
+  const auto uses = [&](const std::string& name) {
+    int64_t count = std::ranges::count(body.outputs, name, &Port::name);
+    for (const Node& node : body.nodes)
+      count += std::ranges::count(node.inputs, name) + std::ranges::count(node.captures, name);
+    return count;
+  };
+  return uses(old) == 1 && uses(grown) == 1 && std::ranges::any_of(body.nodes, [&](const Node& node) {
+           return node.built_in != nullptr && node.op == "SequenceInsert" && node.inputs.size() == 2 &&
+                  node.inputs[0] == old && node.outputs == std::vector{grown};
+         });
+}
+
+/// Gives the carries, the stacked rows, and whether the checks held.
+Arrays rolled_loop(Context& c, const Arrays& carries, Array limit, Step step, bool has_rows) {
+  const Repetition repetition(c, only_tensors(carries), {limit}, step);
+  if (!has_rows) return repetition.rolled_while();
+  // The rows need the number of trips. Unless the test never changes, a first run of the loop finds it.
+  const ir::Region trial = repetition.trial();
+  const bool steady = trial->results[0] == 1 || ir::splat_bits(*trial, trial->results[0]) == 1;
+  const Array trips = steady ? select(carries[0], maximum(limit, 0), 0) : repetition.rolled_while()[carries.size()];
+  return repetition.rolled(c.known_integer(trips), *trial);
+}
+
+/// The same, where the carries at `lists` are sequences that only grow. Each trip appends to an empty one, whose item
+/// becomes one more row.
+Arrays rolled_loop_with_lists(Context& c, const Arrays& carries, Array limit, Step step, const Dims& lists) {
+  const Dims tensors = other_axes(length(carries), lists);
+  const auto with_lists = [&](Arrays arrays, const Arrays& sequences) {
+    for (size_t i = 0; i < lists.size(); ++i) arrays.insert(arrays.begin() + lists[i], sequences[i]);
+    return arrays;
+  };
+  Passage items;
+  const auto step_with_rows = [&](Array number, const Arrays& all, Invoke invoke) {
+    const Arrays next = step(number, with_lists(all, Arrays(lists.size(), c.make_sequence({}))), invoke);
+    Arrays appended;
+    for (const int64_t list : lists) appended.push_back(next[list].items->back());
+    return joined(pick(next, other_axes(length(next), lists)), items.widen(appended));
+  };
+  Arrays results = rolled_loop(c, pick(carries, tensors), limit, step_with_rows, true);
+  const auto stacked = results.end() - 1 - length(lists);
+  Arrays sequences;
+  for (int64_t i = 0; i < length(lists); ++i) {
+    if (stacked[i].dim(0) > kMaxExpandedNodes) unsupported("it makes a sequence of {} items", stacked[i].dim(0));
+    Arrays all = *carries[lists[i]].items;
+    for (int64_t row = 0; row < stacked[i].dim(0); ++row) all.push_back(stacked[i].at(0, row).narrowed(items.type(i)));
+    require(all.empty() || all[0].dtype() == all.back().dtype(), "the items of a sequence differ in type");
+    sequences.push_back(c.make_sequence(std::move(all)));
+  }
+  results.erase(stacked, results.end() - 1);
+  return with_lists(results, sequences);
+}
+
 Arrays loop(Context& c) {
   const Graph& body = c.graph("body");
   const int64_t count = std::max<int64_t>(length(c.inputs()), 2) - 1;
@@ -185,7 +255,8 @@ Arrays loop(Context& c) {
           "its body should take {} values and give at least {}", count + 1, count);
   const Array limit = (c.optional(0) ? c[0] : c.scalar(DType::I64, 0).integers({INT64_MAX})).reshape({});
   Arrays carries = {c.optional(1) ? c[1].reshape({}) : c.scalar(DType::Bool, 1)};
-  for (int64_t i = 1; i < count; ++i) carries.push_back(c[i + 1]);
+  for (int64_t i = 1; i < count; ++i) carries.push_back(c.inputs()[i + 1]);
+  const Arrays operands = joined({limit}, carries);
   Passage in;
   carries = in.widen(carries);
   Passage out = in;
@@ -201,17 +272,20 @@ Arrays loop(Context& c) {
   const Repetition repetition(c, carries, {limit}, step);
   const int64_t row_count = length(body.outputs) - count;
   const auto in_region = [&] {
-    if (row_count == 0) return repetition.rolled_while();
-    // The rows need the number of trips. Unless the test never changes, a first run of the loop finds it.
-    const ir::Region trial = repetition.trial();
-    const bool steady = trial->results[0] == 1 || ir::splat_bits(*trial, trial->results[0]) == 1;
-    const Array trips = steady ? select(carries[0], maximum(limit, 0), 0) : repetition.rolled_while().back();
-    return repetition.rolled(c.known_integer(trips), *trial);
+    Dims lists;
+    for (int64_t i = 1; i < count; ++i) {
+      if (carries[i].items != nullptr && only_appends(body, i)) lists.push_back(i);
+    }
+    return lists.empty() ? rolled_loop(c, carries, limit, step, row_count > 0)
+                         : rolled_loop_with_lists(c, carries, limit, step, lists);
   };
   const auto goes_on = [&](int64_t number, const Arrays& now) {
     return number < c.known_integer(limit) && c.known_integer(now[0]) != 0;
   };
-  const Arrays results = in_region_or_place(in_region, [&] { return repetition.unrolled(goes_on, row_count); });
+  const Arrays results = in_region_or_place(c, in_region, [&] {
+    std::optional<Arrays> repeated = c.repeat_in_session(body, operands);
+    return repeated ? *std::move(repeated) : repetition.unrolled(goes_on, row_count);
+  });
   return sublist(out.narrow(results), 1, count + row_count);
 }
 
@@ -239,7 +313,7 @@ Arrays scan_once(Context& c, const Arrays& inputs, int64_t sequences, const Pass
   const Repetition repetition(c, sublist(inputs, 0, states), scanned, step);
   const int64_t trips = scanned[0].dim(0);
   Arrays results = in_region_or_place(
-      [&] { return repetition.rolled(trips, *repetition.trial()); },
+      c, [&] { return repetition.rolled(trips, *repetition.trial()); },
       [&] { return repetition.unrolled([&](int64_t number, const Arrays&) { return number < trips; }, row_count); });
   const Dims result_axes = list("scan_output_axes", row_count);
   const Dims prepends = list("scan_output_directions", row_count);
@@ -280,10 +354,8 @@ Arrays scan(Context& c) {
 }
 
 constexpr Operator kOperators[] = {
-    {"If", "then_branch else_branch", branch, Precision::AsGiven},
-    {"Loop", "body", loop, Precision::AsGiven},
-    {"OptionalGetElement", "", [](Context& c) { return c[0]; }},
-    {"OptionalHasElement", "", [](Context& c) { return c.scalar(DType::Bool, c.optional(0) ? 1 : 0); }},
+    {"If", "then_branch else_branch", branch, Precision::AnyValue},
+    {"Loop", "body", loop, Precision::AnyValue},
     {"Scan",
      "body directions num_scan_inputs scan_input_axes scan_input_directions scan_output_axes scan_output_directions",
      scan, Precision::AsGiven},
