@@ -44,7 +44,7 @@ void move_to_arena(kernel::Plan& plan, const kernel::Steps& steps, const gpu::Pr
 }
 
 /// Outputs start as zeros, since a kernel may write only some of their elements. Returns the place of `steps`.
-size_t surround_with_copies(kernel::Plan& plan, kernel::Steps steps, const std::vector<Port>& inputs,
+size_t surround_with_copies(kernel::Plan& plan, const kernel::Steps& steps, const std::vector<Port>& inputs,
                             const std::vector<Port>& outputs) {
   plan.steps.clear();
   plan.results.clear();
@@ -90,7 +90,7 @@ Relinker::Relinker(const std::shared_ptr<const Executable>& original, Launchable
     kernel::Steps steps;
     for (const Step* step : chosen) steps.push_back(*step);
     move_to_arena(plan, steps, only.command != nullptr ? &original->gpu()->program() : nullptr);
-    first = surround_with_copies(plan, std::move(steps), inputs, outputs);
+    first = surround_with_copies(plan, steps, inputs, outputs);
   });
   kernel::Steps& steps = copy_->plan_.steps;
   for (size_t i = 0; i < chosen.size(); ++i) pair_steps(*chosen[i], steps[first + i]);

@@ -13,7 +13,6 @@ namespace hotforge::standalone {
 namespace {
 
 using kernel::Step;
-using kernel::Storage;
 using kernel::StorageId;
 
 class ImageLinker : public exec::Linker {

@@ -40,10 +40,12 @@ TEST(Plans, Cases) {
   }
 }
 
-std::shared_ptr<const ir::Literal> no_constant(kernel::StorageId id, int64_t) { fail("constant {} was left out", id); }
+constexpr auto kNoConstant = [](kernel::StorageId id, int64_t) -> std::shared_ptr<const ir::Literal> {
+  fail("constant {} was left out", id);
+};
 
 kernel::Plan reread(const kernel::Plan& plan) {
-  return kernel::parse_plan(print(plan, {.constant_bytes = INT64_MAX}), &no_constant);
+  return kernel::parse_plan(print(plan, {.constant_bytes = INT64_MAX}), kNoConstant);
 }
 
 TEST(Plans, OneThatIsPrintedAndReadGivesTheSameBits) {
@@ -68,7 +70,7 @@ TEST(Plans, AnErrorInTheTextNamesItsLine) {
   const std::string text = print(runtime::make_plan(graph, {}, {}), {.constant_bytes = INT64_MAX});
   const size_t at = text.find(" op=");
   try {
-    kernel::parse_plan(std::string(text).insert(at, " t99999[4]"), &no_constant);
+    kernel::parse_plan(std::string(text).insert(at, " t99999[4]"), kNoConstant);
     FAIL();
   } catch (const Error& error) {
     EXPECT_EQ(error.what(), fmt::format("line {} of the plan: there is no storage 99999",
