@@ -14,6 +14,9 @@ constexpr int64_t kSpareBytes = 64 << 20;
 /// A smaller constant counts for each stage that has it, which saves looking it up.
 constexpr int64_t kLeastSharedBytes = 4096;
 
+/// What an executable takes beyond its own estimate, measured on 11,000 small ones.
+constexpr int64_t kExecutableBytes = 16 << 10;
+
 /// One for all caches, since it must outlive them.
 ForkSafeMutex& mutex() {
   static auto* instance = new ForkSafeMutex;
@@ -36,7 +39,7 @@ class Held {
     }
     stage.code.for_each_executable([&](const runtime::Executable& executable) {
       if (executables_.contains(&executable)) return;
-      bytes += executable.bytes();
+      bytes += kExecutableBytes + executable.bytes();
       for_each_constant(executable, [&](const kernel::Storage& constant) {
         if (literals_.contains(constant.literal.get())) bytes -= constant.bytes;
       });
@@ -81,7 +84,7 @@ StagePointer StageCache::insert(Digest key, Stage stage) {
   Entries fresh = {{key, std::make_shared<const Stage>(std::move(stage))}};
   const std::lock_guard lock(mutex());
   const auto [entry, is_new] = index_.try_emplace(key, fresh.begin());
-  added_bytes_ += sizeof(Stage) + entry->second->second->code.new_bytes();
+  added_bytes_ += kExecutableBytes + entry->second->second->code.new_bytes();
   if (is_new) entries_.splice(entries_.begin(), fresh);
   return entry->second->second;
 }

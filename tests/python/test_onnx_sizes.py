@@ -89,7 +89,8 @@ def test_a_cache_that_grows(rng, depth, sharing):
               {name}{i} = Transpose <perm = [0, 2, 1, 3]> ({name}b{i}) """
         for name in (f"k{i}", f"v{i}"):
             ports += f", float[B,2,P,{depth}] past_{name}"
-            text += f"""present_{name} = Concat <axis = 2> (past_{name}, {name})  u{name} = Unsqueeze(present_{name}, third)
+            text += f"""present_{name} = Concat <axis = 2> (past_{name}, {name})
+              u{name} = Unsqueeze(present_{name}, third)
               e{name} = Expand(u{name}, copies)  r{name} = Reshape(e{name}, all) """
         weights[f"wo{i}"] = rng.standard_normal((2 * sharing * depth, 256), f32) / 8
         text += f"""t{i} = Transpose <perm = [0, 1, 3, 2]> (rk{i})  s{i} = MatMul(q{i}, t{i})  p{i} = Softmax(s{i})
@@ -198,6 +199,18 @@ def test_a_loop_has_no_limit_on_its_trips():
     x = np.ones(12_000, f32)
     for trips in (11_000, 12_000):
         check(looping(WINDOW), {"x": x, "trips": np.array(trips)}, tolerance=0)
+
+
+def test_a_carry_grows_past_ten_thousand_trips_in_bounded_memory(tmp_path):
+    onnx.save(looping("new = Concat <axis = 0> (old, first)"), tmp_path / "m.onnx")
+    script = """
+        def resident(): return int(open("/proc/self/statm").read().split()[1]) * 4096
+        before = resident()
+        last, rows = InferenceSession("m.onnx").run(None, {"x": [0], "trips": 10_500})
+        assert (last.tolist(), rows.tolist()) == ([1] * 10_501, list(range(2, 10_502)))
+        assert resident() - before < 130e6, resident() - before
+    """
+    run_python(script, tmp_path)
 
 
 def test_each_shape_of_a_loops_body_is_planned_once(plans):
