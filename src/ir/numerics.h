@@ -22,8 +22,8 @@ constexpr int64_t kLargeMatrix = 2048;
 constexpr int64_t kFewestPackedColumns = 16;
 /// From this many elements on it is a fold even then, if its rows run along the depth.
 constexpr int64_t kStreamedMatrix = 1 << 20;
-/// Up to this many rows read their right operand where it is, unless it never changes and its loop's weights fit in this
-/// many bytes: the last-level cache of one group of cores on an EPYC.
+/// Up to this many rows read their right operand where it is, unless it never changes and its loop's weights fit in
+/// this many bytes: the last-level cache of one group of cores on an EPYC.
 constexpr int64_t kFewRows = 16;
 constexpr int64_t kCachedBytes = 32 << 20;
 /// A result this small, over this depth, is cut into pieces of at least that depth.
