@@ -113,7 +113,8 @@ def test_a_forked_child_gets_whole_arrays(run_script):
         warnings.simplefilter("ignore")
         pending = count(100_000_000)
         if (child := os.fork()) == 0:
-            os._exit(int(pending + count(100_000_002) != 200_000_002))
+            # It compiles nothing, since some releases of jaxlib do that on a thread that a child lacks.
+            os._exit(int(int(pending) + int(count(100_000_002)) != 200_000_002))
         print(os.waitpid(child, 0)[1], count(100_000_004))
     """
     assert run_script(COUNT + script).split() == ["0", "100000004"]
