@@ -14,7 +14,7 @@ def initialize() -> None:
 
 
 def _requested_platforms() -> list[str]:
-    return (jax.config.jax_platforms or "").split(",")  # type: ignore[attr-defined]
+    return (jax.config.jax_platforms or "").split(",")
 
 
 @functools.cache

@@ -8,7 +8,8 @@ MlirType MlirType::of_tensor(ir::Type type) {
   ir::Type least = type;
   std::ranges::replace(least.dims, kOpenSize, 0);
   ir::check_limits(least);
-  return least == type ? MlirType{Kind::Tensor, type} : MlirType{Kind::OpenTensor, type, {}, "a dynamic shape"};
+  if (least == type) return {Kind::Tensor, std::move(type)};
+  return {Kind::OpenTensor, std::move(type), {}, "a dynamic shape"};
 }
 
 Attribute Attribute::record(std::initializer_list<std::pair<std::string_view, const Attribute*>> fields) {

@@ -3,8 +3,8 @@
 #include <cstdint>
 
 /// The numbers that decide in which order floats are added, and so the bits of results. None may depend on the ISA, the
-/// tier or the thread count, and a change to one belongs in CHANGELOG.md. Each was chosen for speed, by timing the
-/// benchmark's workloads. The order also follows from the program's shapes, from what is fused, and from the op
+/// tier or the thread count, and a change to one belongs in CHANGELOG.md. They are choices for speed, so try a change
+/// on the benchmark's workloads. The order also follows from the program's shapes, from what is fused, and from the op
 /// table's costs.
 namespace hotforge::numerics {
 

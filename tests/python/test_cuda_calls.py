@@ -96,10 +96,11 @@ def test_products_need_no_blas(logged, function):
 
 
 def test_asking_whether_an_array_is_ready_does_not_wait(logged):
-    log = logged("""
+    script = """
         y = jax.jit(jnp.sin)(jax.device_put(np.ones(5)))
         print("asking", y.is_ready(), flush=True)
-    """)
+    """
+    log = logged(script, HOLD=1)
     assert "wait" not in log[log.index("launch") : log.index("asking")]
     assert "asking False" in log
 

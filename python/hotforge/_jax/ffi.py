@@ -29,11 +29,11 @@ def receive_targets(setup: Setup) -> None:
     from jaxlib import xla_client
 
     # A platform has one handler, so what is meant for XLA is passed on from here.
-    def register_target(name: str, target: Any, platform: str, api_version: int = 0, *rest: Any) -> None:
+    def register_target(name: str, fn: Any, platform: str, api_version: int = 0, *rest: Any, **more: Any) -> None:
         if platform != PLUGIN and not setup.without_xla:
-            _jax.register_custom_call_target(name, target, platform, api_version, *rest)
+            _jax.register_custom_call_target(name, fn, platform, api_version, *rest, **more)
         if api_version == 1:
-            stages = target if isinstance(target, Mapping) else {"execute": target}
+            stages = fn if isinstance(fn, Mapping) else {"execute": fn}
             handlers = [_address(stages.get(stage)) for stage in ("instantiate", "prepare", "initialize", "execute")]
             _library.call("register_target", name.encode(), (ctypes.c_void_p * 4)(*handlers))
 

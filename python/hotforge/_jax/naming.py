@@ -28,7 +28,7 @@ def answer_for_cpu(_: Setup) -> None:
 
     # JAX starts the platforms in the order of the list.
     xla_bridge.register_backend_factory("cpu", lambda: xla_bridge._backends[PLUGIN], fail_quietly=False)
-    jax.config.update("jax_platforms", f"{jax.config.jax_platforms},cpu")  # type: ignore[attr-defined]
+    jax.config.update("jax_platforms", f"{jax.config.jax_platforms},cpu")
 
 
 @patch(

@@ -1,5 +1,7 @@
 // The driver. Device memory is host memory, and work runs as it is queued.
 
+#include <unistd.h>
+
 #include <cstdio>
 #include <cstring>
 #include <map>
@@ -105,7 +107,9 @@ Status cuEventCreate(Handle*) { return expect_context(), 0; }
 Status cuEventRecord(Handle, Stream* stream) { return expect(!stream->recording, "the event would be recorded"), 0; }
 /// With LOG, a kernel seems to take a long time.
 Status cuEventQuery(Handle) { return expect_context(), only_logs() ? kNotReady : 0; }
+/// With HOLD, it never ends.
 Status cuEventSynchronize(Handle) {
+  while (std::getenv("HOLD") != nullptr) pause();
   ENTER;
   return 0;
 }
