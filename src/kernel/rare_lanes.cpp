@@ -2,6 +2,9 @@
 
 #include "kernel/math.h"
 
+// The loop has no vector form without FMAs, nor under a sanitizer.
+#pragma clang diagnostic ignored "-Wpass-failed"
+
 namespace hotforge::kernel {
 namespace {
 

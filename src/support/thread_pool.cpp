@@ -139,6 +139,9 @@ class Pool {
 
  private:
   bool visit(Slot& slot, const Job* own);
+  bool some_job_wants_worker() const {
+    return std::ranges::any_of(std::span(slots_).first(used_.load()), &Slot::wants_worker);
+  }
 
   [[noreturn]] void serve(int number) {
     this_thread.worker = number;
@@ -148,7 +151,7 @@ class Pool {
       --idle_;
       ++parked_;
       // An owner that came just now has counted on this worker, and has woken none.
-      if (std::ranges::any_of(std::span(slots_).first(used_.load()), &Slot::wants_worker)) call_workers(idle_ + 1);
+      if (some_job_wants_worker()) call_workers(idle_ + 1);
       while (sem_wait(&wakings_) != 0) {
       }
     }
@@ -413,7 +416,8 @@ bool Pool::visit(Slot& slot, const Job* own) {
       (before & Slot::kOpen) != 0 && room > 0 && (own != nullptr ? slot.job->is_inside(own) : slot.job->take_seat());
   if (admitted) {
     if (own == nullptr) --idle_;
-    call_workers(room - 1);
+    // Another job may have counted on this worker too.
+    call_workers(std::max(room - 1, own == nullptr && some_job_wants_worker() ? 1 : 0));
     slot.job->work_on();
     if (own == nullptr) slot.job->leave_seat(), ++idle_;
   }

@@ -1,5 +1,7 @@
 """Calls that return before they have run."""
 
+import contextlib
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -71,8 +73,14 @@ def test_a_numpy_argument_may_change_once_the_call_has_returned():
 
 
 def test_an_error_arrives_at_the_wait_and_passes_to_later_calls():
-    too_large = jax.jit(lambda x: jnp.full(2**50, x, np.float32))
-    result = too_large(jax.jit(slowly)(0.0))
+    slow, too_large = jax.jit(slowly), jax.jit(lambda x: jnp.full(2**50, x, np.float32)).lower(0.0).compile()
+    slow(0.0).block_until_ready()
+    # A call is queued only while its argument is not ready, which a stall of this thread may spoil.
+    result = None
+    for _ in range(20):
+        with contextlib.suppress(jax.errors.JaxRuntimeError):
+            result = too_large(slow(slow(0.0)))
+            break
     later = jax.jit(lambda x: x[0])(result)
     for array in (result, later):
         with pytest.raises(jax.errors.JaxRuntimeError, match=r"test_queued_calls.py:\d+.*out of memory allocating"):
@@ -94,8 +102,8 @@ def test_ctrl_c_ends_a_runaway_call_and_spares_the_steps_before_it(run_script):
         count(20_000_000).block_until_ready()
         for wait in (jax.block_until_ready, np.asarray):
             step, never = count(20_000_000), count(2**30)
-            threading.Timer(0.01, os.kill, (os.getpid(), signal.SIGINT)).start()
             try:
+                threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
                 wait(never)
             except KeyboardInterrupt:
                 print(step, count(20_000_002))

@@ -3,10 +3,12 @@
 #include <gtest/gtest.h>
 
 #include <atomic>
+#include <chrono>
 #include <random>
 #include <thread>
 #include <vector>
 
+#include "runtime/background.h"
 #include "support/error.h"
 
 namespace hotforge::tests {
@@ -29,17 +31,26 @@ TEST(ThreadPool, AnErrorOnAnyThreadReachesTheCaller) {
 
 /// Returns only once that many threads are in it together.
 void meet(std::atomic<int>& arrived, int threads) {
-  for (++arrived; arrived < threads;) std::this_thread::yield();
+  const auto give_up = std::chrono::steady_clock::now() + std::chrono::minutes(1);
+  for (++arrived; arrived < threads; std::this_thread::yield())
+    ASSERT_TRUE(std::chrono::steady_clock::now() < give_up) << "only " << arrived << " threads came";
+}
+
+/// The compiler takes a core from the pool, and earlier tests may have left it work.
+void await_compiler() {
+  // Its thread gives the core back just after the count falls to zero.
+  for (bool busy = true; busy; std::this_thread::sleep_for(std::chrono::milliseconds(50)))
+    busy = runtime::pending_compiles() > 0;
 }
 
 TEST(ThreadPool, EveryCallerAndEveryInnerJobGetsWorkers) {
+  await_compiler();
   widen_pool(6);
-  std::atomic<int> arrived{0};
-  {
+  for (int round = 0; round < 20 && !HasFailure(); ++round) {
+    std::atomic<int> arrived{0};
     const std::jthread other([&] { parallel_for(2, 2, [&](int64_t) { meet(arrived, 6); }); });
     parallel_for(4, 2, [&](int64_t) { parallel_for(2, 2, [&](int64_t) { meet(arrived, 6); }); });
   }
-  EXPECT_EQ(arrived, 6);
 }
 
 TEST(ThreadPool, InnerJobsKeepToTheThreadsOfTheOutermost) {
@@ -80,6 +91,7 @@ TEST(ThreadPool, TasksOfAGraphWaitForTheirPredecessors) {
 }
 
 TEST(ThreadPool, AnIdleCallerCanEndAGraph) {
+  await_compiler();
   const std::thread::id caller = std::this_thread::get_id();
   std::atomic<int> arrived{0};
   std::atomic<bool> stop{false};
