@@ -7,7 +7,7 @@
 namespace hotforge::pjrt {
 namespace {
 
-/// Handing a call to another thread and waiting for it takes a few hundredths of this.
+/// Long beside waking another thread and being woken by it, and too short for a caller to overlap much with.
 constexpr double kMomentNanoseconds = 2e6;
 /// Of one unit of a step's cost: usually, and in the interpreter at its worst.
 constexpr double kUsualNanoseconds = 0.5;
