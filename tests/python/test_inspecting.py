@@ -51,8 +51,8 @@ def test_traces_show_kernels_and_background_compiles(run_script, tmp_path):
         f, x = jax.jit(lambda x: jnp.tanh(x * 3)), np.ones(1 << 20, "f")
         with jax.profiler.trace("traces", create_perfetto_trace=True):
             while hotforge.cache_stats().native_kernels == 0 or hotforge.cache_stats().pending:
-                f(x)
-            f(x)
+                f(x).block_until_ready()
+            f(x).block_until_ready()
         """,
         HOTFORGE_TRACE="chrome.json",
         HOTFORGE_TIER="auto",
