@@ -97,7 +97,7 @@ def test_attributes_layouts_aliases_and_errors(target):
     call = target("scale", x, input_layouts=[(1, 0)], output_layouts=(1, 0), input_output_aliases={0: 0})
     assert_array_equal(call(x, by=np.float32(2), note="", add=np.int32([0, 10, 20, 30])), [[0, 22], [14, 36]])
     with pytest.raises(jax.errors.JaxRuntimeError, match="negative factor"):
-        call(x, by=np.float32(-1), note="negative factor", add=np.int32([0]))
+        call(x, by=np.float32(-1), note="negative factor", add=np.int32([0])).block_until_ready()
 
 
 def test_a_token_is_told_from_an_empty_array(target):
@@ -136,4 +136,4 @@ def test_a_target_knows_its_device(run_script, library):
 @pytest.mark.skipif(MINOR < 6, reason="this jaxlib has no extensions")
 def test_an_absent_extension_is_an_error(target):
     with pytest.raises(jax.errors.JaxRuntimeError, match="Absent not found"):
-        target("extension", ONE)(np.zeros(2))
+        target("extension", ONE)(np.zeros(2)).block_until_ready()

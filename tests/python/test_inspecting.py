@@ -94,7 +94,7 @@ def test_nan_check_names_the_line_and_the_dump_replays_it(run_script, tmp_path):
         np.save("want.npy", f(np.float32([1e9, 1e8])))
         np.copyto(np.empty(2), jax.jit(jax.nn.softmax)(np.float32([1, -np.inf])))
         import shutil; shutil.copytree("dumps", "first")
-        f(np.float32([1e9, 1]))
+        f(np.float32([1e9, 1])).block_until_ready()
         """,
         check=False,
         HOTFORGE_CHECK_NANS=1,

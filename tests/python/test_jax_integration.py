@@ -25,7 +25,7 @@ def test_errors_name_the_op_and_the_line_and_the_process_goes_on():
     with pytest.raises(jax.errors.JaxRuntimeError, match=r"test_jax_integration.py:\d+.*custom_call.*no_such_target"):
         jax.jit(lambda x: jax.ffi.ffi_call("no_such_target", x)(x))(jnp.ones(3))
     with pytest.raises(jax.errors.JaxRuntimeError, match=r"test_jax_integration.py:\d+.*add.*out of memory"):
-        jax.jit(lambda v: v[:, None, None] * v[:, None] + v)(jnp.ones(2**16))
+        jax.jit(lambda v: v[:, None, None] * v[:, None] + v)(jnp.ones(2**16)).block_until_ready()
     assert jnp.ones(3).sum() == 3
 
 
@@ -47,7 +47,7 @@ def test_an_error_names_its_own_line_and_not_that_of_an_identical_program():
         with pytest.raises(
             jax.errors.JaxRuntimeError, match=rf"integration.py:{function.__code__.co_firstlineno + 1}:"
         ):
-            jax.jit(function)(x)
+            jax.jit(function)(x).block_until_ready()
     assert hotforge.cache_stats().hits == hits + 2
 
 

@@ -101,7 +101,7 @@ def test_deleted_arrays_go_back_to_the_system(run_script, count, elements):
     script = f"""
     import time
     fill = jax.jit(lambda value: jnp.full({elements}, value))
-    fill(0.0)
+    fill(0.0).block_until_ready()
     before = megabytes("VmRSS")
     arrays = jax.block_until_ready([fill(float(i)) for i in range({count})])
     # The heap cannot shrink past what was allocated last.

@@ -45,7 +45,7 @@ def test_an_unusable_cache_directory_costs_only_the_compile(run_script):
 
 def test_code_that_runs_once_is_not_compiled(run_script):
     script = """
-        jax.jit(lambda x: jnp.exp(x).sum())(np.ones(3_000_000, np.float32))
+        jax.jit(lambda x: jnp.exp(x).sum())(np.ones(3_000_000, np.float32)).block_until_ready()
         stats = hotforge.cache_stats()
         print(stats.compiles + stats.pending)
     """
@@ -183,7 +183,7 @@ def test_a_fork_does_not_wait_for_the_compile_in_progress(run_script):
         f, x = jax.jit(lambda n, x: jax.lax.fori_loop(0, n, step, x)), np.ones(3, np.float32)
         want = np.asarray(f(5, x))
         while not hotforge.cache_stats().compiles:
-            f(5, x)
+            f(5, x).block_until_ready()
         forks = 0
         while hotforge.cache_stats().pending:
             if (child := os.fork()) == 0:
