@@ -17,7 +17,8 @@ double count_operations(const Graph& graph, const Node& node) {
     case Op::Scan: return elements(0);
     case Op::Scatter: return elements(node.operands.size() - 1);
     case Op::Dot:
-    case Op::PackedDot: {
+    case Op::PackedDot:
+    case Op::ScaledDot: {
       const Dims& contracted = node.list(node.op == Op::Dot ? int{dot::kLhsContract} : int{pack::kContract});
       return 2 * own * static_cast<double>(product(pick(graph.type(node.operands[0]).dims, contracted)));
     }

@@ -10,6 +10,8 @@ namespace hotforge::numerics {
 
 /// A product sums each block of its depth as one chain of FMAs, and then adds the blocks.
 constexpr int64_t kDeepestProductBlock = 512;
+/// Where a model allows its activations to be rounded to bytes, this many share a scale.
+constexpr int64_t kRoundedRun = 32;
 
 /// Which products become folds inside kernels, and which have their depth cut for threads to share.
 namespace products {
@@ -17,12 +19,14 @@ namespace products {
 constexpr int64_t kTiny = 1024;
 constexpr int64_t kNarrowSide = 4;
 constexpr int64_t kNarrowDepth = 8;
+/// Or with fewer columns than that, from this depth on, if both operands run along it.
+constexpr int64_t kLongNarrowDepth = 128;
 /// A vector times a matrix is a fold, unless the matrix never changes, and has this many elements and columns.
 constexpr int64_t kLargeMatrix = 2048;
 constexpr int64_t kFewestPackedColumns = 16;
 /// From this many elements on it is a fold even then, if its rows run along the depth.
 constexpr int64_t kStreamedMatrix = 1 << 20;
-/// Up to this many rows read their right operand where it is, unless it never changes and its loop's weights fit in
+/// Up to this many rows count a loop's weights as never changing only if they fit in
 /// this many bytes: the last-level cache of one group of cores on an EPYC.
 constexpr int64_t kFewRows = 16;
 constexpr int64_t kCachedBytes = 32 << 20;
@@ -35,6 +39,18 @@ constexpr int64_t kMostPieces = 16;
 constexpr int64_t kGpuResultsToFill = 1 << 18;
 constexpr int64_t kGpuLeastPieceDepth = 128;
 }  // namespace products
+
+/// Which arrays between products exist only a part at a time.
+namespace large_values {
+/// From this many bytes on, which is past the last-level cache, in parts of about this many.
+constexpr int64_t kLeastBytes = 16 << 20;
+constexpr int64_t kPartBytes = 4 << 20;
+/// Under a mask that hides a corner, rows are cut into at most this many bands of at least this many rows.
+constexpr int64_t kMostBands = 8;
+constexpr int64_t kFewestBandRows = 128;
+/// That pays from this size on, long before memory matters.
+constexpr int64_t kLeastBandedBytes = 1 << 20;
+}  // namespace large_values
 
 namespace folds {
 /// A long fold is summed in chunks of this length: along rows, there on a GPU, and down columns.

@@ -126,8 +126,9 @@ enum Trait : uint16_t {
   ROW(TopK,             "top_k",                   1,  kBits | kFloats, 1, kMultiple | kOwn | kComposite, "#k") \
   ROW(ArgSort,          "arg_sort",                1,  kIntegers, 1,  kOwn | kOpaque, "#k") \
   ROW(Dot,              "dot_general",             2,  kAny,      1,  kOpaque, "lhs_batching_dimensions rhs_batching_dimensions lhs_contracting_dimensions rhs_contracting_dimensions") \
-  ROW(Pack,             "pack",                    1,  kFloats,   1,  kOwn | kOpaque, "batching_dimensions contracting_dimensions #panel") \
-  ROW(PackedDot,        "packed_dot",              2,  kFloats,   1,  kOwn | kOpaque, "lhs_batching_dimensions lhs_contracting_dimensions") \
+  ROW(Pack,             "pack",                    1,  kNumbers,  1,  kOwn | kOpaque, "batching_dimensions contracting_dimensions #panel") \
+  ROW(PackedDot,        "packed_dot",              2,  kNumbers,  1,  kOwn | kOpaque, "lhs_batching_dimensions lhs_contracting_dimensions") \
+  ROW(ScaledDot,        "scaled_dot",              4,  kNumbers,  1,  kOwn | kOpaque, "lhs_batching_dimensions lhs_contracting_dimensions #bits #block ?allows_bytes") \
   ROW(Winograd,         "winograd",                2,  kFloats,   1,  kOwn, "edge_padding_low") \
   ROW(Attention,        "attention",              -1,  kFloats,   1,  kOwn | kOpaque, "#batch_rank") \
   ROW(Convolution,      "convolution",             2,  kAny,      1,  kComposite, "input_order kernel_order output_order window_strides padding lhs_dilation rhs_dilation window_reversal #feature_group_count #batch_group_count") \
@@ -158,6 +159,10 @@ enum Trait : uint16_t {
 ///    of that length and keeps one element for each. Scan is the running form.
 ///  - ArgSort gives the first k positions of a stable ascending sort of u32 or u64 keys along the last axis.
 ///  - Pack lays a product's right operand out as [batch..., panels, depth, panel]; PackedDot multiplies by that.
+///    ir/packing.h has the layout of narrow types.
+///  - ScaledDot multiplies floats by (code - zero) * scale, with a scale and a whole zero point for each `block` of the
+///    depth. It takes three Packs: of bytes that hold unsigned codes, low bits first; of the scales; and of the zero
+///    points, unless one scalar serves all. With `allows_bytes`, runs of the left operand may be rounded to 8 bits.
 ///  - Winograd is a 3x3 convolution of a channels-last image, with a kernel that was transformed and packed for it.
 ///  - Attention is softmax(region(q k', extras...)) v over the keys, in f32. It takes q [batch..., rows..., depth],
 ///    k [batch..., keys, depth], v [batch..., keys, width] and extras [batch..., rows..., keys].
@@ -231,6 +236,7 @@ namespace fold { enum : uint8_t { kAxes, kCombiner, kChunk }; }
 namespace scan { enum : uint8_t { kAxis, kCombiner, kReverse }; }
 namespace dot { enum : uint8_t { kLhsBatch, kRhsBatch, kLhsContract, kRhsContract }; }
 namespace pack { enum : uint8_t { kBatch, kContract, kPanel }; }
+namespace scaled { enum : uint8_t { kBatch, kContract, kBits, kBlock, kAllowsBytes }; }
 /// Each order lists axes: batch, spatial..., feature; for the kernel, input feature, spatial..., output feature.
 namespace conv {
 enum : uint8_t {

@@ -1,6 +1,7 @@
 #include "ir/verify.h"
 
 #include "ir/collectives.h"
+#include "ir/packing.h"
 
 namespace hotforge::ir {
 namespace {
@@ -107,6 +108,7 @@ class Checker {
       case Op::Dot: return {dot()};
       case Op::Pack: return {pack()};
       case Op::PackedDot: return {packed_dot()};
+      case Op::ScaledDot: return {scaled_dot()};
       case Op::Winograd: return {winograd()};
       case Op::Attention: return {attention()};
       case Op::Convolution: return {convolution()};
@@ -444,30 +446,62 @@ class Checker {
                  pick(rhs.dims, other_axes(rhs.rank(), rhs_used)))};
   }
 
+  static Type packed(DType dtype, const Dims& batch, int64_t depth, int64_t columns, int64_t panel) {
+    require(packs_in_words(dtype) ? panel == kNarrowPanel : packs_plainly(dtype) && panel > 0,
+            "cannot pack {} in panels of {}", dtype, panel);
+    const Dims inner =
+        packs_in_words(dtype) ? Dims{packed_words(dtype, depth), panel * 4 / byte_size(dtype)} : Dims{depth, panel};
+    return {dtype, join(batch, {ceil_div(columns, panel)}, inner)};
+  }
+
   Type pack() const {
     const Dims used = join(node_.list(pack::kBatch), node_.list(pack::kContract));
     check_axes(used, in(0).rank(), "dimensions");
-    const int64_t panel = node_.number(pack::kPanel);
-    require(panel > 0 && !is_narrow_float(in(0).dtype), "cannot pack {} in panels of {}", in(0), panel);
-    const int64_t columns = product(pick(in(0).dims, other_axes(in(0).rank(), used)));
-    const int64_t depth = product(pick(in(0).dims, node_.list(pack::kContract)));
-    return {in(0).dtype, join(pick(in(0).dims, node_.list(pack::kBatch)), {ceil_div(columns, panel), depth, panel})};
+    const auto sizes = [&](const Dims& axes) { return pick(in(0).dims, axes); };
+    return packed(in(0).dtype, sizes(node_.list(pack::kBatch)), product(sizes(node_.list(pack::kContract))),
+                  product(sizes(other_axes(in(0).rank(), used))), node_.number(pack::kPanel));
   }
 
-  Type packed_dot() const {
+  /// Of a product by a packed operand, whose columns only the result's type tells.
+  struct ProductShape {
+    Dims batch;
+    int64_t depth;
+    int64_t columns;
+    Dims result;
+  };
+
+  ProductShape product_shape() const {
     const Type& lhs = in(0);
     const Dims used = join(node_.list(pack::kBatch), node_.list(pack::kContract));
     check_axes(used, lhs.rank(), "dimensions");
     const Dims batch = pick(lhs.dims, node_.list(pack::kBatch));
     const Dims rows = join(batch, pick(lhs.dims, other_axes(lhs.rank(), used)));
     const Dims& dims = node_.type.dims;
-    require(dims.size() >= rows.size() && in(1).rank() > 0 && in(1).dims.back() > 0 && !is_narrow_float(lhs.dtype),
-            "{} cannot be the result", node_.type);
+    require(dims.size() >= rows.size() && in(1).rank() > 0, "{} cannot be the result", node_.type);
     const Dims columns = sublist(dims, length(rows), length(dims));
-    const int64_t panel = in(1).dims.back();
-    check_type(in(1), {lhs.dtype, join(batch, {ceil_div(product(columns), panel),
-                                               product(pick(lhs.dims, node_.list(pack::kContract))), panel})});
-    return {lhs.dtype, join(rows, columns)};
+    return {batch, product(pick(lhs.dims, node_.list(pack::kContract))), product(columns), join(rows, columns)};
+  }
+
+  Type packed_dot() const {
+    const auto [batch, depth, columns, result] = product_shape();
+    const DType rhs = in(1).dtype;
+    const std::optional<DType> sum = sum_type(in(0).dtype, rhs);
+    require(sum.has_value(), "cannot multiply {} by {}", in(0), in(1));
+    check_type(in(1), packed(rhs, batch, depth, columns, packs_in_words(rhs) ? kNarrowPanel : in(1).dims.back()));
+    return {*sum, result};
+  }
+
+  Type scaled_dot() const {
+    const auto [batch, depth, columns, result] = product_shape();
+    const int64_t bits = node_.number(scaled::kBits);
+    const int64_t block = node_.number(scaled::kBlock);
+    require(batch.empty() && sum_type(in(0).dtype, DType::U8) == DType::F32 && fills_words(bits, depth, block),
+            "cannot multiply {} by codes of {} bits in blocks of {}", in(0), bits, block);
+    check_type(in(1), packed(DType::U8, {}, depth * bits / 8, columns, kNarrowPanel));
+    const Type scales = packed(DType::F32, {}, ceil_div(depth, block), columns, kNarrowPanel);
+    check_type(in(2), scales);
+    check_type(in(3), in(3).rank() == 0 ? Type{DType::F32, {}} : scales);
+    return {DType::F32, result};
   }
 
   Type winograd() const {

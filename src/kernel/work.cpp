@@ -12,6 +12,9 @@ namespace {
 /// Four strips of the product's register tile, and the widest tile.
 constexpr int64_t kLeastRows = 24;
 constexpr int64_t kColumnUnitBytes = 256;
+/// This many rows repay the widening or packing of a part of the right operand, and are three of AMX's squares.
+constexpr int64_t kLeastPreparingRows = 96;
+constexpr int64_t kLongRowBytes = 2048;
 /// Nothing is known of other people's code.
 constexpr double kForeignCost = 1000;
 
@@ -55,24 +58,38 @@ bool TiledProduct::suits_blas() const {
          is_plain_matrix(lhs) && is_plain_matrix(rhs);
 }
 
-int64_t TiledProduct::column_unit() const { return panel > 0 ? panel : kColumnUnitBytes / ir::byte_size(dtype); }
+bool TiledProduct::packs_rhs() const {
+  // A tile that walks down long rows takes one cache line from each page. One row's tile is wide enough.
+  const int64_t row_bytes = rhs.depth.sizes.empty() ? 0 : std::abs(rhs.depth.strides[0]) * ir::byte_size(rhs.dtype);
+  const bool is_spread =
+      row_bytes >= kLongRowBytes && row_bytes * rhs.depth.elements() > kCachedBytes && lhs.free.elements() > 1;
+  return panel == 0 && (is_narrow() || is_spread || !rhs.free.is_contiguous() || rhs.depth.sizes.size() > 1);
+}
+
+int64_t TiledProduct::column_unit() const {
+  return panel > 0 && !is_narrow() ? panel : kColumnUnitBytes / ir::byte_size(dtype);
+}
 
 WorkRange TiledProduct::cut_for(int threads) {
   const int64_t batch = lhs.batch.elements();
   const int64_t rows = lhs.free.elements();
   const int64_t row_bytes = rhs.free.elements() * ir::byte_size(dtype);
-  if (batch * rows < kLeastRows * threads && row_bytes > kColumnUnitBytes) {
+  const bool prepares_rhs = is_narrow() || packs_rhs();
+  if (batch * rows < (prepares_rhs ? kLeastPreparingRows : kLeastRows) * threads && row_bytes > kColumnUnitBytes) {
     const int64_t units = batch * ceil_div(rhs.free.elements(), column_unit());
     bands =
         units >= threads ? 1 : std::max<int64_t>(1, std::min(ceil_div(4 * int64_t{threads}, units), rows / kLeastRows));
-    return range();
+    WorkRange cut = range();
+    // Each piece prepares the rows anew, and packs best from long runs of columns.
+    if (prepares_rhs && bands == 1) cut.grain = ceil_div(units, 4 * int64_t{threads});
+    return cut;
   }
   bands = 0;
   WorkRange cut = range();
-  const int64_t wanted =
-      lhs.depth.elements() * row_bytes > kCachedBytes
-          ? std::clamp(cut.extent / threads / kLeastRows, int64_t{1}, kRowBlock / kLeastRows) * kLeastRows
-          : kLeastRows;
+  const int64_t most = lhs.depth.elements() * row_bytes > kCachedBytes ? kRowBlock
+                       : prepares_rhs                                  ? kLeastPreparingRows
+                                                                       : kLeastRows;
+  const int64_t wanted = std::clamp(cut.extent / threads / kLeastRows, int64_t{1}, most / kLeastRows) * kLeastRows;
   cut.grain = rows < 2 * wanted && batch >= threads ? rows : wanted;
   // Single strips run less well, but not as badly as idle threads.
   if (2 * ceil_div(cut.extent, cut.grain) < threads) cut.grain = kLeastRows / 4;
@@ -98,7 +115,12 @@ std::string Packing::name() const {
 
 WorkRange Packing::range() const {
   const int64_t panels = source.batch.elements() * ceil_div(source.free.elements(), panel);
-  return {.extent = panels, .cost = times({panels, source.depth.elements(), panel, ir::byte_size(source.dtype)}) / 8};
+  // Rows are read a few cache lines at a time.
+  const int64_t grain =
+      panels >= 64 && source.free.is_contiguous() ? ceil_div(512, panel * ir::byte_size(source.dtype)) : 1;
+  return {.extent = panels,
+          .grain = grain,
+          .cost = times({panels, source.depth.elements(), panel, ir::byte_size(source.dtype)}) / 8};
 }
 
 std::string Attention::name() const {

@@ -40,8 +40,8 @@ constexpr int64_t kManyBlocks = 128;
 /// Teams and tiles are powers of two, so that they divide a block.
 constexpr int64_t power_of_two_from(int64_t x) { return static_cast<int64_t>(std::bit_ceil<uint64_t>(x)); }
 
-/// out[batch, lhs.free, rhs.free] = sum over depth of lhs * rhs. The operands are both f32 or f64; on a GPU also f16,
-/// bf16 or 8-bit integers. The CPU needs a right operand whose rows are contiguous and evenly spaced, or one in panels.
+/// out[batch, lhs.free, rhs.free] = sum over depth of lhs * rhs. The CPU takes the types that ir::sum_type names. On a
+/// GPU both operands are f32, f64, f16, bf16 or 8-bit integers.
 struct TiledProduct {
   struct Operand {
     ir::DType dtype;
@@ -51,6 +51,14 @@ struct TiledProduct {
     ir::Axes depth;
     HOTFORGE_FIELDS(dtype, offset, batch, free, depth)
   };
+  /// As in ir::Op::ScaledDot, whose scales and zero points are then the third and fourth buffers.
+  struct Codes {
+    int64_t bits = 0;  ///< 0 if the right operand holds plain numbers.
+    int64_t block = 0;
+    bool one_zero = false;
+    bool allows_bytes = false;
+    HOTFORGE_FIELDS(bits, block, one_zero, allows_bytes)
+  };
   ir::DType dtype;  ///< Of the result: that of the sum, or of 16-bit operands.
   Operand lhs;
   Operand rhs;
@@ -59,9 +67,10 @@ struct TiledProduct {
   int64_t panel = 0;
   /// If 0, the range runs over batch and rows. Otherwise over batch, units of columns, and this many bands of rows.
   int64_t bands = 0;
+  Codes codes;
 
   static constexpr std::string_view kTag = "product";
-  HOTFORGE_FIELDS(dtype, lhs, rhs, allows_tf32, panel, bands)
+  HOTFORGE_FIELDS(dtype, lhs, rhs, allows_tf32, panel, bands, codes)
   std::string name() const;
   WorkRange range() const;
 
@@ -70,6 +79,9 @@ struct TiledProduct {
   int64_t multiplications() const;
   /// Whether it is large, and of plain matrices, so that the vendor's BLAS does it better.
   bool suits_blas() const;
+  bool is_narrow() const { return ir::byte_size(rhs.dtype) < 4; }
+  /// Whether the CPU packs the right operand itself, a part at a time.
+  bool packs_rhs() const;
   int64_t column_unit() const;
   /// Chooses `bands`, and returns the range for that many threads. No bit of the result depends on it.
   WorkRange cut_for(int threads);
@@ -79,7 +91,7 @@ struct TiledProduct {
   static constexpr int64_t kRowBlock = 192;
 };
 
-/// Lays a product's right operand out as [batch, panels, depth, panel].
+/// Lays a product's right operand out as ir::Op::Pack does.
 struct Packing {
   TiledProduct::Operand source;
   int64_t panel;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "support/simd.h"
+#include "library/lanes.h"
 
 namespace hotforge::library {
 namespace {
@@ -15,6 +15,14 @@ template <class T, int kBytes>
 struct Tiles {
   static constexpr int kLanes = kBytes / sizeof(T);
   using V = Vector<T, kLanes>;
+
+  HOTFORGE_INLINE static V multiply_add(V a, V b, V sum) {
+    if constexpr (std::is_integral_v<T>) {
+      return a * b + sum;
+    } else {
+      return __builtin_elementwise_fma(a, b, sum);
+    }
+  }
 
   template <int kRows, int kVectors, bool kPartial>
   HOTFORGE_INLINE static void tile(const Block<T>& block, int64_t row, const T* b, T* c, int64_t width) {
@@ -46,7 +54,7 @@ struct Tiles {
       for (int i = 0; i < kRows; ++i) {
         const V left = a[i][*offset];
 #pragma unroll
-        for (int v = 0; v < kVectors; ++v) sums[i][v] = __builtin_elementwise_fma(left, right[v], sums[i][v]);
+        for (int v = 0; v < kVectors; ++v) sums[i][v] = multiply_add(left, right[v], sums[i][v]);
       }
     }
     const int64_t c_stride = block.c_stride;
@@ -58,7 +66,7 @@ struct Tiles {
         V result = sums[i][v];
         if (combine != Combine::Assign) result = combine == Combine::Add ? load(c, v) + result : load(c, v) - result;
         if (kPartial && v == kVectors - 1) {
-          __builtin_masked_store(last, result, c + v * kLanes);
+          store_first<kLanes>(c + v * kLanes, result, width - int64_t{v} * kLanes);
         } else {
           store_vector(c + v * kLanes, result);
         }
@@ -89,6 +97,38 @@ struct Tiles {
     }
   }
 
+  /// One row has too few sums in a tile to hide the latency of their FMAs, so it takes several tiles at once. Returns
+  /// the rest of the block.
+  HOTFORGE_INLINE static Block<T> long_row(Block<T> block, int64_t row) {
+    constexpr int kVectors = 8;
+    constexpr int64_t kWidth = int64_t{kVectors} * kLanes;
+    const bool is_one_panel = block.panel >= block.columns;
+    if (block.columns < kWidth || (!is_one_panel && (kWidth % block.panel != 0 || block.panel % kLanes != 0)))
+      return block;
+    int64_t offsets[kVectors];
+    for (int64_t v = 0; v < kVectors; ++v)
+      offsets[v] = is_one_panel ? v * kLanes : v * kLanes / block.panel * block.panel_stride + v * kLanes % block.panel;
+    const T* a = block.a + block.row_offsets[row];
+    for (; block.columns >= kWidth; block.columns -= kWidth, block.c += kWidth) {
+      V sums[kVectors] = {};
+      const T* b = block.b;
+      for (int64_t k = 0; k < block.depth; ++k, b += block.b_stride) {
+#pragma unroll
+        for (int v = 0; v < kVectors; ++v)
+          sums[v] = multiply_add(a[block.depth_offsets[k]], load_vector<kLanes>(b + offsets[v]), sums[v]);
+      }
+#pragma unroll
+      for (int64_t v = 0; v < kVectors; ++v) {
+        T* c = block.c + row * block.c_stride + v * kLanes;
+        store_vector(c, block.combine == Combine::Assign ? sums[v]
+                        : block.combine == Combine::Add  ? load_vector<kLanes>(c) + sums[v]
+                                                         : load_vector<kLanes>(c) - sums[v]);
+      }
+      block.b += is_one_panel ? kWidth : kWidth / block.panel * block.panel_stride;
+    }
+    return block;
+  }
+
   HOTFORGE_INLINE static void run(const Block<T>& block) {
     int64_t row = 0;
     // A narrow block needs more rows to keep the FMA units busy.
@@ -97,8 +137,8 @@ struct Tiles {
     }
     for (; row + 6 <= block.rows && row + 8 != block.rows; row += 6) strip<6>(block, row);
     for (; row + 4 <= block.rows; row += 4) strip<4>(block, row);
-    for (; row + 2 <= block.rows; row += 2) strip<2>(block, row);
-    if (row < block.rows) strip<1>(block, row);
+    for (; row + 2 <= block.rows; row += 2) strip<2, 4>(block, row);
+    if (row < block.rows) strip<1, 4>(long_row(block, row), row);
   }
 };
 
@@ -119,5 +159,7 @@ MultiplyFunction<T> multiply_for(Isa isa) {
 
 template MultiplyFunction<float> multiply_for<float>(Isa);
 template MultiplyFunction<double> multiply_for<double>(Isa);
+template MultiplyFunction<uint32_t> multiply_for<uint32_t>(Isa);
+template MultiplyFunction<uint64_t> multiply_for<uint64_t>(Isa);
 
 }  // namespace hotforge::library

@@ -10,38 +10,47 @@
 namespace hotforge::onnx {
 namespace {
 
-/// Whether the node hands that input to `matmul` as it is.
-bool takes_packed(const Node& node, size_t input) {
-  return input == 1 && node.built_in != nullptr &&
-         (node.built_in->name == "MatMul" || node.built_in->name == "com.microsoft.Attention");
+/// The axis that the node sums that input over, if it can take it packed.
+std::optional<int64_t> packed_axis(const Node& node, size_t input) {
+  if (input != 1 || node.built_in == nullptr) return std::nullopt;
+  const std::string_view op = node.built_in->name;
+  if (op == "MatMul" || op == "com.microsoft.Attention") return 0;
+  if (op != "Gemm") return std::nullopt;
+  const Attribute* transposed = node.find("transB");
+  return transposed != nullptr && transposed->integers != Dims{0} ? 1 : 0;
 }
 
-Tensor packed(const Tensor& matrix, Isa isa) {
-  const int64_t columns = matrix.type.dims[1];
+Tensor packed(const Tensor& matrix, int64_t depth_axis, Isa isa) {
   ir::Builder b({});
-  const Value result = add_pack(b, passes::add_constant(b, matrix.type, matrix.data), 0, isa);
+  const Value result = add_pack(b, passes::add_constant(b, matrix.type, matrix.data), depth_axis, isa);
   const ir::Type type = b.type(result);
-  return {.type = type, .data = runtime::constant_evaluator(isa)(b.finish({result}))[0], .packed_columns = columns};
+  return {.type = type,
+          .data = runtime::constant_evaluator(isa)(b.finish({result}))[0],
+          .packed_columns = matrix.type.dims[1 - depth_axis]};
 }
 
 }  // namespace
 
 void pack_weights(Model& model, Isa isa, int threads) {
-  std::unordered_set<std::string_view> multiplied;
+  std::unordered_map<std::string_view, int64_t> multiplied;
   std::unordered_set<std::string_view> read_otherwise;
   for (const Node& node : model.graph.nodes) {
-    for (size_t i = 0; i < node.inputs.size(); ++i)
-      (takes_packed(node, i) ? multiplied : read_otherwise).insert(node.inputs[i]);
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const std::optional<int64_t> axis = packed_axis(node, i);
+      if (!axis || multiplied.try_emplace(node.inputs[i], *axis).first->second != *axis)
+        read_otherwise.insert(node.inputs[i]);
+    }
     read_otherwise.insert(node.captures.begin(), node.captures.end());
   }
   for (const Port& output : model.graph.outputs) read_otherwise.insert(output.name);
-  std::vector<Tensor*> matrices;
+  std::vector<std::pair<Tensor*, int64_t>> matrices;
   for (auto& [name, tensor] : model.graph.initializers) {
-    if (multiplied.contains(name) && !read_otherwise.contains(name) && is_worth_packing(tensor.type, 0))
-      matrices.push_back(&tensor);
+    if (multiplied.contains(name) && !read_otherwise.contains(name) && is_worth_packing(tensor.type, multiplied[name]))
+      matrices.emplace_back(&tensor, multiplied[name]);
   }
   parallel_for(threads, length(matrices), [&](int64_t index) {
-    const Tensor original = std::exchange(*matrices[index], packed(*matrices[index], isa));
+    const auto [matrix, axis] = matrices[index];
+    const Tensor original = std::exchange(*matrix, packed(*matrix, axis, isa));
     if (original.file)
       original.file->discard(
           {reinterpret_cast<const char*>(original.data->data()), static_cast<size_t>(original.data->size())});

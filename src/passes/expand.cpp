@@ -99,6 +99,7 @@ Value expand_empty_operand(Builder& b, const Node& node) {
     case Op::Convolution: return is_empty(b, node.operands[1]) ? b.splat(node.type, 0) : kNoValue;
     case Op::Dot:
     case Op::PackedDot:
+    case Op::ScaledDot:
     case Op::Fft: return b.splat(node.type, 0);
     default: return kNoValue;
   }

@@ -125,43 +125,7 @@ Value split_scan(Builder& b, const Node& node) {
   return b.reshape(b.reverse(b.slice_axis(whole, 1, 0, lines[1]), reversed), dims);
 }
 
-/// What `value` was before the expansion widened it, if the matrix units take that.
-Value narrow_source(const Builder& b, Value value) {
-  const Value source = b[value].op == Op::Convert ? b[value].operands[0] : value;
-  const DType from = b.dtype(source);
-  const DType to = b.dtype(value);
-  if (from == DType::I8 || from == DType::U8) return ir::is_integer(to) && ir::byte_size(to) <= 4 ? source : kNoValue;
-  return (from == DType::F16 || from == DType::BF16) && to == DType::F32 ? source : kNoValue;
-}
-
-Value narrow_operands(Builder& b, const Node& node) {
-  if (node.op != Op::Dot || b.dtype(node.operands[0]) != node.type.dtype) return kNoValue;
-  const Value lhs = narrow_source(b, node.operands[0]);
-  const Value rhs = narrow_source(b, node.operands[1]);
-  if (lhs == kNoValue || rhs == kNoValue) return kNoValue;
-  if (ir::is_float(node.type.dtype))
-    return b.dtype(lhs) == b.dtype(rhs) ? b.add_like(node, {lhs, rhs}, node.type) : kNoValue;
-  // Sums wrap, so the low bits of a wider one are the same.
-  return b.convert(b.add_like(node, {lhs, rhs}, {DType::I32, {}}), node.type.dtype);
-}
-
-/// The conversion that is left has nothing to do.
-void narrow_results(Graph& graph) {
-  const std::vector<int32_t> uses = ir::count_uses(graph);
-  for (const Node& node : graph.nodes) {
-    if (node.op != Op::Convert || !ir::is_narrow_float(node.type.dtype) || uses[node.operands[0]] != 1) continue;
-    Node& dot = graph.nodes[node.operands[0]];
-    if (dot.op == Op::Dot && graph.type(dot.operands[0]).dtype == node.type.dtype) dot.type = node.type;
-  }
-}
-
 }  // namespace
-
-PassStats narrow_products(Graph& graph) {
-  const PassStats stats = rewrite(graph, narrow_operands);
-  if (stats.nodes_modified > 0) for_each_graph(graph, [](Graph& each) { narrow_results(each); });
-  return stats;
-}
 
 PassStats expand_for_gpu(Graph& graph) {
   return rewrite(graph, [](Builder& b, const Node& node) {

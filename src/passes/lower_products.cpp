@@ -1,6 +1,7 @@
 #include <bit>
 
 #include "ir/numerics.h"
+#include "ir/packing.h"
 #include "ir/view.h"
 #include "passes/inference.h"
 #include "passes/passes.h"
@@ -10,6 +11,11 @@ namespace hotforge::passes {
 namespace {
 
 using namespace numerics::products;
+
+/// Up to this many rows, a product packs its right operand itself, a part at a time that stays in the cache. No bit
+/// depends on it.
+constexpr int64_t kMostRowsUnpacked = 32;
+constexpr int64_t kMostNarrowRowsUnpacked = 96;
 
 struct Operand {
   Value value;
@@ -31,30 +37,66 @@ class ProductLowering {
         depth_(product(pick(b.dims(lhs_.value), lhs_.contracted))) {}
 
   Value run() {
-    const int64_t rows = lhs_.free_size;
-    const int64_t columns = rhs_.free_size;
-    const bool narrow = std::min(rows, columns) <= kNarrowSide && depth_ <= kNarrowDepth;
-    const bool of_bytes = target_.is_gpu() && ir::byte_size(b_.dtype(lhs_.value)) == 1 && sum_type() == DType::I32;
-    if ((!ir::is_float(node_.type.dtype) && !of_bytes) || depth_ == 1 || narrow || rows * columns == 1 ||
-        rows * columns * depth_ <= kTiny)
-      return as_fold();
+    if (node_.type.dtype == DType::Bool || depth_ == 1) return as_fold();
     if (target_.is_gpu()) return for_gpu();
-    if (columns == 1) std::swap(lhs_, rhs_);
-    // A vector times a matrix: packing pays only if it can leave a loop.
-    if (lhs_.free_size == 1 &&
-        !(is_invariant(rhs_) && depth_ * rhs_.free_size >= kLargeMatrix && rhs_.free_size >= kFewestPackedColumns)) {
-      if (columns == 1) std::swap(lhs_, rhs_);
-      return as_fold();
+    if (is_better_as_fold()) return as_fold();
+    // Integers of 16 bits or fewer, which wrap alike in 32.
+    if (!ir::sum_type(b_.dtype(lhs_.value), b_.dtype(rhs_.value))) {
+      const Value lhs = b_.convert(lhs_.value, DType::I32);
+      return b_.convert(b_.add_like(node_, {lhs, b_.convert(rhs_.value, DType::I32)}, {DType::I32, {}}),
+                        node_.type.dtype);
     }
+    if (rhs_.free_size == 1 && lhs_.free_size > 1 && can_swap()) return transposed();
     // A small result over a long depth gives threads nothing to share, unless the depth is cut.
-    if (depth_ >= kLongDepth && node_.type.elements() <= kSmallResult && product(sizes(lhs_, lhs_.batch)) == 1) {
+    if (!packs_constants_ && depth_ >= kLongDepth && node_.type.elements() <= kSmallResult &&
+        product(sizes(lhs_, lhs_.batch)) == 1) {
       if (const Value split = split_depth(std::min(kMostPieces, depth_ / kLeastPieceDepth)); split != kNoValue)
         return split;
     }
-    return columns > 1 && is_direct() ? direct() : packed();
+    if (is_better_transposed()) return transposed();
+    return is_packed_first() ? packed() : kNoValue;
   }
 
  private:
+  bool can_swap() const { return ir::sum_type(b_.dtype(rhs_.value), b_.dtype(lhs_.value)).has_value(); }
+
+  bool runs_along_depth(const Operand& x) const {
+    return ir::deepest_view(b_.graph(), x.value).pick(x.contracted).is_contiguous();
+  }
+
+  /// Whether to transpose the result and the left operand is less work than to transpose the right one. Attention's
+  /// weights are often the right operand, and on the left they need never leave the cache.
+  bool is_better_transposed() const {
+    const int64_t rows = lhs_.free_size;
+    const int64_t columns = rhs_.free_size;
+    return rows >= kFewestPackedColumns && can_swap() && runs_along_depth(rhs_) && !is_invariant(rhs_) &&
+           5 * rows * (depth_ + columns) < 4 * depth_ * columns;
+  }
+
+  bool is_small() const {
+    const int64_t results = lhs_.free_size * rhs_.free_size;
+    return (std::min(lhs_.free_size, rhs_.free_size) <= kNarrowSide && depth_ <= kNarrowDepth) || results == 1 ||
+           results * depth_ <= kTiny;
+  }
+
+  bool is_better_as_fold() const {
+    // In a model only the side of the weights decides, so that a row has the same bits in any batch.
+    if (packs_constants_) {
+      const bool weights_first = is_constant(b_.graph(), lhs_.value) && !is_constant(b_.graph(), rhs_.value);
+      const int64_t side = (weights_first ? lhs_ : rhs_).free_size;
+      return side == 1 || (side <= kNarrowSide && depth_ <= kNarrowDepth);
+    }
+    if (is_small()) return true;
+    // Two or three columns would leave most lanes of a tile idle, where a fold has them along the depth.
+    if (lhs_.free_size > kNarrowSide && rhs_.free_size > 1 && rhs_.free_size < kNarrowSide)
+      return depth_ >= kLongNarrowDepth && runs_along_depth(lhs_) && runs_along_depth(rhs_);
+    if (lhs_.free_size > 1 && rhs_.free_size > 1) return false;
+    // A vector times a matrix: packing pays only if it can leave a loop.
+    const Operand& matrix = rhs_.free_size > 1 ? rhs_ : lhs_;
+    return !is_invariant(matrix) || depth_ * matrix.free_size < kLargeMatrix ||
+           matrix.free_size < kFewestPackedColumns || (&matrix == &lhs_ && !can_swap());
+  }
+
   Operand operand(int side) const {
     const Value value = node_.operands[side];
     const Dims& batch = node_.list(ir::dot::kLhsBatch + side);
@@ -78,13 +120,22 @@ class ProductLowering {
   bool is_invariant(const Operand& x) const {
     const ir::View view = ir::deepest_view(b_.graph(), x.value);
     if (b_[view.base].op == Op::Parameter) return view.base >= b_.first_invariant && !streams_through_loop();
-    // A vector streams once through long rows as they are, so a second copy of them would gain nothing.
+    // A vector waits for memory whatever the layout of so many weights, so a second copy would gain little.
     const bool streams =
         lhs_.free_size == 1 && depth_ * x.free_size >= kStreamedMatrix && view.pick(x.contracted).is_contiguous();
     return packs_constants_ && !streams && is_constant(b_.graph(), x.value);
   }
 
-  Value as_fold() const {
+  /// A transpose would be stored for a fold to read.
+  void look_through_transpose(Operand& x) const {
+    const Node& node = b_[x.value];
+    if (node.op == Op::Transpose)
+      x = {node.operands[0], pick(node.list(), x.batch), pick(node.list(), x.contracted), pick(node.list(), x.free),
+           x.free_size};
+  }
+
+  Value as_fold() {
+    for (Operand* x : {&lhs_, &rhs_}) look_through_transpose(*x);
     // The axes follow the larger operand's memory, so that it is read in order and its producer can fuse.
     const int64_t batch = length(lhs_.batch);
     const int64_t kept = node_.type.rank();
@@ -109,7 +160,9 @@ class ProductLowering {
   }
 
   /// A block takes a tile of about a thousand results, so a few tiles share out their depth as well.
-  Value for_gpu() const {
+  Value for_gpu() {
+    const bool of_bytes = ir::byte_size(b_.dtype(lhs_.value)) == 1 && sum_type() == DType::I32;
+    if ((!ir::is_float(node_.type.dtype) && !of_bytes) || is_small()) return as_fold();
     if (std::min(lhs_.free_size, rhs_.free_size) <= 2 || lhs_.free_size * rhs_.free_size <= 64) return as_fold();
     const int64_t pieces = std::min(kGpuResultsToFill / node_.type.elements(), depth_ / kGpuLeastPieceDepth);
     if (const Value split = pieces >= 4 ? split_depth(pieces) : kNoValue; split != kNoValue) return split;
@@ -145,30 +198,44 @@ class ProductLowering {
     return b_.convert(b_.reshape(b_.fold(Op::Add, parts, {0}), node_.type.dims), node_.type.dtype);
   }
 
-  /// Whether to read the right operand where it is.
-  bool is_direct() const {
+  /// Otherwise the product reads the right operand where it is.
+  bool is_packed_first() const {
     const ir::View view = ir::deepest_view(b_.graph(), rhs_.value);
-    if (!view.pick(rhs_.free).is_contiguous() || view.pick(rhs_.contracted).merged().sizes.size() > 1) return false;
-    const int64_t row_bytes = rhs_.free_size * ir::byte_size(node_.type.dtype);
-    const bool dense = view.pick(join(rhs_.contracted, rhs_.free)).is_contiguous();
-    return (dense && row_bytes <= 256) || row_bytes * depth_ <= (16 << 10) ||
-           (lhs_.free_size <= kFewRows && !is_invariant(rhs_));
+    const bool narrow = ir::packs_in_words(b_.dtype(rhs_.value));
+    if (!narrow && view.pick(rhs_.free).is_contiguous() && view.pick(rhs_.contracted).merged().sizes.size() <= 1) {
+      const int64_t row_bytes = rhs_.free_size * ir::byte_size(node_.type.dtype);
+      const bool dense = view.pick(join(rhs_.contracted, rhs_.free)).is_contiguous();
+      if ((dense && row_bytes <= 256) || row_bytes * depth_ <= (16 << 10)) return false;
+      return lhs_.free_size > kMostRowsUnpacked || is_invariant(rhs_);
+    }
+    // A convolution's patches are never stored.
+    const bool overlaps = depth_ * rhs_.free_size > 2 * b_.type(view.base).elements() / distinct_matrices(view);
+    return !overlaps && (is_invariant(rhs_) || lhs_.free_size > (narrow ? kMostNarrowRowsUnpacked : kMostRowsUnpacked));
   }
 
-  /// With its axes in this order, the right operand can be read even if its view has to be stored after all.
-  Value direct() const {
-    const Dims order = join(rhs_.batch, rhs_.contracted, rhs_.free);
-    if (std::ranges::is_sorted(order)) return kNoValue;
-    const int64_t batch = length(rhs_.batch);
-    return b_.add(Op::Dot, {lhs_.value, b_.transpose(rhs_.value, order)},
-                  {lhs_.batch, sequence(0, batch), lhs_.contracted, sequence(batch, batch + length(rhs_.contracted))},
-                  node_.type);
+  int64_t distinct_matrices(const ir::View& view) const {
+    int64_t count = 1;
+    for (const int64_t axis : rhs_.batch) count *= view.axes.strides[axis] != 0 ? view.axes.sizes[axis] : 1;
+    return count;
+  }
+
+  /// The same sums, with the operands exchanged.
+  Value transposed() const {
+    const int64_t batch = length(lhs_.batch);
+    const int64_t middle = batch + length(rhs_.free);
+    const Value swapped = b_.add(Op::Dot, {rhs_.value, lhs_.value},
+                                 {rhs_.batch, lhs_.batch, rhs_.contracted, lhs_.contracted}, node_.type);
+    if (rhs_.free_size == 1) return b_.reshape(swapped, node_.type.dims);
+    return b_.transpose(swapped,
+                        join(sequence(0, batch), sequence(middle, node_.type.rank()), sequence(batch, middle)));
   }
 
   Value packed() const {
     const int64_t lanes = vector_bytes(target_.isa) / ir::byte_size(node_.type.dtype);
     const int64_t panel =
-        std::min(round_up(rhs_.free_size, lanes), lanes * product_tile_vectors(vector_bytes(target_.isa)));
+        ir::packs_in_words(b_.dtype(rhs_.value))
+            ? ir::kNarrowPanel
+            : std::min(round_up(rhs_.free_size, lanes), lanes * product_tile_vectors(vector_bytes(target_.isa)));
     const Value packed = b_.add(Op::Pack, {rhs_.value}, {rhs_.batch, rhs_.contracted, {panel}});
     const Type type{node_.type.dtype, join(sizes(lhs_, lhs_.batch), sizes(lhs_, lhs_.free), sizes(rhs_, rhs_.free))};
     return b_.reshape(b_.add(Op::PackedDot, {lhs_.value, packed}, {lhs_.batch, lhs_.contracted}, type),

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "ir/numerics.h"
 #include "passes/inference.h"
 #include "passes/passes.h"
 
@@ -31,6 +32,10 @@ bool is_one_of(const Node& node) {
 
 bool always(const Node&) { return true; }
 
+bool is_large_product(const Node& node) {
+  return node.op == Op::Dot && node.type.bytes() >= numerics::large_values::kLeastBandedBytes;
+}
+
 constexpr auto kRows = std::to_array<Row>({
     {"expand", always, plain<expand>},
     {"expand-types", has_expanded_type, plain<expand_types>},
@@ -44,7 +49,9 @@ constexpr auto kRows = std::to_array<Row>({
     {"layout", is_one_of<Op::Transpose>, plain<improve_layout>},
     {"expand-for-gpu", is_one_of<Op::Fft, Op::Scan, Op::Scatter>, plain<expand_for_gpu>},
     {"absorb-transposes", is_one_of<Op::Transpose>, plain<absorb_transposes>},
-    {"narrow-products", is_one_of<Op::Dot>, plain<narrow_products>},
+    {"narrow-products", is_one_of<Op::Dot>, narrow_products},
+    {"unpack", is_one_of<Op::PackedDot, Op::ScaledDot>, plain<unpack_products>},
+    {"cut-large-values", is_large_product, plain<cut_large_values>},
     {"attention", is_one_of<Op::Dot>, plain<fuse_attention>},
     {"lower-products", is_one_of<Op::Dot, Op::Fold, Op::Scatter>, lower_products},
     {"contract", is_one_of<Op::Mul>, plain<contract_multiplies>},
@@ -89,6 +96,8 @@ PassManager::PassManager(Level level, const PassOptions& options) {
   const auto from = [&](Level least, std::string_view name) {
     if (level >= least) add(make_pass(name, options));
   };
+  const bool gpu = options.target.is_gpu();
+  if (gpu) from(Level::O0, "unpack");
   if (options.weights) {
     from(Level::O3, "fold-scales");
     from(Level::O3, "channels-last");
@@ -100,13 +109,16 @@ PassManager::PassManager(Level level, const PassOptions& options) {
   if (options.target.matrix_units) from(Level::O0, "narrow-products");
   if (level == Level::O1) from(Level::O1, "cse");
   from(Level::O2, "simplify");
+  if (!gpu) from(Level::O2, "cut-large-values");
+  // Before a conversion of weights can leave a loop.
+  if (!gpu) from(Level::O0, "narrow-products");
   // Constants sink into loops here, in time to be folded; and products learn which operands never change.
   from(Level::O2, "hoist");
   from(Level::O1, "fold-constants");
   from(Level::O2, "reduce-strength");
   if (options.target.matrix_units) from(Level::O2, "attention");
   from(Level::O3, "layout");
-  if (options.target.is_gpu()) from(Level::O0, "expand-for-gpu");
+  if (gpu) from(Level::O0, "expand-for-gpu");
   from(Level::O0, "lower-products");
   from(Level::O2, "simplify");
   from(Level::O2, "hoist");

@@ -38,9 +38,15 @@ PassStats lower_products(ir::Graph& graph, const PassOptions& options);
 /// Replaces transforms by kernels, sorts the updates of scatters, and cuts long scans. Needs `expand_types` first.
 PassStats expand_for_gpu(ir::Graph& graph);
 
-/// Lets a product read 16-bit floats and 8-bit integers as they are, and round its own result to 16 bits. Needs
-/// `expand_types` just before it.
-PassStats narrow_products(ir::Graph& graph);
+/// Lets a product read 16-bit floats and 8-bit integers as they are. On the CPU it also reads codes with their scales,
+/// and on a GPU it rounds its own result to 16 bits. Needs `expand_types` first.
+PassStats narrow_products(ir::Graph& graph, const PassOptions& options);
+
+/// Turns products by operands that were packed for the CPU back into plain ones.
+PassStats unpack_products(ir::Graph& graph);
+
+/// Computes the scores of a long attention, and arrays like them, a part at a time, and skips those that a mask hides.
+PassStats cut_large_values(ir::Graph& graph);
 
 /// Joins a product, a softmax and a product into an Attention, if nothing else needs the scores.
 PassStats fuse_attention(ir::Graph& graph);

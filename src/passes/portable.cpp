@@ -1,7 +1,9 @@
 #include "passes/portable.h"
 
+#include "ir/packing.h"
 #include "ir/print.h"
 #include "passes/expand.h"
+#include "passes/narrow_products.h"
 
 namespace hotforge::passes {
 namespace {
@@ -100,34 +102,58 @@ Value reinterpret(Builder& b, const Node& node) {
   return b.reshape(b.reinterpret(b.reshape(x, split(from)), {to, split(to)}), node.type.dims);
 }
 
+/// How many elements of the depth lie side by side in a packed column.
+int64_t packed_run(DType dtype) { return ir::packs_in_words(dtype) ? 4 / ir::byte_size(dtype) : 1; }
+
 Value pack(Builder& b, const Node& node) {
   const Value x = node.operands[0];
   const Dims used = join(node.list(ir::pack::kBatch), node.list(ir::pack::kContract));
   const Dims rest = other_axes(b.rank(x), used);
   const int64_t batch = length(node.list(ir::pack::kBatch));
   const Dims& dims = node.type.dims;
+  const int64_t run = packed_run(node.type.dtype);
+  const int64_t panel = node.number(ir::pack::kPanel);
+  const int64_t depth = product(pick(b.dims(x), node.list(ir::pack::kContract)));
   const int64_t columns = product(pick(b.dims(x), rest));
   const int64_t matrices = product(sublist(dims, 0, batch));
-  const Value matrix = b.reshape(b.transpose(x, join(used, rest)), {matrices, dims[batch + 1], columns});
-  const Value padded =
-      b.pad(matrix, b.splat({node.type.dtype, {}}, 0), {0, 0, 0}, {0, 0, dims[batch] * dims.back() - columns});
-  return b.reshape(b.move_axis(b.reshape(padded, {matrices, dims[batch + 1], dims[batch], dims.back()}), 2, 1), dims);
+  const Value matrix = b.reshape(b.transpose(x, join(used, rest)), {matrices, depth, columns});
+  const Value padded = b.pad(matrix, b.splat({node.type.dtype, {}}, 0), {0, 0, 0},
+                             {0, dims[batch + 1] * run - depth, dims[batch] * panel - columns});
+  return b.reshape(
+      b.transpose(b.reshape(padded, {matrices, dims[batch + 1], run, dims[batch], panel}), {0, 3, 1, 4, 2}), dims);
+}
+
+/// The result of a Pack as [batch..., depth, columns], with its filling.
+Value unpacked(Builder& b, Value packed) {
+  if (b.rank(packed) == 0) return packed;
+  const Dims dims = b.dims(packed);
+  const int64_t first = length(dims) - 3;
+  const Dims batch = sublist(dims, 0, first);
+  const int64_t run = packed_run(b.dtype(packed));
+  const Value split = b.reshape(packed, {product(batch), dims[first], dims[first + 1], dims.back() / run, run});
+  return b.reshape(b.transpose(split, {0, 2, 4, 1, 3}),
+                   join(batch, {dims[first + 1] * run, dims[first] * dims.back() / run}));
 }
 
 Value packed_dot(Builder& b, const Node& node) {
   const Value lhs = node.operands[0];
+  if (b.type(lhs).elements() == 0) return b.splat(node.type, 0);
+  if (node.op == Op::ScaledDot)
+    return scaled_as_dot(b, node,
+                         {unpacked(b, node.operands[1]), unpacked(b, node.operands[2]), unpacked(b, node.operands[3])});
   const Dims& batch = node.list(ir::pack::kBatch);
   const Dims& contracted = node.list(ir::pack::kContract);
   const int64_t first = length(batch);
-  const Dims packed = b.dims(node.operands[1]);
-  const Dims leading = join(sublist(packed, 0, first), pick(b.dims(lhs), contracted));
+  const Dims matrices = pick(b.dims(lhs), batch);
+  const Dims depth = pick(b.dims(lhs), contracted);
   const int64_t columns = product(sublist(node.type.dims, b.rank(lhs) - length(contracted), node.type.rank()));
-  const Value wide =
-      b.reshape(b.move_axis(node.operands[1], first, first + 1), join(leading, {packed[first] * packed.back()}));
-  const Value rhs = b.slice_axis(wide, length(leading), 0, columns);
-  return b.reshape(
-      b.add(Op::Dot, {lhs, rhs}, {batch, sequence(0, first), contracted, sequence(first, length(leading))}, node.type),
-      node.type.dims);
+  const Value filled =
+      b.slice(unpacked(b, node.operands[1]), Dims(first + 2, 0), join(matrices, {product(depth), columns}));
+  const Values operands = {b.convert(lhs, node.type.dtype),
+                           b.convert(b.reshape(filled, join(matrices, depth, {columns})), node.type.dtype)};
+  return b.reshape(b.add(Op::Dot, operands,
+                         {batch, sequence(0, first), contracted, sequence(first, first + length(depth))}, node.type),
+                   node.type.dims);
 }
 
 Value standard_form(Builder& b, const Node& node) {
@@ -152,7 +178,8 @@ Value standard_form(Builder& b, const Node& node) {
     case Op::ArgSort: return arg_sort(b, node);
     case Op::Reinterpret: return reinterpret(b, node);
     case Op::Pack: return pack(b, node);
-    case Op::PackedDot: return packed_dot(b, node);
+    case Op::PackedDot:
+    case Op::ScaledDot: return packed_dot(b, node);
     default: unsupported("there is no standard op for it");
   }
 }

@@ -266,17 +266,10 @@ Placement place_nodes(const Graph& graph, bool fuse, const FusionPolicy& policy)
 
 ir::View operand_view(const Graph& graph, const Node& node, int operand) {
   const Value value = node.operands[operand];
-  const bool is_product = node.op == Op::Dot || node.op == Op::PackedDot;
-  if (node.op == Op::Pack || node.op == Op::Transpose || node.op == Op::Attention ||
-      (is_product && (operand == 0 || node.attributes->in_gpu_form)))
-    return ir::deepest_view(graph, value);
-  if (node.op == Op::Dot) {
-    ir::View view = ir::deepest_view(graph, value);
-    const Dims& contracted = node.list(ir::dot::kRhsContract);
-    const Dims columns = other_axes(graph.type(value).rank(), join(node.list(ir::dot::kRhsBatch), contracted));
-    if (view.pick(columns).is_contiguous() && view.pick(contracted).merged().sizes.size() <= 1) return view;
-  }
-  return ir::whole_view(graph, value);
+  const bool is_packed_product = node.op == Op::PackedDot || node.op == Op::ScaledDot;
+  const bool takes_strides = node.op == Op::Dot || node.op == Op::Pack || node.op == Op::Transpose ||
+                             node.op == Op::Attention || (is_packed_product && operand == 0);
+  return takes_strides ? ir::deepest_view(graph, value) : ir::whole_view(graph, value);
 }
 
 ir::View alias_view(const Graph& graph, Value alias) {

@@ -4,6 +4,7 @@
 
 #include "schedule/routines.h"
 
+#include "ir/packing.h"
 #include "schedule/elements.h"
 
 namespace hotforge::schedule {
@@ -72,7 +73,7 @@ kernel::Attention describe_attention(const Graph& graph, const Node& node) {
 }
 
 Described describe_product(const Graph& graph, const Node& node) {
-  const bool packed = node.op == Op::PackedDot;
+  const bool packed = node.op != Op::Dot;
   const Dims& batch = node.list(0);
   const Dims& contracted = node.list(packed ? int{ir::pack::kContract} : int{ir::dot::kLhsContract});
   const Dims rhs_batch = packed ? sequence(0, length(batch)) : node.list(ir::dot::kRhsBatch);
@@ -82,14 +83,23 @@ Described describe_product(const Graph& graph, const Node& node) {
       node.attributes->allows_tf32 && graph.type(node.operands[0]).dtype == ir::DType::F32};
   const int64_t rows = product.lhs.batch.elements() * product.lhs.free.elements();
   if (packed) {
-    product.panel = graph.type(node.operands[1]).dims.back();
+    product.panel = product.is_narrow() ? ir::kNarrowPanel : graph.type(node.operands[1]).dims.back();
     product.rhs.free = {{node.type.elements() / rows}, {1}};
     product.rhs.depth = {{product.lhs.depth.elements()}, {product.panel}};
   }
   const View lhs = operand_view(graph, node, 0);
   const Dims leading = join(batch, other_axes(length(lhs.axes.sizes), join(batch, contracted)));
-  return {{std::move(product)},
-          {local_parts(graph, lhs, leading), local_parts(graph, operand_view(graph, node, 1), rhs_batch), rows}};
+  Described described{{},
+                      {local_parts(graph, lhs, leading), local_parts(graph, operand_view(graph, node, 1), rhs_batch)}};
+  if (node.op == Op::ScaledDot) {
+    using namespace ir::scaled;
+    product.codes = {node.number(kBits), node.number(kBlock), graph.type(node.operands[3]).rank() == 0,
+                     node.number(kAllowsBytes) != 0};
+    append(described.parts, Dims{1, 1});
+  }
+  described.parts.push_back(rows);
+  described.passes.emplace_back(std::move(product));
+  return described;
 }
 
 Described describe_pack(const Graph& graph, const Node& node) {
@@ -152,7 +162,8 @@ Described describe_routine(const Graph& graph, const Node& node, const Target& t
   }
   switch (node.op) {
     case Op::Dot:
-    case Op::PackedDot: return describe_product(graph, node);
+    case Op::PackedDot:
+    case Op::ScaledDot: return describe_product(graph, node);
     case Op::Pack: return describe_pack(graph, node);
     case Op::Attention: return {{describe_attention(graph, node)}};
     case Op::Transpose: return describe_transpose(graph, node);

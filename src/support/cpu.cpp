@@ -51,7 +51,8 @@ Isa best_isa() {
 #if defined(__x86_64__)
   // A compiled library asks while it is loaded, which may be before this has happened by itself.
   __builtin_cpu_init();
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !__builtin_cpu_supports("bmi2")) {
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !__builtin_cpu_supports("bmi2") ||
+      !__builtin_cpu_supports("f16c")) {
     return Isa::Portable;
   }
   const bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&

@@ -9,9 +9,9 @@
 #define HOTFORGE_INLINE inline HOTFORGE_ALWAYS_INLINE
 
 #if defined(__x86_64__)
-#define HOTFORGE_AVX2 __attribute__((target("avx2,fma,bmi,bmi2,popcnt"), noinline))
-#define HOTFORGE_AVX512                                                                                        \
-  __attribute__((target("avx2,fma,bmi,bmi2,popcnt,avx512f,avx512bw,avx512dq,avx512vl"), min_vector_width(512), \
+#define HOTFORGE_AVX2 __attribute__((target("avx2,fma,f16c,bmi,bmi2,popcnt"), noinline))
+#define HOTFORGE_AVX512                                                                                             \
+  __attribute__((target("avx2,fma,f16c,bmi,bmi2,popcnt,avx512f,avx512bw,avx512dq,avx512vl"), min_vector_width(512), \
                  noinline))
 #else
 #define HOTFORGE_AVX2

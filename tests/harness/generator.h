@@ -68,6 +68,7 @@ class Generator {
   Value initial_value(DType dtype, Op op);
   Value fold(Expr x), normalise(Expr x), arg_extreme(Expr x), windows(Expr x), scan(Expr x), unpool(Expr x);
   Value sort(Expr x), dot(Expr x), convolution(Expr x), fft(Expr x), linear_algebra(Expr x);
+  Value through_narrow_type(Expr x, DType wide);
   Expr dominant_diagonal(const Type& type);
 
   ir::Builder& b_;

@@ -165,8 +165,28 @@ Value Generator::dot(Expr x) {
     std::swap(operands[0], operands[1]);
     lists = {lists[1], lists[0], lists[3], lists[2]};
   }
-  const DType wider = ir::is_narrow_float(x.dtype()) ? DType::F32 : x.dtype() < DType::I32 ? DType::I32 : x.dtype();
-  return tame(x.wrap(b_.add(Op::Dot, operands, lists, {one_in(3) ? wider : x.dtype(), {}})));
+  DType result = x.dtype();
+  if (one_in(3)) result = ir::is_narrow_float(result) ? DType::F32 : std::max(result, DType::I32);
+  if (!ir::is_complex(result) && one_in(3)) {
+    result = one_in(3) ? DType::I32 : DType::F32;
+    for (Value& operand : operands) operand = through_narrow_type(x.wrap(operand), result);
+  }
+  return tame(x.wrap(b_.add(Op::Dot, operands, lists, {result, {}})));
+}
+
+/// As weights and activations are stored: in bytes, halves, or codes with scales along some axes.
+Value Generator::through_narrow_type(Expr x, DType wide) {
+  const DType narrow = one_of(wide == DType::I32 ? std::vector{DType::I8, DType::U8}
+                                                 : std::vector{DType::BF16, DType::BF16, DType::F16, DType::F32,
+                                                               DType::I8, DType::U8, DType::I4, DType::U4});
+  const Expr widened = cast(x, narrow).to(wide);
+  if (wide == DType::I32 || ir::is_float(narrow) || one_in(4)) return widened;
+  const Dims& dims = x.type().dims;
+  const Dims axes = other_axes(length(dims), some_axes(length(dims)));
+  const auto spread = [&](DType dtype) {
+    return x.wrap(b_.broadcast(like({dtype, pick(dims, axes)}).to(wide), dims, axes));
+  };
+  return (one_in(2) ? widened : widened - spread(narrow)) * spread(DType::I4);
 }
 
 Value Generator::convolution(Expr x) {

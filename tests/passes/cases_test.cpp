@@ -61,8 +61,8 @@ TEST(Passes, Cases) {
     EXPECT_GT(stats.nodes_removed + stats.nodes_fused + stats.nodes_modified, 0);
     check_text(file.source, ir::print(after));
     EXPECT_EQ(file.compare(ir::print(after)), "");
-    // The CPU has no code for these forms, whose values the tests of the GPU check.
-    if (contains(file.words, "attention") || contains(file.words, "narrow-products")) continue;
+    // The CPU has no code for this form, whose values the tests of the GPU check.
+    if (contains(file.words, "attention")) continue;
 
     Random random(0);
     const Arrays inputs = inputs_for(before.graph, whole_numbers, random);

@@ -54,9 +54,9 @@ TEST(RandomPrograms, PrintedProgramsGiveTheSameValues) {
 
 TEST(Harness, TheGeneratorReachesEveryOpAndType) {
   // Made only by passes or for several devices, or defined only by what XLA does.
-  std::set ops = {Op::Tuple,     Op::Rotl,       Op::Windows,    Op::ArgSort,  Op::Pack,     Op::PackedDot,
-                  Op::Winograd,  Op::RandomBits, Op::CustomCall, Op::Annotate, Op::DeviceId, Op::AllReduce,
-                  Op::AllGather, Op::AllToAll,   Op::Permute,    Op::Attention};
+  std::set ops = {Op::Tuple,     Op::Rotl,       Op::Windows,    Op::ArgSort,   Op::Pack,     Op::PackedDot,
+                  Op::Winograd,  Op::RandomBits, Op::CustomCall, Op::Annotate,  Op::DeviceId, Op::AllReduce,
+                  Op::AllGather, Op::AllToAll,   Op::Permute,    Op::Attention, Op::ScaledDot};
   std::set<ir::DType> dtypes;
   for (uint64_t seed = 0; seed < 2000; ++seed) {
     const ir::Graph graph = random_trial(seed).program.graph;

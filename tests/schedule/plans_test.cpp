@@ -28,7 +28,7 @@ int count(const kernel::Steps& steps, Kind kind, int64_t least_bytes = 0) {
   return found;
 }
 
-TEST(Plans, AttentionNeverHoldsAllItsScores) {
+TEST(Plans, AShortAttentionIsOneGroup) {
   const ir::Type heads{DType::F32, {4, 1024, 32}};
   Builder b({heads, heads, heads});
   const Expr scores{&b, b.add(Op::Dot, {0, 1}, {{0}, {0}, {2}, {2}}, heads)};

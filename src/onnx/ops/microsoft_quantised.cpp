@@ -1,6 +1,8 @@
 // The ops of com.microsoft on quantised weights and activations.
 
+#include "ir/packing.h"
 #include "onnx/ops/shared.h"
+#include "passes/narrow_products.h"
 
 namespace hotforge::onnx {
 namespace {
@@ -26,25 +28,6 @@ Array unpacked(Array bytes, int64_t bits) {
   return code_in(bytes.unsqueeze(-1), bits, bytes.iota(8 / bits, DType::I32)).merge(-2);
 }
 
-/// One row reads each weight once, so it reads the codes, which are a fraction of their floats. The columns go last, to
-/// fill the vectors, and each block's scale and zero point apply to its sum. The arrays are [column, block, byte].
-Array row_times_codes(Array row, Array bytes, int64_t bits, Array scales, Array zeros) {
-  const int64_t per_byte = 8 / bits;
-  const Dims dims = {bytes.dim(1), bytes.dim(2), per_byte};
-  row = row.pad_axis(0, 0, product(dims) - row.size()).reshape(dims);
-  const auto columns_last = [](Array x) { return x.move(0, 2); };
-  Array terms;
-  for (int64_t place = 0; place < per_byte; ++place) {
-    const Array more = row.slice(2, place, place + 1) * code_in(columns_last(bytes), bits, place);
-    terms = terms ? terms + more : more;
-  }
-  const Array sums = terms.reduce(Op::Add, {1});
-  const Array totals = row.reduce(Op::Add, {1, 2});
-  const Array blocks = zeros.rank() == 0 ? (sums - totals * zeros) * columns_last(scales)
-                                         : sums * columns_last(scales) - columns_last(zeros * scales) * totals;
-  return blocks.fold(Op::Add, {0, 1});
-}
-
 Array matmul_n_bits(Context& c) {
   const int64_t bits = bits_of(c);
   const int64_t depth = c.positive("K");
@@ -63,10 +46,21 @@ Array matmul_n_bits(Context& c) {
     zeros = zeros.reshape(scales.dims());
   }
   const Array x = c[0].to(DType::F32);
-  const Array y =
-      x.size() == depth
-          ? row_times_codes(x.flatten(), bytes, bits, scales, zeros).reshape(join(Dims(x.rank() - 1, 1), {columns}))
-          : dot(x, -1, ((unpacked(bytes, bits) - zeros) * scales).merge(1).slice(1, 0, depth), 1);
+  Array y;
+  if (ir::fills_words(bits, depth, block) && (!c.optional(3) || c[3].dtype() == DType::U8)) {
+    const auto columns_last = [](Array of) { return of.rank() == 0 ? of : of.merge(1).move(0, 1); };
+    require(bytes.dtype() == DType::U8, "{} should hold bytes", bytes.type());
+    // Level 4 is the model's word that its activations may be rounded to 8 bits.
+    const passes::ScaledWeights weights{columns_last(bytes).slice(0, 0, depth / per_byte).value,
+                                        columns_last(scales).value,
+                                        columns_last(zeros).value,
+                                        bits,
+                                        block,
+                                        c.integer("accuracy_level", 0) == 4};
+    y = x.wrap(passes::scaled_dot(*x.builder, x.value, {x.rank() - 1}, weights));
+  } else {
+    y = dot(x, -1, ((unpacked(bytes, bits) - zeros) * scales).merge(1).slice(1, 0, depth), 1);
+  }
   return (c.optional(5) ? y + c[5].to(DType::F32) : y).as_result(c[0].dtype());
 }
 

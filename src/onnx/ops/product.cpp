@@ -11,7 +11,10 @@ Array gemm(Context& c) {
     return factor == 1 ? x : ir::is_float(x.dtype()) ? x * factor : (x.to(DType::F64) * factor).to(x.dtype());
   };
   const int64_t depth_axis = c.flag("transA") && c[0].rank() > 1 ? -2 : -1;
-  const Array y = scaled(dot(c[0], depth_axis, c[1].with_rank(2), c.flag("transB") ? 1 : 0), "alpha");
+  const Array y =
+      scaled(c[1].packed_columns > 0 ? matmul(c[0].move(depth_axis, -1), c[1])
+                                     : dot_by_weight(c, c[0], depth_axis, c[1].with_rank(2), c.flag("transB") ? 1 : 0),
+             "alpha");
   return c.optional(2) && c.real("beta", 1) != 0 ? y + scaled(c[2], "beta").expand(y.dims()) : y;
 }
 
@@ -152,7 +155,7 @@ constexpr Operator kOperators[] = {
     {"Einsum", "equation", einsum, Precision::Wide},
     {"Gemm", "alpha beta transA transB", gemm, Precision::Wide},
     {"GroupedMatMul", "transB", grouped_matmul, Precision::Wide},
-    {"MatMul", "", [](Context& c) { return matmul(c[0], c[1]); }, Precision::Wide},
+    {"MatMul", "", [](Context& c) { return matmul_by_weight(c, c[0], c[1]); }, Precision::Wide},
 };
 
 }  // namespace

@@ -5,10 +5,6 @@
 namespace hotforge::onnx {
 namespace {
 
-/// f32 holds the sum of this many products of two differences of bytes exactly.
-constexpr int64_t kExactDepth = (1 << 24) / (255 * 255);
-constexpr int64_t kMaxExactChunks = 32;
-
 /// Lines a scale or a zero point up with `x`: it is for the whole array, for each position of an axis, or for each
 /// block.
 Array spread(const Context& c, Array parameter, Array x) {
@@ -31,10 +27,20 @@ Array quantise(Context& c) {
 }
 
 Array dequantise(Context& c) {
-  Array x = c[0].to(DType::F32);
-  if (c.optional(2)) x = x - spread(c, c[2], x).to(DType::F32);
   const DType usual = c[1].dtype() == DType::F8E8M0FNU ? DType::F32 : c[1].dtype();
-  return (x * spread(c, c[1].widened(), x).to(DType::F32)).as_result(c.dtype("output_dtype", usual));
+  const int64_t block = c[1].size() == 1 || c.integer("block_size", 0) == 0 ? 0 : c.positive("block_size");
+  const int64_t axis = block > 0 ? c[0].axis(c.integer("axis", 1)) : 0;
+  // Whole blocks get an axis of their own, so that a product can see that they share a scale.
+  const bool splits = block > 0 && c[0].dim(axis) % block == 0;
+  const Array codes = splits ? c[0].split(axis, {c[0].dim(axis) / block, block}) : c[0];
+  const auto lined_up = [&](Array parameter) {
+    parameter = parameter.widened().to(DType::F32);
+    if (!splits || parameter.size() == 1) return spread(c, parameter, c[0]);
+    return parameter.with_rank(c[0].rank()).slice(axis, 0, codes.dim(axis)).unsqueeze(axis + 1).expand(codes.dims());
+  };
+  Array x = codes.to(DType::F32);
+  if (c.optional(2)) x = x - lined_up(c[2]);
+  return (x * lined_up(c[1])).reshape(c[0].dims()).as_result(c.dtype("output_dtype", usual));
 }
 
 Arrays quantise_dynamically(Context& c) {
@@ -50,45 +56,16 @@ Array on_axis(Array parameter, Array x, int64_t axis) {
   return parameter.size() == 1 ? parameter.reshape({}) : parameter.rank() == 1 ? parameter.along(x, axis) : parameter;
 }
 
-Array centred(Array x, Array zero, int64_t axis, DType dtype) {
-  return zero ? x.to(dtype) - on_axis(zero, x, axis).to(dtype) : x.to(dtype);
-}
-
-/// The fast products are those of floats. They are exact on integers, in chunks that are shallow enough.
-Array integer_matmul(Array a, Array a_zero, Array b, Array b_zero) {
-  const int64_t depth = a.dim(-1);
-  const int64_t depth_axis = b.rank() == 1 ? 0 : -2;
-  const int64_t chunks = std::max<int64_t>(1, ceil_div(depth, kExactDepth));
-  const DType dtype = chunks <= kMaxExactChunks ? DType::F32 : DType::F64;
-  a = centred(a, a_zero, -2, dtype);
-  if (dtype == DType::F64 || chunks == 1 || b.dim(depth_axis) != depth)
-    return matmul(a, centred(b, b_zero, -1, dtype)).to(dtype == DType::F64 ? DType::I64 : DType::I32).to(DType::I32);
-  Array total;
-  for (int64_t chunk = 0; chunk < chunks; ++chunk) {
-    const int64_t start = depth * chunk / chunks;
-    const int64_t end = depth * (chunk + 1) / chunks;
-    const Array part = matmul(a.slice(-1, start, end), centred(b.slice(depth_axis, start, end), b_zero, -1, dtype));
-    total = total ? total + part.to(DType::I32) : part.to(DType::I32);
-  }
-  return total;
-}
-
-Array integer_conv(const Context& c, Array x, Array x_zero, Array weights, Array weights_zero) {
-  const DType dtype = product(weights.dims_from(1)) <= kExactDepth ? DType::F32 : DType::F64;
-  const Array sums = convolve(c, centred(x, x_zero, 1, dtype), centred(weights, weights_zero, 0, dtype));
-  return sums.to(dtype == DType::F64 ? DType::I64 : DType::I32).to(DType::I32);
-}
-
 Array quantised_matmul(Context& c) {
   const Array scale = (on_axis(c[1], c[0], -2) * on_axis(c[4], c[3], -1) / on_axis(c[6], c[0], -2)).to(DType::F32);
   if (ir::is_float(c[0].dtype()) || ir::is_float(c[3].dtype()) || ir::is_float(c[7].dtype()))
     unsupported("it takes only integers, not {}, {} and {}", c[0].dtype(), c[3].dtype(), c[7].dtype());
-  return to_integer(integer_matmul(c[0], c[2], c[3], c[5]).to(DType::F32) * scale, on_axis(c[7], c[0], -2),
+  return to_integer(matmul_integers(c, c[0], c[2], c[3], c[5]).to(DType::F32) * scale, on_axis(c[7], c[0], -2),
                     c[7].dtype());
 }
 
 Array quantised_conv(Context& c) {
-  Array sums = integer_conv(c, c[0], c[2], c[3], c[5]);
+  Array sums = convolve_integers(c, c[0], c[2], c[3], c[5]);
   if (c.optional(8)) sums = sums + c[8].along(sums, 1);
   const Array scale = c[1].reshape({}) * on_axis(c[4], sums, 1) / c[6].reshape({});
   return to_integer(sums.to(DType::F32) * scale, c[7].reshape({}), c[7].dtype());
@@ -141,10 +118,11 @@ Array unpack(Context& c) {
 constexpr std::string_view kConvolution = "auto_pad dilations group kernel_shape pads strides";
 
 constexpr Operator kOperators[] = {
-    {"ConvInteger", kConvolution, [](Context& c) { return integer_conv(c, c[0], c.optional(2), c[1], c.optional(3)); }},
+    {"ConvInteger", kConvolution,
+     [](Context& c) { return convolve_integers(c, c[0], c.optional(2), c[1], c.optional(3)); }},
     {"DequantizeLinear", "axis block_size output_dtype", dequantise, Precision::AsGiven},
     {"DynamicQuantizeLinear", "", quantise_dynamically},
-    {"MatMulInteger", "", [](Context& c) { return integer_matmul(c[0], c.optional(2), c[1], c.optional(3)); }},
+    {"MatMulInteger", "", [](Context& c) { return matmul_integers(c, c[0], c.optional(2), c[1], c.optional(3)); }},
     {"Pack", "axis bits group_size output_type radix", pack},
     {"QLinearConv", kConvolution, quantised_conv},
     {"QLinearMatMul", "", quantised_matmul, Precision::AsGiven},

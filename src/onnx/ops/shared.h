@@ -28,5 +28,26 @@ Array rotate(Array x, Array cosines, Array sines, bool interleaved);
 
 /// With the node's attributes, and without a bias.
 Array convolve(const Context& c, Array x, Array weights);
+/// The same in i32, on bytes less their zero points. The input's is a scalar, and the weights' may be for each output.
+Array convolve_integers(const Context& c, Array x, Array x_zero, Array weights, Array weights_zero);
+
+/// As `dot`, without a batch. A constant `b` of a narrow type, or one that was dequantised, stays that size.
+Array dot_by_weight(const Context& c, Array a, int64_t a_axis, Array b, int64_t b_axis);
+Array matmul_by_weight(const Context& c, Array a, Array b);
+/// In i32, on bytes less their zero points. Those are absent, or broadcast against their operands' rows and columns.
+Array matmul_integers(const Context& c, Array a, Array a_zero, Array b, Array b_zero);
+
+/// What DequantizeLinear made a value of, if that is bytes whose scale and zero point change only along `axis`. They
+/// are then vectors, and without an axis scalars.
+struct Quantised {
+  Array codes;
+  Array zero;
+  Array scale;
+};
+std::optional<Quantised> as_quantised(Array x, std::optional<int64_t> axis = {});
+/// Up to this depth, a sum over such codes fits in 32 bits.
+constexpr int64_t kDeepestByteSum = 1 << 15;
+/// A zero point in i32, or nothing if it is absent or a constant zero.
+Array unless_zero(const Context& c, Array zero);
 
 }  // namespace hotforge::onnx

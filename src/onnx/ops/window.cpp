@@ -1,5 +1,6 @@
 // Convolutions and pools. Their arrays have a batch axis, a channel axis, and then the spatial ones.
 
+#include "ir/packing.h"
 #include "onnx/ops/shared.h"
 
 namespace hotforge::onnx {
@@ -51,7 +52,8 @@ Array convolution(Array x, Array weights, const Window& window, int64_t groups, 
   const Dims order = join({0}, spatial, {1});
   Dims padding;
   for (int64_t i = 0; i < window.rank(); ++i) append(padding, Dims{window.low[i], window.high[i]});
-  require(x.dtype() == weights.dtype(), "{} and {} differ in type", x.type(), weights.type());
+  const bool of_bytes = ir::is_byte(x.dtype()) && ir::is_byte(weights.dtype());
+  require(of_bytes || x.dtype() == weights.dtype(), "{} and {} differ in type", x.type(), weights.type());
   return x.wrap(x.builder->add(Op::Convolution, {x.value, weights.value},
                                {order,
                                 join({1}, spatial, {0}),
@@ -63,7 +65,16 @@ Array convolution(Array x, Array weights, const Window& window, int64_t groups, 
                                 Dims(window.rank(), transposed ? 1 : 0),
                                 {groups},
                                 {1}},
-                               x.type()));
+                               x.type().with(of_bytes ? DType::I32 : x.dtype())));
+}
+
+/// Between DequantizeLinear nodes it works on their codes.
+Array conv(Context& c) {
+  const std::optional<Quantised> x = as_quantised(c[0]);
+  const std::optional<Quantised> weights = x ? as_quantised(c[1], 0) : std::nullopt;
+  if (!x || !weights || product(c[1].dims_from(1)) > kDeepestByteSum) return convolve(c, c[0], c[1]);
+  const Array sums = convolve_integers(c, x->codes, x->zero, weights->codes, weights->zero);
+  return sums.to(DType::F32) * (x->scale * weights->scale).along(sums, 1);
 }
 
 Array with_bias(const Context& c, Array y) { return c.optional(2) ? y + c[2].reshape({y.dim(1)}).along(y, 1) : y; }
@@ -222,8 +233,8 @@ constexpr Operator kOperators[] = {
     {"AveragePool", "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides", average_pool, kWide},
     {"CausalConvWithState", "activation dilation", causal_conv, kWide},
     {"Col2Im", "dilations pads strides", column_to_image, kWide},
-    {"Conv", "auto_pad dilations group kernel_shape pads strides",
-     [](Context& c) { return with_bias(c, convolve(c, c[0], c[1])); }, kWide},
+    {"Conv", "auto_pad dilations group kernel_shape pads strides", [](Context& c) { return with_bias(c, conv(c)); },
+     kWide},
     {"ConvTranspose", "auto_pad dilations group kernel_shape output_padding output_shape pads strides", conv_transpose,
      kWide},
     {"LRN", "alpha beta bias size", local_response_norm, kWide},
@@ -240,6 +251,33 @@ Array convolve(const Context& c, Array x, Array weights) {
   const Array y = convolution(x, weights, window, c.positive("group", 1));
   require(y.size() > 0 || x.size() == 0, "the kernel {} is larger than the padded input {}", weights.type(), x.type());
   return y;
+}
+
+Array convolve_integers(const Context& c, Array x, Array x_zero, Array weights, Array weights_zero) {
+  require(ir::is_byte(x.dtype()) && ir::is_byte(weights.dtype()), "it takes 8-bit integers, not {} and {}", x.type(),
+          weights.type());
+  Window window(c, weights.dims_from(2));
+  window.fit(c, x);
+  const Array padded =
+      x.pad(join({0, 0}, window.low), join({0, 0}, window.high), x_zero ? x_zero.to(x.dtype()) : x.scalar(0));
+  window.low = window.high = Dims(window.rank(), 0);
+  const int64_t groups = c.positive("group", 1);
+  Array sums = convolution(padded, weights, window, groups);
+  require(sums.size() > 0 || x.size() == 0, "the kernel {} is larger than the padded input {}", weights.type(),
+          x.type());
+  x_zero = unless_zero(c, x_zero);
+  if (x_zero) {
+    x_zero = x_zero.reshape({});
+    sums = sums - (x_zero * weights.to(DType::I32).fold(Op::Add, sequence(1, weights.rank()))).along(sums, 1);
+  }
+  weights_zero = unless_zero(c, weights_zero);
+  if (!weights_zero) return sums;
+  const Array centred = x_zero ? padded.to(DType::I32) - x_zero : padded.to(DType::I32);
+  const Array pixels = (groups == 1 ? centred.reduce(Op::Add, {1}) : centred.split(1, {groups, -1}).fold(Op::Add, {2}));
+  const Array totals =
+      pixels.windows(join({1, 1}, window.sizes), join({1, 1}, window.strides), join({1, 1}, window.dilations))
+          .fold(Op::Add, sequence(x.rank(), 2 * x.rank()));
+  return sums - (groups == 1 ? totals : totals.repeat(1, sums.dim(1) / groups)) * weights_zero.flatten().along(sums, 1);
 }
 
 Operators window_operators() { return kOperators; }
