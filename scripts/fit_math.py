@@ -32,6 +32,14 @@ def fit(function: Callable[[Real], Real], low: Real, high: Real, terms: int) -> 
     return list(mp.chebyfit(lambda x: function(x if abs(x) > TINY else TINY), [low, high], terms))[::-1]
 
 
+def fit_root(function: Callable[[Real], Real], power: int, high: Real, terms: int) -> list[Real]:
+    """A polynomial whose `power` is near the function from 0 to `high`, by least squares on the absolute error."""
+    nodes = [high * (1 - mp.cospi((i + 0.5) / 100)) / 2 for i in range(100)]
+    roots = [mp.root(function(t), power) for t in nodes]
+    rows = [[root ** (power - 1) * t**k for k in range(terms)] for t, root in zip(nodes, roots, strict=True)]
+    return list(mp.qr_solve(mp.matrix(rows), mp.matrix([root**power for root in roots]))[0])
+
+
 def of_square(function: Callable[[Real], Real]) -> Callable[[Real], Real]:
     return lambda z: function(mp.sqrt(z))
 
@@ -39,6 +47,22 @@ def of_square(function: Callable[[Real], Real]) -> Callable[[Real], Real]:
 def erf_inv_ratio(w: Real) -> Real:
     x = mp.sqrt(-mp.expm1(-w))
     return mp.erfinv(x) / x
+
+
+def gamma_tables() -> dict[str, list[Real]]:
+    def stirling(y: Real) -> Real:
+        return (mp.loggamma(y) - (y - 0.5) * mp.log(y) + y - mp.log(2 * mp.pi) / 2) * y
+
+    root = mp.findroot(mp.digamma, 1.5)
+    return {
+        "SinPi": fit(of_square(lambda r: (mp.sinpi(r) / mp.pi - r) / r**3), 0, 0.25, 8),
+        "LgammaNearTwo": fit(lambda t: mp.loggamma(2 + t) / t, -0.75, 0.25, 21),
+        "Stirling": fit(of_square(lambda r: stirling(1 / r)), 0, 5.25**-2, 8),
+        "StirlingOffset": [(mp.log(2 * mp.pi) - 1) / 2],
+        "DigammaRoot": split(root - 1, 53, 2),
+        "DigammaNearRoot": fit(lambda t: mp.digamma(1.5 + t) / (1.5 + t - root), -0.5, 0.5, 23),
+        "DigammaFar": fit(of_square(lambda r: (-mp.log(r) - r / 2 - mp.digamma(1 / r)) / r**2), 0, 6**-2, 7),
+    }
 
 
 def tables(bits: int) -> dict[str, list[Real]]:
@@ -66,12 +90,15 @@ def tables(bits: int) -> dict[str, list[Real]]:
         "ErfInvCentre": fit(lambda t: erf_inv_ratio(t + 2.5), -2.5, 2.5, terms(10, 22)),
         "ErfInvTail": fit(lambda t: erf_inv_ratio((t + 3) ** 2), mp.sqrt(5) - 3, 1, terms(11, 24)),
     }
-    if bits == 53:
+    if bits == 24:
+        result["RootOfErfc"] = fit_root(lambda t: mp.erfc(1 + t), 2, 3, 11)
+    else:
         result["ErfInvFarTail"] = fit(lambda t: erf_inv_ratio((t + 5) ** 2), -1, 1.01, 19)
         result["TwoThirds"] = split(mp.mpf(2) / 3, bits, 2)
         result["PreciseLog"] = fit(
             of_square(lambda s: 2 * (mp.atanh(s) - s - s**3 / 3) / s**5), TINY**0.5, log_limit, 8
         )
+        result |= gamma_tables()
     return result
 
 

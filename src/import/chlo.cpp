@@ -180,8 +180,6 @@ constexpr auto kFunctions = std::to_array<Function>({
     {"asinh", DType::F32, asinh, [](Expr z) { return over_i(complex_asin(times_i(z))); }},
     {"acosh", DType::F32, acosh, complex_acosh},
     {"atanh", DType::F32, atanh, complex_atanh},
-    {"lgamma", DType::F64, lgamma},
-    {"digamma", DType::F64, digamma},
     {"bessel_i1e", DType::F64, bessel_i1e},
 });
 

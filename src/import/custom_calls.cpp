@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "ir/print.h"
+
 namespace hotforge::import {
 namespace {
 
@@ -136,7 +138,7 @@ Values translate_host_transfer(Site& site) {
 
 std::optional<Values> translate_chlo(Site& site, std::string_view name) {
   const std::optional<Op> op = ir::op_named(name);
-  if (op != Op::Erf && op != Op::Erfc && op != Op::ErfInv && op != Op::Tan && op != Op::TopK) return std::nullopt;
+  if (!op || (!ir::is_chlo(*op) && op != Op::Tan)) return std::nullopt;
   return translate_by_table(site, *op);
 }
 

@@ -10,23 +10,14 @@ using ir::Expr;
 using ir::Op;
 using std::numbers::pi;
 
-/// These functions move their argument up by this much, to where their asymptotic series reach the precision of f64.
+/// Zeta moves its argument up by this much, to where its asymptotic series reaches the precision of f64.
 constexpr int kShift = 10;
 /// The Bernoulli numbers B2, B4, ...
 constexpr std::array kBernoulli = {1. / 6, -1. / 30, 1. / 42, -1. / 30, 5. / 66, -691. / 2730, 7. / 6};
 
-Expr log(Expr x) { return x.apply(Op::Log); }
 Expr floor(Expr x) { return x.apply(Op::Floor); }
 Expr is_whole(Expr x) { return eq(floor(x), x); }
 Expr minus_one_to_the(Expr n) { return select(is_whole(n * 0.5), 1, n.like(-1)); }
-
-/// The sum over k from 0 of coefficient(2k + 2) * B(2k + 2) / z^2k.
-Expr bernoulli_series(Expr z, double (*coefficient)(double)) {
-  const Expr step = 1 / (z * z);
-  Expr sum = z.like(0);
-  for (int k = kBernoulli.size() - 1; k >= 0; --k) sum = sum * step + kBernoulli[k] * coefficient(2 * k + 2);
-  return sum;
-}
 
 /// For q > 0, by the Euler-Maclaurin formula.
 Expr positive_zeta(Expr x, Expr q) {
@@ -42,27 +33,6 @@ Expr positive_zeta(Expr x, Expr q) {
 
 }  // namespace
 
-Expr lgamma(Expr x) {
-  const Expr y = select(x < 0.5, 1 - x, x);
-  const Expr z = select(y < kShift, y + kShift, y);
-  Expr skipped = y;
-  for (int i = 1; i < kShift; ++i) skipped = skipped * (y + i);
-  const Expr stirling = (z - 0.5) * (log(z) - 1) + (std::log(2 * pi) - 1) / 2 +
-                        bernoulli_series(z, [](double n) { return 1 / (n * (n - 1)); }) / z;
-  const Expr direct = select(eq(y, 1) | eq(y, 2), 0, stirling - select(y < kShift, log(skipped), 0));
-  const Expr sine = (abs(x - x.apply(Op::RoundEven)) * pi).apply(Op::Sin);
-  return select(eq(abs(x), INFINITY), INFINITY, select(x < 0.5, std::log(pi) - log(sine) - direct, direct));
-}
-
-Expr digamma(Expr x) {
-  const Expr y = select(x < 0.5, 1 - x, x);
-  const Expr z = y + kShift;
-  Expr direct = log(z) - 0.5 / z - bernoulli_series(z, [](double n) { return 1 / n; }) / (z * z);
-  for (int i = kShift - 1; i >= 0; --i) direct = direct - 1 / (y + i);
-  const Expr fraction = x - x.apply(Op::RoundEven);
-  return select(x < 0.5, select(eq(fraction, 0), NAN, direct - pi / (fraction * pi).apply(Op::Tan)), direct);
-}
-
 Expr zeta(Expr x, Expr q) {
   // The terms below zero mirror those from 1 - fraction up to 1 - q.
   const Expr fraction = q - floor(q);
@@ -73,9 +43,9 @@ Expr zeta(Expr x, Expr q) {
 }
 
 Expr polygamma(Expr n, Expr x) {
-  const Expr factorial = lgamma(n + 1).apply(Op::Exp).apply(Op::RoundEven);
+  const Expr factorial = (n + 1).apply(Op::Lgamma).apply(Op::Exp).apply(Op::RoundEven);
   const Expr derivative = minus_one_to_the(n + 1) * factorial * zeta(n + 1, x);
-  return select(eq(n, 0), digamma(x), select((n > 0) & is_whole(n), derivative, NAN));
+  return select(eq(n, 0), x.apply(Op::Digamma), select((n > 0) & is_whole(n), derivative, NAN));
 }
 
 Expr bessel_i1e(Expr x) {

@@ -2,11 +2,9 @@
 
 #include "ir/expr.h"
 
-/// The gamma function's family, and a Bessel function, as arithmetic on f64.
+/// The derivatives of digamma, zeta and a Bessel function, as arithmetic on f64.
 namespace hotforge::import {
 
-ir::Expr lgamma(ir::Expr x);
-ir::Expr digamma(ir::Expr x);
 ir::Expr polygamma(ir::Expr n, ir::Expr x);
 /// Hurwitz's: the sum of (q + i)^-x over i from 0.
 ir::Expr zeta(ir::Expr x, ir::Expr q);

@@ -91,6 +91,10 @@ enum Trait : uint16_t {
   ROW(Erf,              "erf",                     1,  kFloats,   60, kElementwise | kOwn | kInKernels | kFunction, "") \
   ROW(Erfc,             "erfc",                    1,  kFloats,   50, kElementwise | kOwn | kInKernels | kFunction, "") \
   ROW(ErfInv,           "erf_inv",                 1,  kFloats,   60, kElementwise | kOwn | kInKernels | kFunction, "") \
+  ROW(Lgamma,           "lgamma",                  1,  kFloats,   150, kElementwise | kOwn | kInKernels | kFunction, "") \
+  ROW(Digamma,          "digamma",                 1,  kFloats,   150, kElementwise | kOwn | kInKernels | kFunction, "") \
+  ROW(FromHalf,         "from_half",               1,  kFloats,   2,  kElementwise | kOwn | kInKernels | kFunction, "") \
+  ROW(ToHalf,           "to_half",                 1,  kFloats,   2,  kElementwise | kOwn | kInKernels | kFunction, "") \
   ROW(Fma,              "fma",                     3,  kFloats,   1,  kElementwise | kOwn | kInKernels, "") \
   ROW(Select,           "select",                  3,  kAny,      1,  kElementwise | kInKernels, "") \
   ROW(Convert,          "convert",                 1,  kAny,      1,  kElementwise | kInKernels, "") \
@@ -153,6 +157,7 @@ enum Trait : uint16_t {
 /// Ops mean what StableHLO says. The rest:
 ///  - Result reads one result of a kMultiple node. Tuple only stands for such a node during a rewrite.
 ///  - OrderKey maps a value to an unsigned integer of its width, in IEEE total order.
+///  - FromHalf and ToHalf are how kernels convert f16. An f32 carries the encoding in its low bits.
 ///  - Bitcast keeps the element width. Reinterpret reads the same bytes as another type and shape.
 ///  - Windows gives the window positions on its first axes and the places within a window on the rest.
 ///  - Fold reduces with one associative op from that op's identity. With a `chunk`, its first axis is cut into chunks

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "kernel/builder.h"
+#include "kernel/math.h"
 
 namespace hotforge::kernel {
 namespace {
@@ -18,6 +19,7 @@ constexpr int kBias = 127;
 
 Float decode_float(Word code, DType dtype) {
   if (dtype == DType::BF16) return as<float>(code << 16);
+  if (dtype == DType::F16) return as<float>(code | math::kHalfCarrier).apply<Op::FromHalf>();
   if (dtype == DType::F8E8M0FNU)
     return as<float>(select(eq(code, 0xff), kQuietNan, select(eq(code, 0), 1U << (kMantissa - 1), code << kMantissa)));
   const ir::DTypeInfo& format = ir::info(dtype);
@@ -39,7 +41,9 @@ Word round_off(Word x, int dropped) { return (x + ((x >> dropped) & 1) + ((1U <<
 
 Word encode_float(Float x, DType dtype) {
   const Word magnitude = bits(x) & 0x7fffffff;
-  if (dtype == DType::BF16) return select(magnitude > kInfinity, (bits(x) >> 16) | 0x40, round_off(bits(x), 16));
+  if (dtype == DType::BF16)
+    return select(ne(x, x), bits(x) | kQuietNan, bits(x) + ((bits(x) >> 16) & 1) + 0x7fff) >> 16;
+  if (dtype == DType::F16) return bits(x.apply<Op::ToHalf>());
   if (dtype == DType::F8E8M0FNU) {
     const Word exponent = select(bits(x) <= 1U << (kMantissa - 1), 0, (bits(x) + (1U << (kMantissa - 1))) >> kMantissa);
     return select(bits(x) - 1 < kInfinity, exponent, 0xff);
@@ -75,6 +79,13 @@ Float round_to_odd(Symbolic<double> x) {
 Reg Builder::convert(Reg x, DType from, DType to) {
   if (from == to) return x;
   const auto handle = [](Reg reg) { return static_cast<Handle>(reg); };
+  if (from == DType::BF16 && kernel_[x].op == Op::Convert) {
+    // What was narrowed just now is still there in its 32 bits.
+    const Instruction& code = kernel_[kernel_[x].args[0]];
+    if (const Reg word = code.args[0];
+        code.op == Op::ShrLogical && code.type == DType::U32 && constant_bits(code.args[1]) == 16)
+      return convert(static_cast<Reg>(as<float>(Word{this, handle(word)} & 0xffff0000).value), DType::F32, to);
+  }
   if (ir::is_narrow_float(from)) {
     return convert(static_cast<Reg>(decode_float({this, handle(compute(Op::Convert, DType::U32, x))}, from).value),
                    DType::F32, to);
@@ -86,7 +97,9 @@ Reg Builder::convert(Reg x, DType from, DType to) {
     return convert(apply(ir::is_signed(from) ? Op::ShrArithmetic : Op::ShrLogical, top, unused), wide, to);
   }
   if (ir::is_narrow_float(to)) {
-    const bool rounds_twice = ir::byte_size(from) >= 4 && from != DType::F32;
+    // An integer that f32 has to round is past the range of f16.
+    const bool rounds_twice =
+        ir::byte_size(from) >= 4 && from != DType::F32 && (from == DType::F64 || to != DType::F16);
     const Float single = rounds_twice ? round_to_odd({this, handle(convert(x, from, DType::F64))})
                                       : Float{this, handle(convert(x, from, DType::F32))};
     return compute(Op::Convert, register_type(to), static_cast<Reg>(encode_float(single, to).value));

@@ -199,6 +199,13 @@ HOTFORGE_INLINE V finish_log(V k, V f, V correction) {
   return fma(k, Table<V>::kLn2[0], f - (half_square - small));
 }
 
+/// For a positive, finite number.
+template <class V>
+HOTFORGE_INLINE V regular_log(V x) {
+  const auto [k, f] = split_log(x);
+  return finish_log(k, f, x.like(0));
+}
+
 /// The logarithm of x where x is not positive and finite, and otherwise `regular`.
 template <class V>
 HOTFORGE_INLINE V log_edges(V x, V regular) {
@@ -209,8 +216,7 @@ HOTFORGE_INLINE V log_edges(V x, V regular) {
 
 template <class V>
 HOTFORGE_INLINE V log(V x) {
-  const auto [k, f] = split_log(x);
-  return log_edges(x, finish_log(k, f, x.like(0)));
+  return log_edges(x, regular_log(x));
 }
 
 /// A power of two has f = 0, so its logarithm is exact.
@@ -405,20 +411,102 @@ HOTFORGE_INLINE V erfc(V x) {
 
 template <class V>
 HOTFORGE_INLINE V erf(V x) {
-  return select(abs(x) < 1, fma(x, polynomial(x * x, Table<V>::kErf), x), flip_sign(1 - positive_erfc(abs(x)), x));
+  V far;
+  if constexpr (Format<V>::kSingle) {
+    // Beside 1, erfc needs few digits, which the square of a short polynomial has.
+    const V root = horner<0>(select(abs(x) < 4, abs(x), 4) - 1, Table<V>::kRootOfErfc);
+    far = fma(-root, root, 1);
+  } else {
+    far = 1 - positive_erfc(abs(x));
+  }
+  return select(abs(x) >= 1, flip_sign(far, x), fma(x, polynomial(x * x, Table<V>::kErf), x));
 }
 
 template <class V>
 HOTFORGE_INLINE V erf_inv(V x) {
   using F = Format<V>;
   const V gap = fma(-x, x, 1);
-  const auto [k, f] = split_log(gap);
-  const V w = -finish_log(k, f, x.like(0));
+  const V w = -regular_log(gap);
   const V root = sqrt(w);
   V tail = polynomial(root - 3, Table<V>::kErfInvTail);
   if constexpr (!F::kSingle) tail = select(w < 16, tail, polynomial(root - 5, Table<V>::kErfInvFarTail));
   const V ratio = select(w < 5, polynomial(w - 2.5, Table<V>::kErfInvCentre), tail);
   return x * select(gap > 0, ratio, select(eq(gap, 0), x.like(F::kInfinity), F::kNan));
+}
+
+/// sin(pi r) / pi, for r from 0 to one half.
+template <class V>
+HOTFORGE_INLINE V sin_pi_over_pi(V r) {
+  return fma(r * r * r, polynomial(r * r, Table<V>::kSinPi), r);
+}
+
+/// Of an f64. A small argument is moved to near 2, and a negative one is reflected.
+template <class V>
+HOTFORGE_INLINE V lgamma(V x) {
+  const V y = select(x < 0, 1 - x, x);
+  const V n = floor(y + 0.75);
+  const V t = y - n;
+  const V above = select(n > 2, y - 1, 1) * select(n > 3, y - 2, 1) * select(n > 4, y - 3, 1);
+  const Mask<V> large = n > 5;
+  const V logarithm = regular_log(select(large, y, select(n > 1, above, select(n > 0, y, fma(y, y, y)))));
+  const V near = fma(t, polynomial(t, Table<V>::kLgammaNearTwo), select(n > 1, logarithm, -logarithm));
+  const V inverse = 1 / y;
+  const V series = fma(inverse, polynomial(inverse * inverse, Table<V>::kStirling), Table<V>::kStirlingOffset[0]);
+  const V direct = select(large, fma(y - 0.5, logarithm - 1, series), near);
+  const V fraction = abs(x) - floor(abs(x));
+  const V gap = select(fraction < 0.5, fraction, 1 - fraction);
+  const V reflected = select(gap > 0, -regular_log(sin_pi_over_pi(gap)) - direct, Format<V>::kInfinity);
+  return select(x <= 0, reflected, direct);
+}
+
+/// Of an f64. A small argument is moved to between 1 and 2, and its steps are summed as one fraction.
+template <class V>
+HOTFORGE_INLINE V digamma(V x) {
+  const V y = select(x < 0, 1 - x, x);
+  const V n = floor(y);
+  const V t = y - n;
+  const Mask<V> large = n > 5;
+  V top = select(n > 1, 1, select(n > 0, 0, x.like(-1)));
+  V bottom = select(n > 1, y - 1, y);
+  const auto step_down = [&](double step) HOTFORGE_ALWAYS_INLINE {
+    top = select(n > step, fma(top, y - step, bottom), top);
+    bottom = select(n > step, bottom * (y - step), bottom);
+  };
+  step_down(2), step_down(3), step_down(4);
+  const V ratio = select(large, 1, top) / select(large, y, bottom);
+  const V from_root = (t - Table<V>::kDigammaRoot[0]) - Table<V>::kDigammaRoot[1];
+  const V near = fma(from_root, polynomial(t - 0.5, Table<V>::kDigammaNearRoot), ratio);
+  const V far = fma(-ratio, fma(ratio, polynomial(ratio * ratio, Table<V>::kDigammaFar), 0.5), regular_log(y));
+  const V direct = select(large, select(y < Format<V>::kInfinity, far, y), near);
+  const V fraction = abs(x) - floor(abs(x));
+  const V gap = select(fraction < 0.5, fraction, 1 - fraction);
+  const V cotangent = flip_sign(sin_pi_over_pi(0.5 - gap) / sin_pi_over_pi(gap), 0.5 - fraction);
+  return select(x <= 0, select(gap > 0, fma(cotangent, std::numbers::pi, direct), Format<V>::kNan), direct);
+}
+
+/// The f32 that carries an f16's encoding has these bits beside it, which keep it from being subnormal.
+constexpr uint32_t kHalfCarrier = 0x4b000000;
+
+/// This and `to_half` give the bits of F16C's instructions, NaNs included.
+template <class V>
+HOTFORGE_INLINE V from_half(V carrier) {
+  const auto magnitude = bits(carrier) & 0x7fff;
+  const auto subnormal = bits(to<float>(as<int32_t>(magnitude)) * 0x1p-24);
+  const auto special = (magnitude << 13) | select(magnitude > 0x7c00, 0x7fc00000, magnitude.like(0x7f800000));
+  const auto normal = (magnitude << 13) + ((127 - 15) << 23);
+  return as<float>(select(magnitude < 0x400, subnormal, select(magnitude < 0x7c00, normal, special)) |
+                   (bits(carrier) & 0x8000) << 16);
+}
+
+template <class V>
+HOTFORGE_INLINE V to_half(V x) {
+  const auto magnitude = bits(x) & 0x7fffffff;
+  // Adding one half leaves a subnormal's rounded encoding in the low bits.
+  const auto subnormal = bits(abs(x) + 0.5) - scalar::bits(0.5F);
+  const auto normal = minimum((magnitude - ((127 - 15) << 23) + ((magnitude >> 13) & 1) + 0xfff) >> 13, 0x7c00);
+  const auto code = select(magnitude > 0x7f800000, ((magnitude >> 13) & 0x3ff) | 0x7e00,
+                           select(magnitude < (127 - 14) << 23, subnormal, normal));
+  return as<float>(code | ((bits(x) >> 16) & 0x8000) | kHalfCarrier);
 }
 
 template <class V>
@@ -453,6 +541,15 @@ HOTFORGE_INLINE V evaluate(V x, V y) {
   if constexpr (kOp == Op::Erf) return erf(x);
   if constexpr (kOp == Op::Erfc) return erfc(x);
   if constexpr (kOp == Op::ErfInv) return erf_inv(x);
+  if constexpr (kOp == Op::FromHalf || kOp == Op::ToHalf) {
+    if constexpr (Format<V>::kSingle) return kOp == Op::FromHalf ? from_half(x) : to_half(x);
+    if constexpr (!Format<V>::kSingle) return to<double>(evaluate<kOp>(to<float>(x), to<float>(y)));
+  }
+  // Their terms cancel near their zeros, which f32 has too few bits for.
+  if constexpr (kOp == Op::Lgamma || kOp == Op::Digamma) {
+    if constexpr (Format<V>::kSingle) return to<float>(evaluate<kOp>(to<double>(x), to<double>(y)));
+    if constexpr (!Format<V>::kSingle) return kOp == Op::Lgamma ? lgamma(x) : digamma(x);
+  }
 }
 
 template <Op kOp, class V>

@@ -32,6 +32,9 @@ struct Tables<float> {
   static constexpr std::array<float, 11> kErfInvTail = {
       0x1.6a9efcp+1,  0x1.006dcap+0,   0x1.358100p-7,   -0x1.f4eb7ep-8, 0x1.74bff8p-8,  -0x1.d31288p-9,
       0x1.82783ep-10, -0x1.0b428ep-13, -0x1.1f9d2cp-12, 0x1.5b87aep-13, -0x1.11c3d0p-15};
+  static constexpr std::array<float, 11> kRootOfErfc = {0x1.9620d8p-2,  -0x1.0bf0e2p-1, 0x1.6cc434p-3,  0x1.ece86ap-5,
+                                                        -0x1.7940c2p-5, -0x1.51d294p-8, 0x1.6984c8p-7,  -0x1.a61f06p-9,
+                                                        0x1.43e438p-13, 0x1.4a4212p-14, -0x1.6845d8p-17};
 };
 
 template <>
@@ -92,6 +95,31 @@ struct Tables<double> {
   static constexpr std::array<double, 8> kPreciseLog = {
       0x1.999999999999ap-2, 0x1.2492492492522p-2, 0x1.c71c71c6ea5acp-3, 0x1.745d177ad436ap-3,
       0x1.3b1395b82701cp-3, 0x1.1118cd6725209p-3, 0x1.df7ba1f47fdabp-4, 0x1.e03a7acf0ecfep-4};
+  static constexpr std::array<double, 8> kSinPi = {-0x1.a51a6625307d3p+0,  0x1.9f9cb402bc45dp-1,  -0x1.86a8e4720c749p-3,
+                                                   0x1.ac6805cdf308ap-6,   -0x1.33816a0620ac5p-9, 0x1.3746c57917ca7p-13,
+                                                   -0x1.d3f28cd7ed530p-18, 0x1.080d6f89e0a7bp-22};
+  static constexpr std::array<double, 21> kLgammaNearTwo = {
+      0x1.b0ee6072093cep-2,   0x1.4a34cc4a60fa6p-2,   -0x1.13e001a557610p-4,  0x1.51322ac7d8464p-6,
+      -0x1.e404fc21887fap-8,  0x1.7add6eadd4b97p-9,   -0x1.38ac5c339c1dap-10, 0x1.0b36af4fd9c71p-11,
+      -0x1.d3fd45131d8b7p-13, 0x1.a12800dd9f4dfp-14,  -0x1.78df8e0381d85p-15, 0x1.57f3191066647p-16,
+      -0x1.3cf38c6d207e7p-17, 0x1.29132b753786cp-18,  -0x1.f4f629dfde7a7p-20, 0x1.0f10d9d1a51c0p-20,
+      -0x1.4782a679399dap-20, -0x1.e63880d5661acp-20, -0x1.5a24cbb1cf0ebp-19, -0x1.a3a22e38305ddp-20,
+      -0x1.0928bd771dab4p-21};
+  static constexpr std::array<double, 8> kStirling = {
+      0x1.5555555555555p-4,  -0x1.6c16c16c09af7p-9,  0x1.a01a0128cdeaap-11, -0x1.3813189ae5febp-11,
+      0x1.b9244579d8561p-11, -0x1.f127965e18955p-10, 0x1.72dec9c345cafp-8,  -0x1.ce992189d7bddp-7};
+  static constexpr std::array<double, 1> kStirlingOffset = {0x1.acfe390c97d69p-2};
+  static constexpr std::array<double, 2> kDigammaRoot = {0x1.d8b618d5af8fep-2, -0x1.1e563779a1f5bp-56};
+  static constexpr std::array<double, 23> kDigammaNearRoot = {
+      0x1.e6f0cbb873616p-1,  -0x1.b1cb63005ee98p-2,  0x1.eca189b8e6f6dp-3,  -0x1.2feeeb98a78eap-3,
+      0x1.8512e5903903ep-4,  -0x1.fb44202a2306bp-5,  0x1.4de9aa1779d23p-5,  -0x1.b9f8b11bfd3d0p-6,
+      0x1.2564717896ec2p-6,  -0x1.863563f44f303p-7,  0x1.03c0adafa5336p-7,  -0x1.5a06a5d662cb4p-8,
+      0x1.cd2011454e3d1p-9,  -0x1.336dbe66757c8p-9,  0x1.99d3f5c0e070dp-10, -0x1.0fb38d217b800p-10,
+      0x1.6a3e76064ae6cp-11, -0x1.fd8e50abf2196p-12, 0x1.53b2342e169e3p-12, -0x1.2fae5cb379bf2p-13,
+      0x1.94e73cae6567ep-14, -0x1.75c084e78a4cdp-13, 0x1.f255c46967170p-14};
+  static constexpr std::array<double, 7> kDigammaFar = {
+      0x1.5555555555539p-4, -0x1.1111111050bc0p-7, 0x1.04103d9afd066p-8, -0x1.110e237426d24p-8,
+      0x1.ef457426890f3p-8, -0x1.48a090ee1cc81p-6, 0x1.b06730170eba6p-5};
 };
 
 /// The bits of 2 / pi, after one word of zeros for its integer part.

@@ -1,6 +1,7 @@
 """Which of JAX's lowering rules hotforge gets, and the few of its own."""
 
 import functools
+import importlib.util
 import inspect
 import threading
 from collections.abc import Callable
@@ -110,6 +111,15 @@ def _elementwise(name: str, ctx: Any, *operands: Any, **_: Any) -> Any:
     return [stablehlo.logistic(*broadcast)] if name == "logistic" else _own_op(name, ctx, broadcast)
 
 
+def _digamma(ctx: Any, x: Any, **_: Any) -> Any:
+    """CHLO's is NaN at zero. Since it has had an implementation of its own, JAX's is infinite there."""
+    (value,) = _own_op("digamma", ctx, [x])
+    if importlib.util.find_spec("jax._src.lax.digamma") is None:
+        return [value]
+    at_zero = mlir.lower_fun(lambda x, y: jax.lax.select(x == 0, -1 / x, y), multiple_results=False)
+    return at_zero(ctx.replace(avals_in=[*ctx.avals_in] * 2), x, value)
+
+
 def _cumulative(combiner: str, ctx: Any, x: Any, *, axis: int, reverse: bool) -> Any:
     return _own_op("scan", ctx, [x], dimension=axis, combiner=combiner, reverse=int(reverse))
 
@@ -137,12 +147,14 @@ def keep_ops_whole(setup: Setup) -> None:
             jax.lax.erf_p,
             jax.lax.erfc_p,
             jax.lax.erf_inv_p,
+            jax.lax.lgamma_p,
             jax.lax.logistic_p,
         )
     }
+    rules[jax.lax.digamma_p] = functools.partial(_where_it_fits, _digamma)
     for name, combiner in _CUMULATIVE.items():
         rules[getattr(jax.lax, f"{name}_p")] = functools.partial(
-            _where_it_fits, functools.partial(_cumulative, combiner)
+            _where_it_fits, functools.partial(_cumulative, combiner), takes_complex=combiner == "add"
         )
     rules[jax.lax.linalg.lu_p] = functools.partial(
         _where_it_fits, lambda ctx, x: _own_op("lu", ctx, [x]), takes_complex=True
