@@ -35,19 +35,49 @@ HOTFORGE_INLINE V interleave(V a, V b, std::index_sequence<kLane...>) {
   return __builtin_shufflevector(a, b, (kLane / 2 + kLane % 2 * kLanes + kHalf * kLanes / 2)...);
 }
 
-/// Transposes a square of vectors in registers.
-template <int kLanes, class V>
+/// Of two rows cut into blocks of `kBlock` lanes, the even (`kOdd` 0) or odd blocks, in turns.
+template <int kOdd, size_t kBlock, class V, size_t... kLane>
+HOTFORGE_INLINE V alternate_blocks(V a, V b, std::index_sequence<kLane...>) {
+  constexpr size_t kLanes = sizeof...(kLane);
+  return __builtin_shufflevector(a, b, ((kLane & ~kBlock) + kOdd * kBlock + ((kLane & kBlock) != 0 ? kLanes : 0))...);
+}
+
+/// As `interleave`, within each block of `kBlock` lanes.
+template <int kHalf, size_t kBlock, class V, size_t... kLane>
+HOTFORGE_INLINE V interleave_in_blocks(V a, V b, std::index_sequence<kLane...>) {
+  constexpr size_t kLanes = sizeof...(kLane);
+  return __builtin_shufflevector(
+      a, b, (kLane / kBlock * kBlock + kLane % kBlock / 2 + kLane % 2 * kLanes + kHalf * kBlock / 2)...);
+}
+
+/// Transposes a square of vectors in registers. Shuffles within 16 bytes are the cheap ones, so whole blocks of that
+/// size move first, and then each is transposed where it is.
+template <int kLanes, int kBlock = kLanes / 2, class V>
 HOTFORGE_INLINE void transpose_square(V (&rows)[kLanes]) {
+  constexpr int kNarrow = std::min<int>(kLanes, 16 / sizeof(rows[0][0]));
+  constexpr auto kEach = std::make_index_sequence<kLanes>();
+  if constexpr (kBlock >= kNarrow) {
 #pragma unroll
-  for (int round = 1; round < kLanes; round *= 2) {
-    V next[kLanes];
-#pragma unroll
-    for (int i = 0; i < kLanes / 2; ++i) {
-      next[2 * i] = interleave<0>(rows[i], rows[i + kLanes / 2], std::make_index_sequence<kLanes>());
-      next[2 * i + 1] = interleave<1>(rows[i], rows[i + kLanes / 2], std::make_index_sequence<kLanes>());
+    for (int pair = 0; pair < kLanes / 2; ++pair) {
+      V* upper = rows + pair / kBlock * 2 * kBlock + pair % kBlock;
+      const V even = alternate_blocks<0, kBlock>(upper[0], upper[kBlock], kEach);
+      upper[kBlock] = alternate_blocks<1, kBlock>(upper[0], upper[kBlock], kEach);
+      upper[0] = even;
     }
+    transpose_square<kLanes, kBlock / 2>(rows);
+  } else {
 #pragma unroll
-    for (int i = 0; i < kLanes; ++i) rows[i] = next[i];
+    for (int round = 1; round < kNarrow; round *= 2) {
+      V next[kLanes];
+#pragma unroll
+      for (int pair = 0; pair < kLanes / 2; ++pair) {
+        const V* upper = rows + pair / (kNarrow / 2) * kNarrow + pair % (kNarrow / 2);
+        next[2 * pair] = interleave_in_blocks<0, kNarrow>(upper[0], upper[kNarrow / 2], kEach);
+        next[2 * pair + 1] = interleave_in_blocks<1, kNarrow>(upper[0], upper[kNarrow / 2], kEach);
+      }
+#pragma unroll
+      for (int i = 0; i < kLanes; ++i) rows[i] = next[i];
+    }
   }
 }
 
