@@ -77,16 +77,31 @@ constexpr int64_t kUpdatesPerElement = 8;
 }  // namespace scatters
 
 namespace factorisation {
-/// The rows of a triangular solve, and of Cholesky's diagonal block, that are eliminated one by one.
-constexpr int64_t kStrip = 6;
+/// Cholesky's diagonal block is eliminated row by row. So is a small triangle, and a larger one within each strip.
 constexpr int64_t kBlock = 48;
+constexpr int64_t kSmallTriangle = 128;
+constexpr int64_t kStrip = 48;
 /// The same for LU's columns.
 constexpr int64_t kNarrow = 16;
 /// The depth of one chain of FMAs in their products.
 constexpr int64_t kDeepest = 256;
+/// Up to this many right-hand sides are solved one at a time, with sums in vectors of this many bytes.
+constexpr int64_t kFewColumns = 2;
+constexpr int kDotBytes = 32;
+/// From this many real matrices on, each takes one lane, up to these sides.
+constexpr int64_t kLeastBatch = 4;
+constexpr int64_t kLargestInLanes = 32;
+constexpr int64_t kLargestLuInLanes = 16;
+/// A larger triangle with one right-hand side is halved, and its off-diagonal block becomes a product.
+constexpr int64_t kLargestWholeTriangle = 256;
 }  // namespace factorisation
 
 /// A length with a larger prime factor is transformed by Bluestein's method.
 constexpr int kLargestFftRadix = 31;
+/// A line is transformed as a matrix, by columns and then by rows, from the first length on if there are fewer lines
+/// than this, and from the second on always.
+constexpr int64_t kFewFftLines = 8;
+constexpr int64_t kShortestFftMatrix = 256;
+constexpr int64_t kLongestFftInLanes = 8192;
 
 }  // namespace hotforge::numerics

@@ -7,7 +7,9 @@
 #include "library/ffi.h"
 #include "library/foreign.h"
 #include "library/lapack.h"
+#include "library/sparse_product.h"
 #include "support/fork_safe_mutex.h"
+#include "support/thread_pool.h"
 
 namespace hotforge::library {
 namespace ffi {
@@ -177,7 +179,7 @@ class ForeignCall : public kernel::Routine {
         handlers_(handlers) {
     append(types_, results);
     kinds_.resize(types_.size(), kBufferKind);
-
+    batch_rank_ = find_batch_rank();
     call(handlers_.instantiate, Stage::Instantiate, nullptr, instance_);
   }
 
@@ -185,14 +187,47 @@ class ForeignCall : public kernel::Routine {
     Context context{instance_.states, caller.host != nullptr ? caller.host->execution() : kernel::Execution{}};
     call(handlers_.prepare, Stage::Prepare, buffers, context);
     call(handlers_.initialize, Stage::Initialize, buffers, context);
-    call(handlers_.execute, Stage::Execute, buffers, context);
+    if (const int64_t shares = shares_of_batch(caller.threads); shares > 1) {
+      const int64_t batch = product(sublist(types_[0].dims, 0, batch_rank_));
+      parallel_for(caller.threads, shares, [&](int64_t share) {
+        call(handlers_.execute, Stage::Execute, buffers, context, batch * share / shares, batch * (share + 1) / shares);
+      });
+    } else {
+      call(handlers_.execute, Stage::Execute, buffers, context);
+    }
     for (int64_t i = operand_count_; i < length(types_); ++i)
       ir::normalise(types_[i].dtype, std::span(static_cast<uint8_t*>(buffers[i]), types_[i].bytes()));
   }
 
  private:
-  void call(Handler* handler, Stage stage, void* const* data, Context& context) const {
+  /// The leading axes that all arrays of a call to LAPACK share. Large matrices are left to LAPACK's own threads.
+  int64_t find_batch_rank() const {
+    constexpr int64_t kLargestShared = 128;
+    if (!target_->name.starts_with("lapack_") || operand_count_ == 0) return 0;
+    const ir::Type& matrices = *std::ranges::max_element(std::span(types_).first(operand_count_), {}, &ir::Type::rank);
+    const int64_t rank = matrices.rank() - 2;
+    const auto has_batch = [&](const ir::Type& type) {
+      return type.rank() >= rank && sublist(type.dims, 0, rank) == sublist(matrices.dims, 0, rank);
+    };
+    return rank > 0 && std::min(matrices.dims[rank], matrices.dims.back()) <= kLargestShared &&
+                   std::ranges::all_of(types_, has_batch)
+               ? rank
+               : 0;
+  }
+
+  /// Some tens of microseconds of work each.
+  int64_t shares_of_batch(int threads) const {
+    constexpr int64_t kLeastElements = 1024;
+    if (batch_rank_ == 0 || threads == 1) return 1;
+    return std::min({product(sublist(types_[0].dims, 0, batch_rank_)), types_[0].elements() / kLeastElements,
+                     4 * int64_t{threads}});
+  }
+
+  /// For the members of a batch from `begin` up to `end`, if that is any.
+  void call(Handler* handler, Stage stage, void* const* data, Context& context, int64_t begin = 0,
+            int64_t end = 0) const {
     if (handler == nullptr) return;
+    SmallVector<Dims, 8> shared_dims(end > begin ? types_.size() : 0);
     SmallVector<Buffer, 8> buffers(types_.size());
     SmallVector<Buffer*, 8> items;
     for (size_t i = 0; i < types_.size(); ++i) {
@@ -201,6 +236,12 @@ class ForeignCall : public kernel::Routine {
                     .data = data != nullptr ? data[i] : nullptr,
                     .rank = is_token ? 0 : types_[i].rank(),
                     .dims = types_[i].dims.data()};
+      if (end > begin) {
+        const ir::Type member{types_[i].dtype, sublist(types_[i].dims, batch_rank_, types_[i].rank())};
+        shared_dims[i] = join({end - begin}, Dims(batch_rank_ - 1, 1), member.dims);
+        buffers[i].dims = shared_dims[i].data();
+        buffers[i].data = static_cast<std::byte*>(buffers[i].data) + begin * member.bytes();
+      }
       items.push_back(&buffers[i]);
     }
     CallFrame frame{.api = &kApi,
@@ -220,6 +261,7 @@ class ForeignCall : public kernel::Routine {
   std::shared_ptr<const ir::CallTarget> target_;
   int64_t operand_count_;
   std::vector<ir::Type> types_;
+  int64_t batch_rank_ = 0;
   std::vector<int32_t> kinds_;
   AttributeTable attributes_;
   Handlers handlers_;
@@ -304,6 +346,7 @@ RoutinePointer make_foreign_call(const kernel::ForeignCall& call) {
   if (call.is_transfer()) return std::make_unique<HostTransfer>(*target, operands, results);
   if (target->name == "hotforge.check_nan") return std::make_unique<NanCheck>(*target, operands, results);
   if (const ffi::RoutineFactory factory = ffi::find_routine(target->name)) return factory(operands, results);
+  if (RoutinePointer routine = make_sparse_product(call)) return routine;
   if (const std::optional<ffi::Handlers> handlers = ffi::find_target(target->name)) {
     return std::make_unique<ffi::ForeignCall>(*handlers, target, operands, results);
   }

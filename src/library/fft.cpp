@@ -1,8 +1,9 @@
 #include <array>
 #include <atomic>
+#include <optional>
 
-#include "library/fft_plan.h"
 #include "library/library.h"
+#include "library/matrix_fft.h"
 #include "library/strided.h"
 #include "support/thread_pool.h"
 
@@ -13,6 +14,7 @@ namespace {
 struct SharedLoops {
   Isa isa;
   int threads;
+  std::byte* workspace;  ///< For a MatrixFft.
 
   template <class Body>
   void operator()(int64_t count, const Body& body) const {
@@ -34,27 +36,30 @@ class AxisTransform {
         inner_(inner),
         lines_(outer * inner),
         halved_(kind >= ir::kRealFft && length % 2 == 0),
-        plan_(halved_ ? length / 2 : length) {
-    for (int64_t k = 0; halved_ && k <= length / 2; ++k) {
-      const Pair<double> root = unit_root(k, length);
-      roots_.push_back({static_cast<T>(root.re), static_cast<T>(root.im)});
-    }
+        matrix_(matrix_for(FftPlan<T>::size_for(halved_ ? length / 2 : length))),
+        plan_(halved_ ? length / 2 : length, !matrix_) {
+    for (int64_t k = 0; halved_ && k <= length / 2; ++k) roots_.push_back(unit_root(k, length).as<T>());
   }
 
-  int64_t workspace_bytes(Isa isa) const { return bytes_for(lanes_for(isa, 1)); }
+  int64_t workspace_bytes(Isa isa) const {
+    return bytes_for(lanes_for(isa, 1)) + (matrix_ ? matrix_->workspace_bytes() : 0);
+  }
 
   /// `from` may be `to` for a complex transform.
   void run(const T* from, T* to, Isa isa, const kernel::CallContext& context) const {
     const int threads = context.threads;
     const int64_t lanes = lanes_for(isa, threads);
     const int64_t groups = ceil_div(lines_, lanes);
-    const int64_t tasks = lines_ * length_ < 4096 ? 1 : std::min<int64_t>(groups, 4 * int64_t{threads});
+    // A few long lines take turns, each on all threads.
+    const bool in_turn = matrix_ && lines_ < 4 * int64_t{threads} && length_ >= threads * kernel::kLeastShare;
+    const int64_t tasks = lines_ * length_ < 4096 || in_turn ? 1 : std::min<int64_t>(groups, 4 * int64_t{threads});
     parallel_for(threads, tasks, [&](int64_t task) {
-      const int64_t room = plan_.room() + 1;
+      const int64_t room = this->room();
       const kernel::RoutineMemory memory(context, bytes_for(lanes));
       for (int64_t group = groups * task / tasks; group < groups * (task + 1) / tasks; ++group) {
         if (lanes == 1) {
-          const SharedLoops loops{isa, static_cast<int>(std::max<int64_t>(1, threads / lines_))};
+          const SharedLoops loops{isa, static_cast<int>(std::max<int64_t>(1, threads / tasks)),
+                                  context.workspace != nullptr ? context.workspace + bytes_for(1) : nullptr};
           transform<1>(from, to, group, memory.as<Pair<T>>(), room, loops);
           continue;
         }
@@ -67,13 +72,23 @@ class AxisTransform {
   }
 
  private:
+  /// Vectors across lines need several lines, and lines that fit in cache together.
+  std::optional<MatrixFft<T>> matrix_for(int64_t size) const {
+    const bool suits = lines_ < numerics::kFewFftLines ? size >= numerics::kShortestFftMatrix
+                                                       : size > numerics::kLongestFftInLanes && inner_ == 1;
+    if (!suits || MatrixFft<T>::rows_for(size) == 0) return std::nullopt;
+    return MatrixFft<T>(size);
+  }
+
   /// With a thread for each long line, vectors across lines would leave most threads idle.
   int64_t lanes_for(Isa isa, int threads) const {
-    const bool alone = lines_ < 3 || (lines_ <= threads && length_ >= kernel::kLeastShare);
+    const bool alone = matrix_ || lines_ < 3 || (lines_ <= threads && length_ >= kernel::kLeastShare);
     return alone ? 1 : vector_bytes(isa) / static_cast<int64_t>(sizeof(T));
   }
 
-  int64_t bytes_for(int64_t lanes) const { return 4 * (plan_.room() + 1) * lanes * static_cast<int64_t>(sizeof(T)); }
+  /// The elements of each of two arrays, both of which start at a cache line.
+  int64_t room() const { return round_up((matrix_ ? matrix_->room() : plan_.room()) + 1, 8); }
+  int64_t bytes_for(int64_t lanes) const { return 4 * room() * lanes * static_cast<int64_t>(sizeof(T)); }
 
   /// Moves `count` numbers of each line between memory and the lanes of `vectors`, which are `step` apart.
   template <int kLanes, bool kLoad, class Memory, class Loops>
@@ -86,6 +101,12 @@ class AxisTransform {
       starts[lane] = inner_ == 1 ? line * count : line / inner_ * count * inner_ + line % inner_ * 2;
     }
     int64_t done = 0;
+    if (kLanes == 1 && inner_ == 1 && step == 1) {
+      return loops(count, [&](int64_t begin, int64_t end) HOTFORGE_ALWAYS_INLINE {
+        if constexpr (kLoad) std::copy(memory + starts[0] + begin, memory + starts[0] + end, vectors + begin);
+        if constexpr (!kLoad) std::copy(vectors + begin, vectors + end, memory + starts[0] + begin);
+      });
+    }
     if constexpr (kLanes > 1)
       done = inner_ == 1 ? move_rows<kLanes, kLoad>(memory, starts, count, vectors, step)
                          : move_columns<kLanes, kLoad>(memory, starts, count, vectors);
@@ -157,6 +178,18 @@ class AxisTransform {
   }
 
   template <int kLanes, class V, class Loops>
+  HOTFORGE_INLINE Pair<V>* run_plan(Pair<V>* x, Pair<V>* spare, const Loops& loops) const {
+    if constexpr (kLanes == 1) {
+      if (matrix_) {
+        return plan_.run_around(x, loops, [&](Pair<T>* data) {
+          matrix_->run(data, spare, data, false, loops.isa, loops.threads, loops.workspace);
+        });
+      }
+    }
+    return plan_.run(x, spare, loops);
+  }
+
+  template <int kLanes, class V, class Loops>
   HOTFORGE_INLINE void transform(const T* from, T* to, int64_t line, Pair<V>* x, int64_t room,
                                  const Loops& loops) const {
     Pair<V>* const memory = x;
@@ -166,6 +199,13 @@ class AxisTransform {
     const bool inverse = kind_ == ir::kInverseFft || kind_ == ir::kInverseRealFft;
     const bool from_real = kind_ == ir::kRealFft;
     const bool to_real = kind_ == ir::kInverseRealFft;
+    if constexpr (kLanes == 1) {
+      if (matrix_ && inner_ == 1 && !from_real && !to_real && plan_.room() == size) {
+        return matrix_->run(reinterpret_cast<const Pair<T>*>(from) + line * size, x,
+                            reinterpret_cast<Pair<T>*>(to) + line * size, inverse, loops.isa, loops.threads,
+                            loops.workspace);
+      }
+    }
     if (from_real && !halved_) std::fill_n(x, size, Pair<V>{});
     move<kLanes, true>(from, line, from_real ? length_ : 2 * (to_real ? spectrum : length_), reinterpret_cast<T*>(x),
                        from_real && !halved_ ? 2 * kLanes : kLanes, loops);
@@ -178,7 +218,7 @@ class AxisTransform {
       for_each_index(loops, to_real && halved_ ? spectrum : size,
                      [x](int64_t k) HOTFORGE_ALWAYS_INLINE { x[k] = x[k].conjugate(); });
     if (to_real && halved_) untangle(std::exchange(x, other(x)), other(memory), loops);
-    x = plan_.run(x, other(x), loops);
+    x = run_plan<kLanes>(x, other(x), loops);
     if (from_real && halved_) {
       x[size] = x[0];
       untangle(x, other(x), loops);
@@ -197,6 +237,7 @@ class AxisTransform {
   int64_t inner_;
   int64_t lines_;
   bool halved_;  ///< A real line of even length runs as a complex one of half the length.
+  std::optional<MatrixFft<T>> matrix_;
   FftPlan<T> plan_;
   std::vector<Pair<T>> roots_;
 };

@@ -15,11 +15,6 @@ int64_t factorise(int64_t n, int largest, std::vector<int>& radices) {
   return n;
 }
 
-template <class T>
-Pair<T> rounded(Pair<double> z) {
-  return {static_cast<T>(z.re), static_cast<T>(z.im)};
-}
-
 }  // namespace
 
 Pair<double> unit_root(int64_t k, int64_t n) {
@@ -34,22 +29,32 @@ Pair<double> unit_root(int64_t k, int64_t n) {
 }
 
 template <class T>
-FftPlan<T>::FftPlan(int64_t length) : length_(length), size_(length) {
-  if (factorise(length, kLargestRadix, radices_) > 1) {
-    for (size_ = 2 * length - 1; factorise(size_, 5, radices_) > 1;) ++size_;
+int64_t FftPlan<T>::size_for(int64_t length) {
+  std::vector<int> radices;
+  if (factorise(length, kLargestRadix, radices) == 1) return length;
+  int64_t size = 2 * length - 1;
+  while (factorise(size, 5, radices) > 1) ++size;
+  return size;
+}
+
+template <class T>
+FftPlan<T>::FftPlan(int64_t length, bool has_own_stages) : length_(length), size_(size_for(length)) {
+  factorise(size_, kLargestRadix, radices_);
+  if (size_ != length) {
     std::vector<Pair<double>> filter(2 * size_);
     for (int64_t i = 0; i < length; ++i) {
       const Pair<double> chirp = unit_root(
           static_cast<int64_t>(static_cast<__int128>(i) * i % (2 * static_cast<__int128>(length))), 2 * length);
-      chirp_.push_back(rounded<T>(chirp));
+      chirp_.push_back(chirp.as<T>());
       filter[i] = filter[(size_ - i) % size_] = chirp.conjugate().scaled(1 / static_cast<double>(size_));
     }
     const Pair<double>* spectrum = FftPlan<double>(size_).run(filter.data(), filter.data() + size_);
-    for (int64_t i = 0; i < size_; ++i) filter_.push_back(rounded<T>(spectrum[i]));
+    for (int64_t i = 0; i < size_; ++i) filter_.push_back(spectrum[i].as<T>());
   }
+  if (!has_own_stages) return;
   roots_.resize(size_);
   for (int64_t i = 0; i < size_; ++i)
-    roots_[i] = 2 * i <= size_ ? rounded<T>(unit_root(i, size_)) : roots_[size_ - i].conjugate();
+    roots_[i] = 2 * i <= size_ ? unit_root(i, size_).template as<T>() : roots_[size_ - i].conjugate();
 }
 
 template class FftPlan<double>;

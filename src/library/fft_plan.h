@@ -28,6 +28,10 @@ struct Pair {
   HOTFORGE_INLINE Pair scaled(T factor) const {
     return {re * factor, im * factor};
   }
+  template <class T>
+  Pair<T> as() const {
+    return {static_cast<T>(re), static_cast<T>(im)};
+  }
 };
 
 /// exp(-2 pi i k / n).
@@ -55,7 +59,11 @@ HOTFORGE_INLINE void for_each_index(const Loops& loops, int64_t count, const Bod
 template <class T>
 class FftPlan {
  public:
-  explicit FftPlan(int64_t length);
+  /// The length of the mixed-radix transform that one of this length takes.
+  static int64_t size_for(int64_t length);
+
+  /// With `has_own_stages` false, the caller brings that transform.
+  explicit FftPlan(int64_t length, bool has_own_stages = true);
 
   /// How many elements each of the two arrays of `run` needs.
   int64_t room() const { return size_; }
@@ -63,12 +71,18 @@ class FftPlan {
   /// Returns whichever array holds the result.
   template <class V, class Loops = InlineLoops>
   HOTFORGE_INLINE Pair<V>* run(Pair<V>* x, Pair<V>* spare, const Loops& loops = {}) const {
+    return run_around(x, loops, [&](Pair<V>*& data) HOTFORGE_ALWAYS_INLINE { stockham(data, spare, loops); });
+  }
+
+  /// `stages(x)` does the mixed-radix transform, and may move x.
+  template <class V, class Loops, class Stages>
+  HOTFORGE_INLINE Pair<V>* run_around(Pair<V>* x, const Loops& loops, const Stages& stages) const {
     const bool chirps = !chirp_.empty();
     if (chirps)
       for_each_index(loops, size_,
                      [&](int64_t i) HOTFORGE_ALWAYS_INLINE { x[i] = i < length_ ? x[i] * chirp_[i] : Pair<V>{}; });
     for (int round = 0; round < (chirps ? 2 : 1); ++round) {
-      stockham(x, spare, loops);
+      stages(x);
       if (!chirps) break;
       // The inverse transform is the forward one between two conjugations.
       for_each_index(loops, round == 0 ? size_ : length_, [&](int64_t i) HOTFORGE_ALWAYS_INLINE {

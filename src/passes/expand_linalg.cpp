@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "ir/numerics.h"
 #include "passes/expand.h"
 
 namespace hotforge::passes {
@@ -73,6 +74,30 @@ Value unrolled_solve(Builder& b, const Node& node) {
   return b.concatenate(rows, axis);
 }
 
+/// With one right-hand side a solve only streams the triangle through memory. Most of that is in the block beside the
+/// diagonal, whose product needs no transposed copy, and is shared by threads.
+Value solve_by_halves(Builder& b, const Node& node) {
+  using namespace ir::solve;
+  const int64_t row_axis = node.type.rank() - 2;
+  const int64_t size = node.type.dims[row_axis];
+  const bool transposed = node.number(kTranspose) != ir::kNoTranspose;
+  using Part = std::pair<int64_t, int64_t>;
+  Part early{0, round_up(size / 2, 16)};
+  Part late{early.second, size};
+  const bool forwards = (node.number(kLower) != 0) != transposed;
+  if (!forwards) std::swap(early, late);
+  const auto rows = [&](Value x, Part part) { return b.slice_axis(x, row_axis, part.first, part.second); };
+  const auto block = [&](Part down, Part across) {
+    return b.slice_axis(rows(node.operands[0], down), row_axis + 1, across.first, across.second);
+  };
+  const Value first = b.add_like(node, {block(early, early), rows(node.operands[1], early)}, {});
+  const Dims batch = sequence(0, row_axis);
+  const Value known = b.add(Op::Dot, {transposed ? block(early, late) : block(late, early), first},
+                            {batch, batch, {transposed ? row_axis : row_axis + 1}, {row_axis}}, {node.type.dtype, {}});
+  const Value second = b.add_like(node, {block(late, late), b.add(Op::Sub, {rows(node.operands[1], late), known})}, {});
+  return b.concatenate(forwards ? Values{first, second} : Values{second, first}, row_axis);
+}
+
 Value unrolled_lu(Builder& b, const Node& node) {
   Grid a = entries_of(b, node.operands[0]);
   const int64_t rows = length(a);
@@ -125,6 +150,9 @@ Value expand_triangular_solve(Builder& b, const Node& node) {
   using namespace ir::solve;
   Value a = node.operands[0];
   const bool left = node.number(kLeftSide) != 0;
+  if (left && node.type.dims.back() == 1 && b.dims(a).back() > numerics::factorisation::kLargestWholeTriangle &&
+      ir::is_float(node.type.dtype))
+    return solve_by_halves(b, node);
   if (left && node.number(kTranspose) == ir::kNoTranspose)
     return is_small(b.type(a), kLargestUnrolled) ? unrolled_solve(b, node) : kNoValue;
   if (node.number(kTranspose) == ir::kAdjoint && ir::is_complex(node.type.dtype)) {
