@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "passes/passes.h"
+#include "passes/simplify.h"
 #include "support/settings.h"
 
 namespace hotforge::passes {
@@ -38,22 +39,6 @@ Value apply_before_broadcast(Builder& b, const Node& node) {
     sources.push_back(b.rank(source) == 0 ? b.broadcast(source, b.dims(shape->operands[0])) : source);
   }
   return b.broadcast(b.add_like(node, sources, node.type), node.type.dims, shape->list());
-}
-
-/// select(test, update(x, patch), x) touches only the patch.
-Value select_inside_update(Builder& b, const Node& node) {
-  for (int side = 1; side <= 2; ++side) {
-    const Node& update = b[node.operands[side]];
-    if (update.op != Op::DynamicUpdate || update.operands[0] != node.operands[3 - side]) continue;
-    const Values starts = sublist(update.operands, 2, length(update.operands));
-    const auto window = [&](Value x) {
-      return b.add(Op::DynamicSlice, concat({x}, starts), std::vector<Dims>{b.dims(update.operands[1])});
-    };
-    Values choice = {window(node.operands[0]), window(update.operands[0]), window(update.operands[0])};
-    choice[side] = update.operands[1];
-    return b.add(Op::DynamicUpdate, concat({update.operands[0], b.add(Op::Select, choice)}, starts));
-  }
-  return kNoValue;
 }
 
 /// Windows overlap, so converting them would store every patch of a convolution. What they look into is smaller.
@@ -135,7 +120,7 @@ constexpr std::array kRows = {
   ROW(Simplify, "select-known",        OPS(Select),           ir::splat_bits(m.b.graph(), m.x()).has_value(), m.operand(ir::splat_bits(m.b.graph(), m.x()) != 0 ? 1 : 2)),
   ROW(Simplify, "select-same",         OPS(Select),           m.operand(1) == m.operand(2),      m.operand(1)),
   ROW(Simplify, "select-not",          OPS(Select),           m.inner().op == Not,               m.b.add(Select, {m.inner().operands[0], m.operand(2), m.operand(1)})),
-  ROW(Simplify, "select-update",       OPS(Select),           true,                              select_inside_update(m.b, m.node)),
+  ROW(Simplify, "select-update",       OPS(Select),           true,                              guard_updates(m.b, m.node)),
   ROW(Simplify, "convert-nothing",     (OPS(Convert, Bitcast)), m.inner().type == m.node.type,   m.x()),
   ROW(Simplify, "convert-windows",     OPS(Convert),          !m.is_repeated(),                  convert_under_windows(m.b, m.x(), m.node.type.dtype)),
   ROW(Simplify, "convert-twice",       OPS(Convert),          m.is_repeated() && is_widening(m.b.dtype(m.inner().operands[0]), m.x().dtype()), m.b.convert(m.inner().operands[0], m.node.type.dtype)),

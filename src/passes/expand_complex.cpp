@@ -20,6 +20,12 @@ Value on_each_part(Builder& b, const Node& node) {
 /// The same memory, with the two parts on a last axis. Updates made through this stay in place.
 Value as_pairs(Builder& b, Value z) { return b.reinterpret(z, {ir::real_type(b.dtype(z)), join(b.dims(z), {2})}); }
 
+/// Whether to update each part as an array of its own. An array in memory is worth taking apart only for a large
+/// update.
+bool updates_parts(const Builder& b, Value target, Value update) {
+  return b[target].op == Op::Complex || 4 * b.type(update).elements() >= b.type(target).elements();
+}
+
 Value update_pairs(Builder& b, const Node& node) {
   Values operands = node.operands;
   for (int i = 0; i < 2; ++i) operands[i] = as_pairs(b, operands[i]);
@@ -75,11 +81,23 @@ Value scatter(Builder& b, const Node& node) {
   const bool adds = adds_parts(node.region());
   if (node.results().size() > 1 || !(adds || node.region().results[0] == 1)) return split_variadic(b, node);
   ir::Attributes attributes = *node.attributes;
-  attributes.lists[ir::indexing::kWindowAxes].push_back(b.rank(node.operands[2]));
-  const Values operands = {as_pairs(b, node.operands[0]), node.operands[1], as_pairs(b, node.operands[2])};
-  attributes.regions = {b.region(scalar_types(b, {operands[0], operands[2]}), [&](Builder& inner, const Values& all) {
+  const Type part{ir::real_type(node.results()[0].dtype), {}};
+  attributes.regions = {b.region({part, part}, [&](Builder& inner, const Values& all) {
     return Values{adds ? inner.add(Op::Add, all) : all[1]};
   })};
+  // Many updates that are in memory already go faster in pairs.
+  const bool are_paired = b[node.operands[2]].op != Op::Complex &&
+                          b.type(node.operands[1]).elements() > length(node.list(ir::indexing::kIndexMap)) &&
+                          b.type(node.operands[2]).elements() >= b.type(node.operands[0]).elements();
+  if (!are_paired && updates_parts(b, node.operands[0], node.operands[2])) {
+    const auto on_part = [&](Op op) {
+      const Values operands = {b.add(op, {node.operands[0]}), node.operands[1], b.add(op, {node.operands[2]})};
+      return b.result(b.add(Op::Scatter, operands, attributes, {}), 0);
+    };
+    return b.tuple({b.add(Op::Complex, {on_part(Op::Real), on_part(Op::Imag)})});
+  }
+  attributes.lists[ir::indexing::kWindowAxes].push_back(b.rank(node.operands[2]));
+  const Values operands = {as_pairs(b, node.operands[0]), node.operands[1], as_pairs(b, node.operands[2])};
   return b.tuple(
       {b.reinterpret(b.result(b.add(Op::Scatter, operands, std::move(attributes), {}), 0), node.results()[0])});
 }
@@ -143,7 +161,8 @@ Value expand_complex(Builder& b, const Node& node) {
       return b.add(Op::Complex, {component(0), component(1)});
     }
     case Op::Iota: return b.convert(b.iota(part, node.number()), node.type.dtype);
-    case Op::DynamicUpdate: return update_pairs(b, node);
+    case Op::DynamicUpdate:
+      return updates_parts(b, node.operands[0], node.operands[1]) ? on_each_part(b, node) : update_pairs(b, node);
     case Op::Barrier:
       return b.tuple(join_all(b, b.results(b.add_like(node, split_all(b, node.operands), {})), node.results()));
     case Op::Reduce: return split_variadic(b, node);

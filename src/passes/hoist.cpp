@@ -46,6 +46,18 @@ class Recapture {
     return node.op == Op::Constant || node.op == Op::Iota || (ir::is_reindexing(node.op) && node.op != Op::Transpose);
   }
 
+  /// Arithmetic on a few constants stays in the region. It is folded there, in time for the rules that need to know it.
+  bool is_small_constant(Value value, int depth = 0) const {
+    const Node& node = outer_[value];
+    const bool plain = ir::has_trait(node.op, ir::kElementwise) || ir::has_trait(node.op, ir::kMovement);
+    if (!(plain || node.op == Op::Constant) || node.type.elements() > kFewConstants || node.operands.size() > 3 ||
+        depth > kLongestChain || ir::is_complex(node.type.dtype))
+      return false;
+    return std::ranges::all_of(node.operands, [&](Value operand) {
+      return is_small_constant(operand, depth + (node.operands.size() > 1 ? 2 : 1));
+    });
+  }
+
   bool may_move(const Node& node) const {
     if (node_.op != Op::While || node.op == Op::While || node.op == Op::Case || node.op == Op::CustomCall ||
         node.op == Op::Barrier)
@@ -63,6 +75,7 @@ class Recapture {
       if (outer_[value].operands.empty()) return;
       value = outer_[value].operands[0];
     }
+    if (is_small_constant(value)) return;
     if (positions_.try_emplace(value, carries_.size() + captured_.size()).second) captured_.push_back(value);
   }
 
@@ -113,6 +126,7 @@ class Recapture {
   }
 
   static constexpr int kLongestChain = 8;
+  static constexpr int64_t kFewConstants = 8;
 
   Builder& outer_;
   const Node& node_;

@@ -36,8 +36,11 @@ bool is_large_product(const Node& node) {
   return node.op == Op::Dot && node.type.bytes() >= numerics::large_values::kLeastBandedBytes;
 }
 
+bool is_complex_result(const Node& node) { return node.op == Op::Result && ir::is_complex(node.type.dtype); }
+
 constexpr auto kRows = std::to_array<Row>({
     {"expand", always, plain<expand>},
+    {"split-complex", is_complex_result, plain<split_complex>},
     {"expand-types", has_expanded_type, plain<expand_types>},
     {"cse", always, plain<merge_duplicates>},
     {"dead-code", always, plain<remove_dead_code>},
@@ -105,6 +108,7 @@ PassManager::PassManager(Level level, const PassOptions& options) {
   // Reducers and comparators are recognised before narrow types hide their meaning.
   from(Level::O0, "expand");
   from(Level::O2, "sparse-sums");
+  from(Level::O2, "split-complex");
   from(Level::O0, "expand-types");
   if (options.target.matrix_units) from(Level::O0, "narrow-products");
   if (level == Level::O1) from(Level::O1, "cse");

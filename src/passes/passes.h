@@ -12,6 +12,9 @@ PassStats expand(ir::Graph& graph);
 PassStats expand_types(ir::Graph& graph);
 bool has_expanded_type(const ir::Node& node);
 
+/// Loops carry, and branches return, the parts of a complex array as two arrays. It comes before `expand_types`.
+PassStats split_complex(ir::Graph& graph);
+
 PassStats merge_duplicates(ir::Graph& graph);
 
 /// Also removes unused carries, branch results and captured values.

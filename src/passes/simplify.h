@@ -8,6 +8,9 @@ namespace hotforge::passes {
 Value simplify_movement(Builder& b, const Node& node);
 Value simplify_indexing(Builder& b, const Node& node);
 
+/// For a select between an array and updates of it: those updates, each applied where its side is chosen.
+Value guard_updates(Builder& b, const Node& select);
+
 /// Whether two shapes differ only in axes of size 1.
 bool same_but_for_ones(const Dims& a, const Dims& b);
 

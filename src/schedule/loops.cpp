@@ -53,18 +53,21 @@ class Usage {
                                [&](Reg reg) { return stride(reg, outer) == stride(reg, outer + 1) * inner_extent; });
   }
 
+  /// Whether an update's address is computed anew for each element of the run.
+  bool scatters(const Run& run) const {
+    return std::ranges::any_of(
+        addressed_, [&](Reg reg) { return probe_[reg].kind == Kind::Update && is_computed_along(probe_[reg], run); });
+  }
+
   /// The time for one element if `run` is the vector loop, in arbitrary units.
   double cost(const Run& run) const {
-    const uint64_t axes = (uint64_t{1} << run.end_axis) - (uint64_t{1} << run.first_axis);
     const auto lanes = static_cast<double>(std::min(native_lanes(), run.extent));
     double per_vector = static_cast<double>(work_) + 2;
     for (const Reg reg : addressed_) {
       const Instruction& in = probe_[reg];
-      if (in.buffer < 0 || (depends_[reg] & axes) == 0) continue;
+      if (in.buffer < 0 || (depends_[reg] & bits_of(run)) == 0) continue;
       const int64_t step = std::abs(stride(reg, run.end_axis - 1));
-      const bool computed = std::ranges::any_of(in.address.terms, [&](const kernel::Term& term) {
-        return probe_[term.reg].kind != Kind::Counter && (depends_[term.reg] & axes) != 0;
-      });
+      const bool computed = is_computed_along(in, run);
       const double weight = in.kind == Kind::Load ? 1 : 1.5;
       per_vector += weight * (computed || step > 4 ? 3 * lanes : step > 1 ? 2.5 * static_cast<double>(step) : 2);
     }
@@ -74,6 +77,14 @@ class Usage {
   }
 
  private:
+  static uint64_t bits_of(const Run& run) { return (uint64_t{1} << run.end_axis) - (uint64_t{1} << run.first_axis); }
+
+  bool is_computed_along(const Instruction& access, const Run& run) const {
+    return std::ranges::any_of(access.address.terms, [&](const kernel::Term& term) {
+      return probe_[term.reg].kind != Kind::Counter && (depends_[term.reg] & bits_of(run)) != 0;
+    });
+  }
+
   int64_t stride(Reg reg, int64_t axis) const { return probe_[reg].address.scale_of(probe_.loops[axis + 1].counter); }
 
   const Kernel& probe_;
@@ -102,11 +113,18 @@ std::vector<Run> merge_axes(const std::vector<LoopAxis>& axes, const Usage* usag
 
 int64_t choose_vector_run(const std::vector<Run>& runs, const Usage* usage, const Constraints& constraints) {
   if (!constraints.vectorise) return -1;
-  if (constraints.independent_axes) return length(runs) - 1;
+  if (constraints.independent_axes) {
+    // A few updates to computed places are better unrolled: what they share then leaves the loop around them.
+    const bool is_unrolled = runs.size() > 1 && runs.back().extent <= kMaxUnrolledCopies &&
+                             runs.back().first_axis >= *constraints.independent_axes && usage->scatters(runs.back());
+    return is_unrolled ? -1 : length(runs) - 1;
+  }
   int64_t best = -1;
   bool reduced_allowed = constraints.vectorise_reduced;
   for (int64_t i = length(runs) - 1; i >= 0; --i) {
-    if (runs[i].reduced && !std::exchange(reduced_allowed, false)) continue;
+    // Only a very short innermost reduced axis lets the one before it compete.
+    if (runs[i].reduced && !std::exchange(reduced_allowed, reduced_allowed && runs[i].extent <= kMaxUnrolledCopies))
+      continue;
     if (best < 0 || kOuterAxisMargin * usage->cost(runs[i]) < usage->cost(runs[best])) best = i;
   }
   return best;
@@ -151,7 +169,7 @@ Loops plain_loops(const std::vector<LoopAxis>& axes) {
   return loops;
 }
 
-bool split_divided_axis(const Kernel& probe, std::vector<LoopAxis>& axes) {
+bool split_divided_axis(const Kernel& probe, int64_t chunk, std::vector<LoopAxis>& axes) {
   for (const Instruction& in : probe.instructions) {
     if (in.kind != Kind::Quotient && in.kind != Kind::Remainder) continue;
     const Instruction& dividend = probe[in.args[0]];
@@ -160,8 +178,9 @@ bool split_divided_axis(const Kernel& probe, std::vector<LoopAxis>& axes) {
       if (probe[reg].kind != Kind::Counter || scale <= 0 || in.immediate % scale != 0) continue;
       const auto axis = axes.begin() + (probe[reg].scope - 1);
       const int64_t inner = in.immediate / scale;
-      if (axis->reduced || inner == 1 || inner >= axis->extent || axis->extent % inner != 0) continue;
-      const LoopAxis outer{axis->domain_axis, axis->extent / inner, axis->step * inner, false};
+      if (inner == 1 || inner >= axis->extent || axis->extent % inner != 0) continue;
+      const LoopAxis outer{axis->domain_axis, axis->extent / inner, axis->step * inner, axis->reduced};
+      if (axis == std::ranges::find_if(axes, &LoopAxis::reduced) && chunk % outer.step != 0) continue;
       axis->extent = inner;
       axes.insert(axis, outer);
       return true;
@@ -183,13 +202,15 @@ Loops choose_loops(const Nest& nest, const std::vector<LoopAxis>& axes, const Ke
     } else if (run.reduced) {
       loops.serial.push_back(run);
     } else {
-      const bool unroll = vector >= 0 && i > vector && total_extent(loops.unrolled) * run.extent <= kMaxUnrolledCopies;
+      const bool is_inner = vector >= 0 ? i > vector : constraints.vectorise && i + 1 == length(runs);
+      const bool unroll = is_inner && total_extent(loops.unrolled) * run.extent <= kMaxUnrolledCopies;
       (unroll ? loops.unrolled : loops.outer).push_back(run);
     }
   }
   if (nest.chunk > 0) {
     const Run& first = *std::ranges::find_if(runs, &Run::reduced);
-    cut_into_blocks(loops, first, nest.chunk * (first.extent / axes[first.first_axis].extent));
+    cut_into_blocks(loops, first,
+                    nest.chunk / axes[first.first_axis].step * (first.extent / axes[first.first_axis].extent));
   } else if (loops.vector && !loops.vector->reduced && !constraints.independent_axes && !loops.outer.empty() &&
              total_extent(loops.outer) < kLeastElementsPerRangeStep && loops.vector->extent >= 4 * kVectorBlock) {
     cut_into_blocks(loops, *loops.vector, kVectorBlock);

@@ -47,8 +47,9 @@ Loops plain_loops(const std::vector<LoopAxis>& axes);
 
 std::vector<LoopAxis> axes_of(const Nest& nest);
 
-/// Splits an axis that the probe divides, so that its accesses become affine. Returns whether it did.
-bool split_divided_axis(const kernel::Kernel& probe, std::vector<LoopAxis>& axes);
+/// Splits an axis that the probe divides, so that its accesses become affine. Returns whether it did. The nest's
+/// chunks stay whole.
+bool split_divided_axis(const kernel::Kernel& probe, int64_t chunk, std::vector<LoopAxis>& axes);
 
 struct Constraints {
   /// Iterations write the same elements, so they keep their order and only this many leading axes run in parallel.

@@ -381,7 +381,7 @@ LoweredNest lower_nest(const ir::Graph& graph, const Fusion& fusion, const Nest&
     return lower(choose_loops(nest, axes, nullptr, constraints_of(graph, nest, axes)), false);
   }
   kernel::Kernel probe = lower(plain_loops(axes), true).kernel;
-  for (int splits = 0; splits < kMaxSplits && split_divided_axis(probe, axes); ++splits)
+  for (int splits = 0; splits < kMaxSplits && split_divided_axis(probe, nest.chunk, axes); ++splits)
     probe = lower(plain_loops(axes), true).kernel;
   return lower(choose_loops(nest, axes, &probe, constraints_of(graph, nest, axes)), false);
 }

@@ -5,6 +5,8 @@
 
 #include "schedule/placement.h"
 
+#include "schedule/trips.h"
+
 namespace hotforge::schedule {
 namespace {
 
@@ -210,7 +212,9 @@ class Placer {
       pin(alias_view(graph_, value).base, result_.stops[value]);
       return;
     }
+    const std::vector<bool> filled = node.op == Op::While ? find_filled_carries(graph_, node) : std::vector<bool>();
     for (int i = 0; i < length(node.operands); ++i) {
+      if (i < length(filled) && filled[i]) continue;
       const Value operand = node.operands[i];
       const bool is_target = place == Place::InPlace && i < (node.op == Op::Scatter ? length(node.results()) : 1);
       if (place == Place::Opaque) {

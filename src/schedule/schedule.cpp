@@ -256,12 +256,15 @@ class BlockScheduler {
     const Node& node = graph_[value];
     std::vector<Access> parameters;
     std::vector<StorageId> carries;
+    const std::vector<bool> filled = find_filled_carries(graph_, node);
     for (int64_t i = 0; i < length(node.operands); ++i) {
-      parameters.push_back(memory(node.operands[i]));
-      if (i >= length(node.results())) continue;
-      add_copy(memory(value, i), parameters[i]);
-      parameters[i] = memory(value, i);
-      carries.push_back(parameters[i].storage);
+      const bool is_carry = i < length(filled);
+      if (is_carry && !filled[i]) {
+        const Access first = memory(node.operands[i]);
+        add_copy(memory(value, i), first);
+      }
+      parameters.push_back(is_carry ? memory(value, i) : memory(node.operands[i]));
+      if (is_carry) carries.push_back(parameters[i].storage);
     }
     const StorageId test = context_.storages.add_temporary(1);
     Step loop{.kind = Step::Kind::While,
