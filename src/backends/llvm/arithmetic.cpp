@@ -120,6 +120,9 @@ Value* Arithmetic::extremum(Op op, Value* a, Value* b) {
   if (const llvm::ConstantFP* constant = number_in(b); constant != nullptr && constant->getValueAPF().isNormal()) {
     return select(op == Op::Max ? b_.CreateFCmpOGT(b, a) : b_.CreateFCmpOLT(b, a), b, a);
   }
+  // So it has against +0.
+  if (const llvm::ConstantFP* constant = number_in(b); constant != nullptr && constant->getValueAPF().isPosZero())
+    return op == Op::Max ? select(b_.CreateFCmpUGT(a, b), a, b) : select(b_.CreateFCmpOGT(a, b), b, a);
   llvm::Type* word = a->getType()->getWithNewType(b_.getIntNTy(a->getType()->getScalarSizeInBits()));
   Value* beats = op == Op::Max ? b_.CreateFCmpOGT(a, b) : b_.CreateFCmpOLT(a, b);
   Value* winner = b_.CreateSelect(b_.CreateOr(beats, b_.CreateFCmpUNO(a, a)), opaque(a), b);
@@ -169,9 +172,9 @@ Value* Arithmetic::on_integers(Op op, bool is_signed, Value* a, Value* b) {
       Value* by_minus_one =
           is_signed ? b_.CreateICmpEQ(b, number(-1)) : llvm::Constant::getNullValue(by_zero->getType());
       Value* safe = select(b_.CreateOr(by_zero, by_minus_one), number(1), b);
-      if (op == Op::Rem) return select(by_zero, a, is_signed ? b_.CreateSRem(a, safe) : b_.CreateURem(a, safe));
-      return select(by_zero, number(-1),
-                    is_signed ? select(by_minus_one, b_.CreateNeg(a), b_.CreateSDiv(a, safe)) : b_.CreateUDiv(a, safe));
+      Value* whole = quotient(is_signed, a, safe);
+      if (op == Op::Rem) return select(by_zero, a, b_.CreateSub(a, b_.CreateMul(whole, safe)));
+      return select(by_zero, number(-1), is_signed ? select(by_minus_one, b_.CreateNeg(a), whole) : whole);
     }
     case Op::Max:
       if (llvm::isa<llvm::Constant>(a) && llvm::isa<llvm::Constant>(b))
@@ -192,6 +195,30 @@ Value* Arithmetic::on_integers(Op op, bool is_signed, Value* a, Value* b) {
     case Op::Clz: return b_.CreateBinaryIntrinsic(intrinsic::ctlz, a, b_.getFalse());
     default: bug("no native {} of integers", ir::info(op).name);
   }
+}
+
+/// No ISA divides vectors of integers. Floats do it exactly, if they have bits to spare.
+Value* Arithmetic::quotient(bool is_signed, Value* a, Value* b) {
+  const unsigned bits = a->getType()->getScalarSizeInBits();
+  if (width_of(a) < 4 || bits > 32 || llvm::isa<llvm::Constant>(b))
+    return is_signed ? b_.CreateSDiv(a, b) : b_.CreateUDiv(a, b);
+  llvm::Type* real = a->getType()->getWithNewType(bits > 16 ? b_.getDoubleTy() : b_.getFloatTy());
+  const auto widened = [&](Value* x) { return is_signed ? b_.CreateSIToFP(x, real) : b_.CreateUIToFP(x, real); };
+  Value* dividend = widened(a);
+  Value* ratio = b_.CreateFDiv(dividend, widened(b));
+  return is_signed ? b_.CreateFPToSI(ratio, a->getType()) : b_.CreateFPToUI(ratio, a->getType());
+}
+
+Value* Arithmetic::convert_half(Op op, Value* x) {
+  const auto like_x = [&](llvm::Type* element) { return x->getType()->getWithNewType(element); };
+  llvm::Type* words = like_x(b_.getInt32Ty());
+  llvm::Type* codes = like_x(b_.getInt16Ty());
+  llvm::Type* halves = like_x(b_.getHalfTy());
+  if (op == Op::FromHalf)
+    return opaque(
+        b_.CreateFPExt(b_.CreateBitCast(b_.CreateTrunc(b_.CreateBitCast(x, words), codes), halves), x->getType()));
+  Value* code = b_.CreateZExt(b_.CreateBitCast(b_.CreateFPTrunc(opaque(x), halves), codes), words);
+  return b_.CreateBitCast(b_.CreateOr(code, kernel::math::kHalfCarrier), x->getType());
 }
 
 Value* Arithmetic::compare(Op op, DType type, Value* a, Value* b) {
@@ -222,6 +249,8 @@ Value* Arithmetic::convert(Value* x, DType from, DType to) {
 }
 
 Value* Arithmetic::function(Op op, DType type, Value* x, Value* y) {
+  if (op == Op::FromHalf || op == Op::ToHalf)
+    return type == DType::F32 && isa_ != Isa::Portable ? convert_half(op, x) : expand_function(op, type, x, y);
   if (++expansions_ <= kMostExpansions) return expand_function(op, type, x, y);
   return b_.CreateCall(subroutine(op, type, x->getType()), {x, y});
 }

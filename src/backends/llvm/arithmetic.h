@@ -3,6 +3,7 @@
 #include <llvm/IR/IRBuilder.h>
 
 #include "kernel/number.h"
+#include "support/cpu.h"
 
 namespace hotforge::native {
 
@@ -11,7 +12,7 @@ using llvm::Value;
 /// Emits elementwise ops, with the results that kernel/scalar.h defines. Operands may mix scalars and vectors.
 class Arithmetic : public kernel::Emitter {
  public:
-  explicit Arithmetic(llvm::IRBuilder<>& builder) : b_(builder) {}
+  Arithmetic(llvm::IRBuilder<>& builder, Isa isa) : b_(builder), isa_(isa) {}
 
   /// A boolean is an i1 here, and a byte in memory.
   llvm::Type* type_of(ir::DType type) const;
@@ -30,6 +31,8 @@ class Arithmetic : public kernel::Emitter {
  private:
   Value* on_floats(ir::Op op, Value* a, Value* b, Value* c);
   Value* on_integers(ir::Op op, bool is_signed, Value* a, Value* b);
+  Value* quotient(bool is_signed, Value* a, Value* b);
+  Value* convert_half(ir::Op op, Value* x);
   Value* extremum(ir::Op op, Value* a, Value* b);
   Value* compare(ir::Op op, ir::DType type, Value* a, Value* b);
   Value* convert(Value* x, ir::DType from, ir::DType to);
@@ -40,6 +43,7 @@ class Arithmetic : public kernel::Emitter {
   Value* opaque(Value* x);
 
   llvm::IRBuilder<>& b_;
+  Isa isa_;
   int expansions_ = 0;
 };
 

@@ -19,6 +19,7 @@
 #include "backends/llvm/headroom.h"
 #include "backends/llvm/image.h"
 #include "backends/llvm/native.h"
+#include "backends/llvm/skip_unchosen.h"
 #include "backends/llvm/split_blocks.h"
 #include "support/fork_safe_mutex.h"
 
@@ -99,7 +100,7 @@ struct Job {
     if (llvm::verifyModule(module, &stream)) bug("invalid LLVM IR: {}", output.c_str());
     add_clean_up(clean_up, *machine);
     clean_up.run(module);
-    for (llvm::Function& function : module) split_blocks(function, isa);
+    for (llvm::Function& function : module) skip_unchosen(function), split_blocks(function, isa);
     if (format == Format::LlvmIr) {
       module.print(stream, nullptr);
     } else {

@@ -10,7 +10,7 @@ namespace hotforge::native {
 /// The function being emitted.
 struct Function {
   Function(llvm::LLVMContext& context, Isa isa)
-      : builder(context), arithmetic(builder), memory(builder, arithmetic), isa(isa) {}
+      : builder(context), arithmetic(builder, isa), memory(builder, arithmetic, isa), isa(isa) {}
 
   llvm::IRBuilder<> builder;
   Arithmetic arithmetic;

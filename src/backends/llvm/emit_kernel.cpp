@@ -15,6 +15,7 @@ using kernel::Reg;
 
 /// The most instructions that a fully unrolled loop may take.
 constexpr int64_t kUnrollBudget = 200;
+constexpr int64_t kMostInterleaved = 8;
 
 std::optional<int64_t> constant_of(const Value* x) {
   const auto* constant = llvm::dyn_cast<llvm::ConstantInt>(x);
@@ -34,10 +35,44 @@ class KernelEmitter {
         values_(kernel.instructions.size()) {}
 
   void emit_body(const Loop& loop) {
-    for (const Reg reg : loop.body) values_[reg] = emit(reg);
+    std::vector<Reg> stores;
+    for (const Reg reg : loop.body) {
+      if (kernel_[reg].kind == Kind::Store) {
+        stores.push_back(reg);
+        continue;
+      }
+      emit_stores(std::exchange(stores, {}));
+      values_[reg] = emit(reg);
+    }
+    emit_stores(std::move(stores));
   }
 
  private:
+  /// Strided stores that leave no gaps between them, as of a complex number's parts, become one.
+  void emit_stores(std::vector<Reg> stores) {
+    for (const Reg reg : stores) {
+      if (reg == kNoReg) continue;
+      const Instruction& in = kernel_[reg];
+      const int64_t stride = in.varying && in.args[0] == kNoReg ? address_of(in).stride : 0;
+      llvm::SmallVector<Reg*, 8> group;
+      for (Reg* other = &*std::ranges::find(stores, reg);
+           stride <= kMostInterleaved && std::ssize(group) < stride && other != std::to_address(stores.end());
+           ++other) {
+        if (*other == kNoReg || kernel_[*other].buffer != in.buffer) continue;
+        const Instruction& next = kernel_[*other];
+        if (next.args[0] == kNoReg && next.type == in.type && next.address == in.address + std::ssize(group))
+          group.push_back(other);
+      }
+      if (stride < 2 || std::ssize(group) < stride) {
+        emit(reg);
+        continue;
+      }
+      llvm::SmallVector<Value*, 8> values;
+      for (Reg* member : group) values.push_back(arg(kernel_[std::exchange(*member, kNoReg)], 1));
+      memory_.store_interleaved(buffers_[in.buffer], in.type, address_of(in).first, lanes_, values);
+    }
+  }
+
   Value* integer(int64_t value) const { return b_.getInt64(value); }
   Value* arg(const Instruction& in, int index) const {
     return in.args[index] == kNoReg ? nullptr : values_[in.args[index]];
@@ -255,7 +290,10 @@ class KernelEmitter {
     const bool unroll = trips && ceil_div(*trips, natural) <=
                                      std::max<int64_t>(1, kUnrollBudget / std::max<int64_t>(1, body_size(loop)));
     int64_t width = natural * (unroll ? 1 : registers_per_iteration(loop));
-    while (width > natural && width > loop.most_trips) width /= 2;
+    // Short columns of sums go down their rows once, with all their accumulators side by side.
+    const bool in_one_pass =
+        trips && std::ranges::any_of(loop.body, [&](Reg reg) { return kernel_[reg].kind == Kind::Loop; });
+    while (width > natural && width > (in_one_pass ? 2 * loop.most_trips - 1 : loop.most_trips)) width /= 2;
 
     // Whole vectors, unless a guarded load leaves its buffer somewhere in this range.
     Value* middle = b_.CreateAdd(begin, b_.CreateAnd(b_.CreateSub(end, begin), integer(-width)));

@@ -1,5 +1,7 @@
 #include "backends/llvm/memory_access.h"
 
+#include <llvm/Analysis/VectorUtils.h>
+
 namespace hotforge::native {
 namespace {
 
@@ -140,16 +142,81 @@ Value* MemoryAccess::read(const Pointer& pointer, llvm::Type* element, const Add
       result = b_.CreateInsertElement(result, b_.CreateAlignedLoad(element, at(lane * stride), alignment), lane);
     return result;
   }
-  Value* mask = active_lanes(lanes);
-  if (address.limit > 0) {
-    mask = b_.CreateAnd(mask, b_.CreateICmpULT(element_addresses(address, lanes.width),
-                                               arithmetic_.spread(b_.getInt64(address.limit), lanes.width)));
+  if (address.limit <= last * std::abs(stride) || address.offsets != nullptr || lanes.mask != nullptr ||
+      (isa_ == Isa::Avx512 || (stride == 1 && alignment.value() >= 4)))
+    return read_partly(pointer, element, address, lanes);
+  // No masked load fits, and most vectors lie wholly inside their buffer, or wholly outside, where any values do.
+  const auto is_inside = [&](int64_t lane) {
+    return b_.CreateICmpULT(b_.CreateAdd(address.first, b_.getInt64(lane * stride)), b_.getInt64(address.limit));
+  };
+  const std::array blocks = {arithmetic_.new_block(), arithmetic_.new_block(), arithmetic_.new_block()};
+  Value* first = b_.CreateSelect(is_inside(0), address.first, b_.getInt64(stride < 0 ? address.limit - 1 : 0));
+  b_.CreateCondBr(b_.CreateICmpEQ(is_inside(0), is_inside(last)), blocks[0], blocks[1]);
+  llvm::PHINode* result = llvm::IRBuilder<>(blocks[2]).CreatePHI(type, 2);
+  for (int side = 0; side < 2; ++side) {
+    b_.SetInsertPoint(blocks[side]);
+    result->addIncoming(
+        side == 0 ? read(pointer, element, {first, stride}, lanes) : read_each(pointer, element, address, lanes),
+        blocks[side]);
+    b_.CreateBr(blocks[2]);
   }
-  if (stride == 1 && address.offsets == nullptr) return b_.CreateMaskedLoad(type, at(0), alignment, mask, zero);
-  Value* offsets = stride == 0 && address.offsets != nullptr
+  b_.SetInsertPoint(blocks[2]);
+  return result;
+}
+
+/// In 32 bits where those are enough, since a mask then fills half the registers.
+Value* MemoryAccess::inside_lanes(const Address& address, unsigned width) {
+  constexpr int64_t kFar = 1 << 29;
+  if (address.offsets != nullptr || address.limit >= kFar / 2 || std::abs(address.stride) >= kFar / 2 / width)
+    return b_.CreateICmpULT(element_addresses(address, width), arithmetic_.spread(b_.getInt64(address.limit), width));
+  Value* first = address.first;
+  for (const Op op : {Op::Min, Op::Max})
+    first = arithmetic_.compute(op, DType::I64, DType::I64, first, b_.getInt64(op == Op::Min ? kFar : -kFar));
+  return b_.CreateICmpULT(ramp(b_.CreateTrunc(first, b_.getInt32Ty()), address.stride, width),
+                          arithmetic_.spread(b_.getInt32(address.limit), width));
+}
+
+Value* MemoryAccess::read_partly(const Pointer& pointer, llvm::Type* element, const Address& address,
+                                 const Lanes& lanes) {
+  const llvm::Align alignment = alignment_of(element);
+  const bool is_dense = address.stride == 1 && address.offsets == nullptr;
+  if (isa_ != Isa::Avx512 && !is_dense) return read_each(pointer, element, address, lanes);
+  llvm::Type* type = vector_of(element, lanes.width);
+  Value* zero = llvm::Constant::getNullValue(type);
+  Value* first = b_.CreateGEP(element, pointer.base, address.first);
+  Value* mask = active_lanes(lanes);
+  if (address.limit > 0) mask = b_.CreateAnd(mask, inside_lanes(address, lanes.width));
+  if (is_dense) return b_.CreateMaskedLoad(type, first, alignment, mask, zero);
+  Value* offsets = address.stride == 0 && address.offsets != nullptr
                        ? address.offsets
-                       : element_addresses({b_.getInt64(0), stride, address.offsets}, lanes.width);
-  return b_.CreateMaskedGather(type, b_.CreateGEP(element, at(0), offsets), alignment, mask, zero);
+                       : element_addresses({b_.getInt64(0), address.stride, address.offsets}, lanes.width);
+  return b_.CreateMaskedGather(type, b_.CreateGEP(element, first, offsets), alignment, mask, zero);
+}
+
+/// Without a fast gather, LLVM would branch around each lane. Here an idle lane reads memory that means nothing, and
+/// one outside the buffer its last element.
+Value* MemoryAccess::read_each(const Pointer& pointer, llvm::Type* element, const Address& address,
+                               const Lanes& lanes) {
+  Value* result = llvm::Constant::getNullValue(vector_of(element, lanes.width));
+  Value* base = address.limit > 0 ? pointer.base : b_.CreateGEP(element, pointer.base, address.first);
+  for (int64_t lane = 0; lane < lanes.count; ++lane) {
+    Value* place = b_.getInt64(lane * address.stride);
+    if (address.offsets != nullptr)
+      place = b_.CreateAdd(b_.CreateSExt(b_.CreateExtractElement(address.offsets, lane), b_.getInt64Ty()), place);
+    if (address.limit > 0) {
+      place = b_.CreateBinaryIntrinsic(llvm::Intrinsic::umin, b_.CreateAdd(address.first, place),
+                                       b_.getInt64(address.limit - 1));
+    }
+    Value* source = b_.CreateGEP(element, base, place);
+    if (lanes.mask != nullptr) source = b_.CreateSelect(b_.CreateExtractElement(lanes.mask, lane), source, discard());
+    result = b_.CreateInsertElement(result, b_.CreateAlignedLoad(element, source, alignment_of(element)), lane);
+  }
+  return result;
+}
+
+Value* MemoryAccess::discard() {
+  if (discard_ == nullptr) discard_ = arithmetic_.stack_memory(kDiscardBytes);
+  return discard_;
 }
 
 void MemoryAccess::write(const Pointer& pointer, const Address& address, const Lanes& lanes, Value* value) {
@@ -164,7 +231,9 @@ void MemoryAccess::write(const Pointer& pointer, const Address& address, const L
     b_.CreateAlignedStore(shuffled(value, lanes.count, [](int64_t lane) { return lane; }), first, alignment);
   } else if (linear && stride == 1) {
     b_.CreateMaskedStore(value, first, alignment, lanes.mask);
-  } else if (linear && stride > 1 && stride <= kDenseStride && lanes.mask == nullptr && lanes.count >= 8) {
+  } else if (linear && stride > 1 && stride <= kDenseStride && lanes.mask == nullptr && lanes.count >= 8 &&
+             isa_ == Isa::Avx512) {
+    // AVX2's masked stores take longer than single ones, on AMD's processors many times so.
     const unsigned width = std::bit_ceil<unsigned>(lanes.count * stride);
     llvm::SmallVector<llvm::Constant*, 64> mask;
     for (unsigned lane = 0; lane < width; ++lane)
@@ -208,14 +277,27 @@ void MemoryAccess::store(const Pointer& pointer, DType type, const Address& addr
   write(pointer, address, lanes, to_memory(arithmetic_.spread(value, lanes.width), type));
 }
 
+void MemoryAccess::store_interleaved(const Pointer& pointer, DType type, Value* first, const Lanes& lanes,
+                                     llvm::ArrayRef<Value*> values) {
+  const auto parts = static_cast<unsigned>(values.size());
+  llvm::SmallVector<Value*, 8> vectors;
+  for (Value* value : values) vectors.push_back(to_memory(arithmetic_.spread(value, lanes.width), type));
+  Lanes wide{lanes.width * parts, lanes.count * parts};
+  if (lanes.mask != nullptr) wide.mask = shuffled(lanes.mask, wide.width, [&](int64_t lane) { return lane / parts; });
+  Value* all = shuffled(llvm::concatenateVectors(b_, vectors), wide.width,
+                        [&](int64_t lane) { return lane % parts * lanes.width + lane / parts; });
+  for (unsigned part = 0; part < parts; ++part)
+    remember(pointer, type, {b_.CreateAdd(first, b_.getInt64(part)), parts}, lanes, values[part]);
+  write(pointer, {first, 1}, wide, all);
+}
+
 /// An unwanted update goes to memory that nothing reads, which needs no branch.
 void MemoryAccess::update(const Pointer& pointer, DType type, const Address& address, const Lanes& lanes, Op op,
                           Value* value, Value* condition) {
   known.erase(pointer.storage);
-  if (discard_ == nullptr) discard_ = arithmetic_.stack_memory(kDiscardBytes);
   const auto apply = [&](Value* element, Value* wanted, const Lanes& part, Value* operand) {
     const Pointer target{arithmetic_.compute(Op::Select, DType::I64, DType::I64, wanted,
-                                             b_.CreateGEP(memory_type(type), pointer.base, element), discard_)};
+                                             b_.CreateGEP(memory_type(type), pointer.base, element), discard())};
     const Address start{b_.getInt64(0), 1};
     store(target, type, start, part,
           op == Op::Select ? operand : arithmetic_.compute(op, type, type, load(target, type, start, part), operand));

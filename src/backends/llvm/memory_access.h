@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "backends/llvm/arithmetic.h"
+#include "support/cpu.h"
 
 namespace hotforge::native {
 
@@ -33,10 +34,14 @@ struct Address {
 /// shuffle of the values stored there. That is what keeps the small arrays of a native loop in registers.
 class MemoryAccess {
  public:
-  MemoryAccess(llvm::IRBuilder<>& builder, Arithmetic& arithmetic) : b_(builder), arithmetic_(arithmetic) {}
+  MemoryAccess(llvm::IRBuilder<>& builder, Arithmetic& arithmetic, Isa isa)
+      : b_(builder), arithmetic_(arithmetic), isa_(isa) {}
 
   Value* load(const Pointer& pointer, ir::DType type, const Address& address, const Lanes& lanes);
   void store(const Pointer& pointer, ir::DType type, const Address& address, const Lanes& lanes, Value* value);
+  /// Stores to neighbouring addresses from `first` on, each with a stride of their number, as one dense store.
+  void store_interleaved(const Pointer& pointer, ir::DType type, Value* first, const Lanes& lanes,
+                         llvm::ArrayRef<Value*> values);
   void update(const Pointer& pointer, ir::DType type, const Address& address, const Lanes& lanes, ir::Op op,
               Value* value, Value* condition);
 
@@ -61,11 +66,16 @@ class MemoryAccess {
   Value* forwarded(const Pointer& pointer, ir::DType type, const Dims& addresses, unsigned width);
   void remember(const Pointer& pointer, ir::DType type, const Address& address, const Lanes& lanes, Value* value);
   Value* read(const Pointer& pointer, llvm::Type* element, const Address& address, const Lanes& lanes);
+  Value* read_partly(const Pointer& pointer, llvm::Type* element, const Address& address, const Lanes& lanes);
+  Value* read_each(const Pointer& pointer, llvm::Type* element, const Address& address, const Lanes& lanes);
+  Value* discard();
+  Value* inside_lanes(const Address& address, unsigned width);
   void write(const Pointer& pointer, const Address& address, const Lanes& lanes, Value* value);
   Value* shuffled(Value* vector, unsigned width, llvm::function_ref<int64_t(int64_t)> source);
 
   llvm::IRBuilder<>& b_;
   Arithmetic& arithmetic_;
+  Isa isa_;
   Value* discard_ = nullptr;
 };
 
