@@ -10,6 +10,8 @@ from typing import Any
 
 from hotforge import _library
 
+_FRAMES = 50
+
 
 def _as_one_program(fn: Callable[..., Any], args: Any, kwargs: Any) -> Callable[[], Any]:
     """Arrays become the program's inputs. Other arguments stay as they are, so that static ones still work."""
@@ -68,11 +70,16 @@ def explain(
     def receive(*texts: bytes) -> None:
         reports.extend(text.decode(errors="replace") for text in texts)
 
+    # The user's line can be further up the stack than JAX records by default.
+    frames = jax.config.values["jax_traceback_in_locations_limit"]
+    jax.config.update("jax_traceback_in_locations_limit", frames if frames < 0 else max(frames, _FRAMES))
     try:
         _library.call("explain", call, receive)
     except RuntimeError:
         if not errors:
             raise
+    finally:
+        jax.config.update("jax_traceback_in_locations_limit", frames)
     if errors:
         raise errors[0]
     text, dot = reports

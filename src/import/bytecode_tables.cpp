@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "import/call_stacks.h"
 #include "import/sharding_syntax.h"
 #include "ir/op.h"
 
@@ -176,7 +177,10 @@ Location BytecodeTables::builtin_location(ByteStream in) {
     return found;
   };
   switch (const uint64_t code = in.varint()) {
-    case builtin::kCallSite: return first_known(2);
+    case builtin::kCallSite: {
+      const Location callee = location(in.varint());
+      return telling_place(callee, location(in.varint()));
+    }
     case builtin::kFused:
     case builtin::kFusedWithMetadata: return first_known(in.count());
     case builtin::kName: in.varint(); return first_known(1);

@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "import/bytecode_reader.h"
+#include "import/call_stacks.h"
 #include "import/custom_calls.h"
 #include "import/jax_export.h"
 #include "import/known_values.h"
@@ -201,8 +202,8 @@ class Translator {
     bind(builder, block.first_argument, block.arguments, arguments);
     const Location caller = builder.location;
     for (const Operation& op : block.operations) {
-      const Location location = op.location.known() ? op.location : caller;
-      builder.location = op.source.known() ? op.source : location;
+      const Location location = telling_place(op.location, caller);
+      builder.location = op.source.known() ? telling_place(op.source, caller) : location;
       try {
         Values operands;
         for (const int32_t operand : op.operands) {

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "import/call_stacks.h"
+
 namespace hotforge::import {
 
 int32_t TextLocations::read(Scanner& in) {
@@ -42,13 +44,14 @@ bool TextLocations::read_alias(Scanner& in) {
 }
 
 Location TextLocations::resolve(int32_t number, int depth) {
+  Location found;
   // Each entry is looked into once, so a circle ends.
   for (const std::string_view name : std::exchange(entries_[number].aliases, {})) {
     const auto alias = aliases_.find(name);
     if (alias == aliases_.end() || depth >= kMaxNesting) continue;
-    if (const Location place = resolve(alias->second, depth + 1); place.known()) return entries_[number].place = place;
+    found = telling_place(found, resolve(alias->second, depth + 1));
   }
-  return entries_[number].place;
+  return entries_[number].place = telling_place(found, entries_[number].place);
 }
 
 void TextLocations::resolve(Block& block) {

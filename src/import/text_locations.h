@@ -14,7 +14,8 @@ class TextLocations {
   int32_t read(Scanner& in);
   /// Reads `#name = loc(...)` if that comes next.
   bool read_alias(Scanner& in);
-  /// Gives each op of the block the first place in a file that its location names: for a call stack, the innermost.
+  /// Gives each op of the block the first place in a file that its location names: for a call stack, the user's
+  /// innermost.
   void resolve(Block& block);
 
  private:

@@ -4,7 +4,9 @@
 #include <mutex>
 #include <thread>
 
+#include "inspect/slow_paths.h"
 #include "inspect/units.h"
+#include "kernel/rare_lanes.h"
 #include "runtime/background.h"
 #include "runtime/program_cache.h"
 
@@ -26,6 +28,8 @@ class Profiler : public runtime::Observer {
     if (found == entry.rows.end()) return;
     Row& row = entry.profile.rows[found->second];
     row.tier = run.tier;
+    if (!row.rare_path.empty() && kernel::take_rare_mark() && !contains(row.slow_paths, row.rare_path))
+      row.slow_paths.push_back(row.rare_path);
     row.runs += static_cast<int>(!run.one_tile);
     row.seconds += 1e-9 * static_cast<double>(run.time.end - run.time.begin);
   }
@@ -101,6 +105,7 @@ class Profiler : public runtime::Observer {
       for (const Step* step : unit.steps) {
         entry.rows[step] = number;
         add_step(*step, row);
+        if (entry.profile.device == "cpu") row.slow_paths = slow_paths_of(*step), row.rare_path = rare_path_of(*step);
         if (step->blocks.empty()) connect(entry, *step, row, number);
       }
       // Nothing counts the trips of a loop inside a kernel.
@@ -164,6 +169,7 @@ std::vector<ProgramProfile> profile(FunctionRef<void()> call) {
     ~Watch() { runtime::remove_observer(profiler.get()); }
     std::shared_ptr<Profiler> profiler = std::make_shared<Profiler>();
   } const watch;
+  kernel::take_rare_mark();
   call();
   watch.profiler->restart();
   const int64_t start = now();

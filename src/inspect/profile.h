@@ -15,6 +15,8 @@ struct Row {
   std::vector<std::string> ops;
   std::vector<Location> sources;
   std::vector<std::string> boundaries;
+  std::vector<std::string> slow_paths;
+  std::string rare_path;  ///< Joins those once a run has taken it.
   std::string gather;
   std::string launch;
   Work work;

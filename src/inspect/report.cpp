@@ -190,6 +190,7 @@ std::string to_text(const std::vector<ProgramProfile>& programs) {
       if (!row.launch.empty()) add_details(out, indent + "       ", "launch", {row.launch});
       add_details(out, indent + "       ", "from", sources);
       add_details(out, indent + "       ", "stops", row.boundaries);
+      add_details(out, indent + "       ", "slow", row.slow_paths);
     }
     add_gathers(out, program, files);
   }

@@ -1,5 +1,7 @@
 #include "kernel/rare_lanes.h"
 
+#include <atomic>
+
 #include "kernel/math.h"
 
 // The loop has no vector form without FMAs, nor under a sanitizer.
@@ -7,6 +9,8 @@
 
 namespace hotforge::kernel {
 namespace {
+
+std::atomic<bool> rare_mark{false};
 
 /// Angles that are large for f32 are common in audio and in long contexts, and are ordinary ones for f64.
 /// Returns whether some are too large for that as well.
@@ -39,6 +43,7 @@ void patch_lanes(Op op, void* lanes, int64_t count) {
 
 template <class T>
 void patch_rare_results(Op op, T* results, const T* x, const T* y, int64_t count) {
+  if (!rare_mark.load(std::memory_order_relaxed)) rare_mark.store(true, std::memory_order_relaxed);
   if constexpr (std::is_same_v<T, float>) {
     const auto patch = op == Op::Sin   ? patch_in_double<Op::Sin>
                        : op == Op::Cos ? patch_in_double<Op::Cos>
@@ -54,6 +59,10 @@ void patch_rare_results(Op op, T* results, const T* x, const T* y, int64_t count
 
 template void patch_rare_results(Op, float*, const float*, const float*, int64_t);
 template void patch_rare_results(Op, double*, const double*, const double*, int64_t);
+
+bool take_rare_mark() {
+  return rare_mark.load(std::memory_order_relaxed) && rare_mark.exchange(false, std::memory_order_relaxed);
+}
 
 void patch_rare_lanes(int32_t op, int32_t element_bytes, void* lanes, int32_t count) {
   (element_bytes == 4 ? patch_lanes<float> : patch_lanes<double>)(static_cast<Op>(op), lanes, count);

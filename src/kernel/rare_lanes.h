@@ -13,4 +13,7 @@ void patch_rare_results(ir::Op op, T* results, const T* x, const T* y, int64_t c
 /// The same for native code. `lanes` holds the results, then the first arguments, then the second.
 void patch_rare_lanes(int32_t op, int32_t element_bytes, void* lanes, int32_t count);
 
+/// Whether any thread has patched a result since this was last asked.
+bool take_rare_mark();
+
 }  // namespace hotforge::kernel

@@ -2,6 +2,7 @@ import gzip
 import json
 import os
 import re
+import runpy
 import subprocess
 from pathlib import Path
 
@@ -106,3 +107,24 @@ def test_nan_check_names_the_line_and_the_dump_replays_it(run_script, tmp_path):
     assert failed.returncode == 1 and re.search(message, failed.stderr)
     subprocess.run([next(tmp_path.glob("first/jit_f-*/replay")), "-o", tmp_path / "got.npy"], env=COMMANDS, check=True)
     np.testing.assert_array_equal(np.load(tmp_path / "got.npy"), np.load(tmp_path / "want.npy"))
+
+
+def test_explain_names_the_users_line_and_not_a_packages(capsys, tmp_path):
+    library = tmp_path / "site-packages" / "layers.py"
+    library.parent.mkdir()
+    library.write_text("def layer(x, depth):\n    return layer(x, depth - 1) if depth else x * x + 3\n")
+    layer = runpy.run_path(str(library))["layer"]
+    hotforge.explain(lambda x: layer(x, 20), jnp.ones(9))
+    text = capsys.readouterr().out
+    assert "layer(x, 20)" in text and "layers.py" not in text
+    hotforge.explain(layer, jnp.ones(10), 0)
+    assert "layers.py:2" in capsys.readouterr().out
+
+
+def test_explain_names_slow_paths(capsys):
+    for scale, is_slow in ((1e30, True), (1.0, False)):
+        hotforge.explain(jnp.sin, jnp.full(4096, scale))
+        assert ("slow   some angles were very large" in capsys.readouterr().out) == is_slow
+    hotforge.explain(lambda x, i: jnp.fft.fft(x[i]), jnp.ones(2003), jnp.arange(2003))
+    text = capsys.readouterr().out
+    assert "reads elements one at a time" in text and "the prime factor 2003" in text
