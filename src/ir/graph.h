@@ -20,7 +20,17 @@ constexpr Value kNoValue = -1;
 /// The bytes of a constant. Immutable, and shared by every graph and plan that uses them.
 class Literal {
  public:
+  /// Has the bytes of a literal that need not always be in memory.
+  class Source {
+   public:
+    virtual ~Source() = default;
+    /// They stay there from now on.
+    virtual const std::byte* bytes() = 0;
+  };
+
   Literal(const void* data, int64_t size);
+  Literal(int64_t size, Digest digest, std::shared_ptr<Source> source)
+      : source_(std::move(source)), size_(size), digest_(digest) {}
   /// Neither copies nor reads the bytes, which `owner` keeps alive. The digest is then unique within this process.
   Literal(const void* data, int64_t size, std::shared_ptr<const void> owner);
   /// Takes over the memory. A large literal gets a unique digest, as above.
@@ -28,7 +38,8 @@ class Literal {
   Literal(const Literal&) = delete;
   Literal& operator=(const Literal&) = delete;
 
-  const std::byte* data() const { return data_; }
+  const std::byte* data() const { return source_ ? source_->bytes() : data_; }
+  Source* source() const { return source_.get(); }
   int64_t size() const { return size_; }
   Digest digest() const { return digest_; }
   /// The encoding of one element, of 8 bytes at most.
@@ -38,6 +49,7 @@ class Literal {
   alignas(16) std::array<std::byte, 16> small_{};
   Allocation large_;
   std::shared_ptr<const void> owner_;
+  std::shared_ptr<Source> source_;
   const std::byte* data_ = small_.data();
   int64_t size_;
   Digest digest_;

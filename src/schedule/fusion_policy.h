@@ -16,6 +16,8 @@ struct FusionPolicy {
   Strategy strategy = Strategy::Default;
   /// Marks the nodes of a graph or region that may share a kernel with none of their users.
   std::function<std::vector<bool>(const ir::Graph&)> refused;
+  /// The order of a sum follows from the summed axes, even where the others would suit another order better.
+  bool fixes_sums = false;
 
   bool fuses() const { return strategy != Strategy::None; }
 };

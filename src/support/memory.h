@@ -29,6 +29,9 @@ class Allocation {
   Allocation() = default;
   /// Throws an out-of-memory Error.
   explicit Allocation(int64_t bytes, DeviceMemory* device = nullptr);
+  /// For memory that goes back before long. It may take a much larger block, or enlarge a smaller one, whose pages have
+  /// been touched already.
+  static Allocation brief(int64_t bytes);
   Allocation(Allocation&& other) noexcept { *this = std::move(other); }
   Allocation& operator=(Allocation&& other) noexcept;
   ~Allocation();
