@@ -24,12 +24,12 @@ struct Tiles {
     }
   }
 
-  template <int kRows, int kVectors, bool kPartial>
+  template <int kRows, int kVectors, bool kMasked>
   HOTFORGE_INLINE static void tile(const Block<T>& block, int64_t row, const T* b, T* c, int64_t width) {
     const Vector<bool, kLanes> last = first_lanes<kLanes>(width - int64_t{kVectors - 1} * kLanes);
     const auto load = [&](const T* from, int v) HOTFORGE_ALWAYS_INLINE {
-      return kPartial && v == kVectors - 1 ? __builtin_masked_load(last, from + v * kLanes, V{})
-                                           : load_vector<kLanes>(from + v * kLanes);
+      return kMasked && v == kVectors - 1 ? __builtin_masked_load(last, from + v * kLanes, V{})
+                                          : load_vector<kLanes>(from + v * kLanes);
     };
     const T* a[kRows];
     V sums[kRows][kVectors] = {};
@@ -59,17 +59,25 @@ struct Tiles {
     }
     const int64_t c_stride = block.c_stride;
     const Combine combine = block.combine;
+    if (!kMasked && width == int64_t{kVectors} * kLanes)
+      return finish(sums, c, c_stride, int64_t{kVectors} * kLanes, combine);
+    finish(sums, c, c_stride, width, combine);
+  }
+
+  template <int kRows, int kVectors>
+  HOTFORGE_INLINE static void finish(const V (&sums)[kRows][kVectors], T* c, int64_t c_stride, int64_t width,
+                                     Combine combine) {
 #pragma unroll
     for (int i = 0; i < kRows; ++i, c += c_stride) {
 #pragma unroll
       for (int v = 0; v < kVectors; ++v) {
+        const int64_t count = v + 1 < kVectors ? kLanes : width - int64_t{v} * kLanes;
         V result = sums[i][v];
-        if (combine != Combine::Assign) result = combine == Combine::Add ? load(c, v) + result : load(c, v) - result;
-        if (kPartial && v == kVectors - 1) {
-          store_first<kLanes>(c + v * kLanes, result, width - int64_t{v} * kLanes);
-        } else {
-          store_vector(c + v * kLanes, result);
+        if (combine != Combine::Assign) {
+          const V old = load_first<kLanes>(c + v * kLanes, count);
+          result = combine == Combine::Add ? old + result : old - result;
         }
+        store_first<kLanes>(c + v * kLanes, result, count);
       }
     }
   }
@@ -79,7 +87,8 @@ struct Tiles {
     if constexpr (kVectors > 1) {
       if (width <= int64_t{kVectors - 1} * kLanes) return tile_of_width<kRows, kVectors - 1>(block, row, b, c, width);
     }
-    if (width == int64_t{kVectors} * kLanes) return tile<kRows, kVectors, false>(block, row, b, c, width);
+    if (block.is_padded || width == int64_t{kVectors} * kLanes)
+      return tile<kRows, kVectors, false>(block, row, b, c, width);
     tile<kRows, kVectors, true>(block, row, b, c, width);
   }
 
@@ -132,8 +141,14 @@ struct Tiles {
   HOTFORGE_INLINE static void run(const Block<T>& block) {
     int64_t row = 0;
     // A narrow block needs more rows to keep the FMA units busy.
-    if (block.columns <= kLanes) {
+    if (std::is_floating_point_v<T> && block.columns <= kLanes) {
       for (; row + 8 <= block.rows && row + 12 != block.rows; row += 8) strip<8, 1>(block, row);
+    }
+    // Integers are rare, and each height of tile adds much code.
+    if constexpr (std::is_integral_v<T>) {
+      for (; row + 4 <= block.rows; row += 4) strip<4>(block, row);
+      for (; row < block.rows; ++row) strip<1>(block, row);
+      return;
     }
     for (; row + 6 <= block.rows && row + 8 != block.rows; row += 6) strip<6>(block, row);
     for (; row + 4 <= block.rows; row += 4) strip<4>(block, row);

@@ -27,6 +27,8 @@ struct Block {
   T* c;
   int64_t c_stride;
   Combine combine;
+  /// Whether `b` may be read to the end of the last vector of each row.
+  bool is_padded = false;
 };
 
 template <class T>

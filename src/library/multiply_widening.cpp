@@ -207,7 +207,7 @@ HOTFORGE_INLINE void through_scratch(const NarrowBlock& block) {
       }
       multiply({block.rows, columns, depth, block.row<float>(0) + first, row_offsets.data(), kCounting.data(), scratch,
                 kPanel, kPanel, kPanel * depth, block.result<float>(0, column), block.c_stride,
-                block.adds || first > 0 ? Combine::Add : Combine::Assign});
+                block.adds || first > 0 ? Combine::Add : Combine::Assign, true});
     }
   }
 }

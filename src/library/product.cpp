@@ -61,7 +61,8 @@ class WideProduct : public ProductRoutine {
                      .row_offsets = rows.line_offsets,
                      .depth_offsets = rows.depth_offsets,
                      .c_stride = columns_,
-                     .combine = k == 0 ? Combine::Assign : Combine::Add};
+                     .combine = k == 0 ? Combine::Assign : Combine::Add,
+                     .is_padded = p_.packs_rhs() || (p_.panel > 0 && p_.panel * kSize % vector_bytes(isa_) == 0)};
       if (!gathered_.empty()) {
         gather_lines(rows, part.workspace + gathered_at_, gathered_stride() * kSize, isa_);
         block.a = reinterpret_cast<const T*>(part.workspace + gathered_at_);

@@ -134,8 +134,17 @@ constexpr Operator kOperators[] = {
 
 Array to_integer(Array scaled, Array zero, DType to) {
   require(ir::is_integer(to), "does not take {}", to);
-  const Array shifted = scaled.apply(Op::RoundEven).widened() + zero.to(scaled.widened().dtype());
-  return clamp(shifted, ir::decode(to, ir::lowest_bits(to)), ir::decode(to, ir::highest_bits(to))).to(to);
+  const double lowest = ir::decode(to, ir::lowest_bits(to));
+  const double highest = ir::decode(to, ir::highest_bits(to));
+  Array x = scaled.wrap(scaled.value).widened();
+  const Array shift = zero.to(x.dtype());
+  if (x.dtype() != DType::F32 || ir::byte_size(to) > 2)
+    return clamp(x.apply(Op::RoundEven) + shift, lowest, highest).to(to);
+  // Adding this rounds to an integer, and leaves it in the low bits, at a third of the cost of a conversion.
+  constexpr double kRounder = 0x1.8p23;
+  x = select(x > lowest - shift, x, lowest - shift);
+  x = select(x < highest - shift, x, highest - shift);
+  return ((x + kRounder).as(DType::I32) + shift.to(DType::I32)).to(to);
 }
 
 Array coarsened(const Context& c, Array x) {
