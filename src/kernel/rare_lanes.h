@@ -10,7 +10,8 @@ namespace hotforge::kernel {
 template <class T>
 void patch_rare_results(ir::Op op, T* results, const T* x, const T* y, int64_t count);
 
-/// The same for native code. `lanes` holds the results, then the first arguments, then the second.
+/// For native code, which leaves all its lanes to this. `lanes` has room for the results, and then holds the first
+/// arguments and the second.
 void patch_rare_lanes(int32_t op, int32_t element_bytes, void* lanes, int32_t count);
 
 /// Whether any thread has patched a result since this was last asked.

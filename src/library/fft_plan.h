@@ -108,6 +108,8 @@ class FftPlan {
           pass<3>(x, y, stride, radix, begin, end);
         } else if (radix == 5) {
           pass<5>(x, y, stride, radix, begin, end);
+        } else if (radix == 7) {
+          pass<7>(x, y, stride, radix, begin, end);
         } else {
           pass<0>(x, y, stride, radix, begin, end);
         }
@@ -129,9 +131,11 @@ class FftPlan {
       for (int64_t q = std::max<int64_t>(0, begin - p); q < last; ++q) {
         Pair<V> in[kRadix > 0 ? kRadix : kLargestRadix];
         Pair<V> out[kRadix > 0 ? kRadix : kLargestRadix];
+#pragma clang loop unroll_count(kRadix > 0 ? kRadix : 1)
         for (int j = 0; j < radix; ++j) in[j] = x[p + q + j * span];
         butterfly<kRadix>(in, out, radix, roots, span);
         y[p * radix + q] = out[0];
+#pragma clang loop unroll_count(kRadix > 0 ? kRadix : 1)
         for (int j = 1; j < radix; ++j) y[p * radix + q + j * stride] = p == 0 ? out[j] : out[j] * roots[p * j];
       }
     }
@@ -154,12 +158,13 @@ class FftPlan {
       out[3] = even_gap - odd_gap;
     } else {
       out[0] = in[0];
+#pragma clang loop unroll_count(kRadix > 0 ? kRadix / 2 : 1)
       for (int k = 1; 2 * k < radix; ++k) {
         out[0] = out[0] + (in[k] + in[radix - k]);
         Pair<V> cosines = in[0];
         Pair<V> sines{};
-        for (int j = 1; 2 * j < radix; ++j) {
-          const Pair<T> root = roots[j * k % radix * span];
+        for (int j = 1, turn = k; 2 * j < radix; ++j, turn += turn + k < radix ? k : k - radix) {
+          const Pair<T> root = roots[turn * span];
           cosines = cosines + (in[j] + in[radix - j]).scaled(root.re);
           sines = sines + (in[j] - in[radix - j]).scaled(root.im);
         }

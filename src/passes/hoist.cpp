@@ -64,6 +64,8 @@ class Recapture {
       return false;
     // The other members of a group may never come to this loop, unless the partitioner chose them.
     if (ir::is_collective(node.op)) return node.op == Op::AllGather && node.number(1) != 0;
+    // A padded constant is only a test of the index.
+    if (node.op == Op::Pad && ir::splat_bits(outer_.graph(), node.operands[0])) return false;
     if (!ir::has_trait(node.op, ir::kElementwise) || node.type.elements() < kLargeArray) return true;
     return ir::info(node.op).cost > 2 || std::ranges::any_of(node.operands, [&](Value operand) {
              return outer_[operand].op != Op::Broadcast && outer_[operand].op != Op::Iota;

@@ -50,6 +50,9 @@ Value simplify_case(Builder& b, const Node& node) {
 PassStats simplify(Graph& graph) {
   const Algebra algebra(Stage::Simplify);
   return rewrite(graph, [&](Builder& b, const Node& node) {
+    // Hoisting brings these together.
+    if ((node.op == Op::Real || node.op == Op::Imag) && b[node.operands[0]].op == Op::Complex)
+      return b[node.operands[0]].operands[static_cast<int>(node.op == Op::Imag)];
     if (ir::has_trait(node.op, ir::kElementwise)) return algebra.apply(b, node);
     if (node.op == Op::Case) return simplify_case(b, node);
     const Value simpler = simplify_movement(b, node);

@@ -51,7 +51,9 @@ Value simplify_update(Builder& b, const Node& node) {
 /// The start on each axis of a gather or scatter that has only one.
 std::optional<Values> single_start(Builder& b, const Node& node, Value indices) {
   const Dims& map = node.list(kIndexMap);
-  if (b.type(indices).elements() != length(map) || map.empty()) return std::nullopt;
+  for (int64_t axis = 0; axis < b.rank(indices); ++axis) {
+    if (axis != node.number(kVectorAxis) && b.dims(indices)[axis] != 1) return std::nullopt;
+  }
   Values starts(b.rank(node.operands[0]), b.splat({b.dtype(indices), {}}, 0));
   for (int64_t i = 0; i < length(map); ++i)
     starts[map[i]] = b.reshape(b.slice_axis(b.reshape(indices, {length(map)}), 0, i, i + 1), {});

@@ -11,6 +11,8 @@ namespace {
 
 /// Bounds the search through a tree of sums, which may share its branches.
 constexpr int kDeepestSum = 8;
+/// Clearing and adding this many elements takes about a microsecond.
+constexpr int64_t kLargeTotal = 4096;
 
 bool is_zeros(const Graph& graph, Value value) { return ir::splat_bits(graph, value) == 0; }
 
@@ -19,6 +21,24 @@ bool is_sparse(const Graph& graph, Value value, int depth = 0) {
   if (node.op == Op::Add) {
     return depth < kDeepestSum && is_sparse(graph, node.operands[0], depth + 1) &&
            is_sparse(graph, node.operands[1], depth + 1);
+  }
+  if (node.op == Op::Reshape) return depth < kDeepestSum && is_sparse(graph, node.operands[0], depth + 1);
+  if (node.op == Op::Result && graph[node.operands[0]].op == Op::Case) {
+    // A second branch then holds the sum, and repeats whatever work that shares with the other results.
+    const Node& branch = graph[node.operands[0]];
+    return depth < kDeepestSum && node.type.elements() >= kLargeTotal && !ir::has_effects(branch) &&
+           std::ranges::all_of(
+               branch.attributes->regions,
+               [&](const ir::Region& region) {
+                 const Value result = region->results[node.number()];
+                 return is_zeros(*region, result) || is_sparse(*region, result, depth + 1);
+               });
+  }
+  if (node.op == Op::Pad) {
+    const Dims edges = join(node.list(ir::pad::kLow), node.list(ir::pad::kHigh));
+    return node.type.elements() >= kLargeTotal && is_zeros(graph, node.operands[1]) && std::ranges::min(edges) >= 0 &&
+           std::ranges::max(edges) <= INT32_MAX && all_equal(node.list(ir::pad::kInterior), 0) &&
+           2 * graph.type(node.operands[0]).elements() < node.type.elements();
   }
   if (node.op == Op::DynamicUpdate) return is_zeros(graph, node.operands[0]);
   if (node.op != Op::Result) return false;
@@ -33,12 +53,30 @@ bool is_sparse(const Graph& graph, Value value, int depth = 0) {
 Value add_sparse(Builder& b, Value total, Value term) {
   const Node& node = b[term];
   if (node.op == Op::Add) return add_sparse(b, add_sparse(b, total, node.operands[0]), node.operands[1]);
+  if (is_zeros(b.graph(), term)) return total;
+  if (node.op == Op::Reshape)
+    return b.reshape(add_sparse(b, b.reshape(total, b.dims(node.operands[0])), node.operands[0]), node.type.dims);
+  if (node.op == Op::Result && b[node.operands[0]].op == Op::Case) {
+    const Node& branch = b[node.operands[0]];
+    const Values operands = concat(branch.operands, {total});
+    const std::vector<Type> types = b.graph().types(sublist(operands, 1, length(operands)));
+    ir::Attributes attributes;
+    for (const ir::Region& region : branch.attributes->regions) {
+      attributes.regions.push_back(b.region(types, [&](Builder& inner, const Values& all) {
+        const Values results = inner.inline_call(*region, sublist(all, 0, length(all) - 1));
+        return Values{add_sparse(inner, all.back(), results[node.number()])};
+      }));
+    }
+    return b.result(b.add(Op::Case, operands, std::move(attributes), {}), 0);
+  }
   if (node.op == Op::Result) {
     const Node& scatter = b[node.operands[0]];
     return b.result(b.add_like(scatter, {total, scatter.operands[1], scatter.operands[2]}, {}), 0);
   }
-  const Value patch = node.operands[1];
-  const Values starts = sublist(node.operands, 2, length(node.operands));
+  const Value patch = node.operands[node.op == Op::Pad ? 0 : 1];
+  Values starts = sublist(node.operands, 2, length(node.operands));
+  for (int64_t axis = 0; node.op == Op::Pad && axis < node.type.rank(); ++axis)
+    starts.push_back(b.splat({DType::I32, {}}, static_cast<double>(node.list(ir::pad::kLow)[axis])));
   const Value old = b.add(Op::DynamicSlice, concat({total}, starts), std::vector<Dims>{b.dims(patch)});
   return b.add(Op::DynamicUpdate, concat({total, b.add(Op::Add, {old, patch})}, starts));
 }

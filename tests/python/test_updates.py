@@ -83,3 +83,23 @@ def test_outputs_of_a_scan_and_rows_that_a_loop_leaves(rng, reverse):
         want = np.tile(x[0] + 9, (6, 1))
         want[min(shift, 0)] = x[min(shift, 0)]
         assert_array_equal(lax.fori_loop(0, 6, step, x), want)
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda table, i: table.reshape(-1, 8)[i // 2].reshape(2, 4)[i % 2],
+        lambda table, i: lax.cond(i % 2 == 0, lambda: table[i], lambda: table[i] + 0 * table[0]),
+    ],
+    ids=["reshape", "cond"],
+)
+def test_the_gradient_of_a_loop_adds_rows_in_place(rng, read):
+    table, rows, weights = whole(rng, np.float32, 2000, 4), rng.integers(20, size=30), whole(rng, np.float32, 30, 4)
+
+    def loss(table):
+        return lax.scan(lambda h, x: (h + read(table, x[0]) @ x[1], None), 0.0, (rows, weights))[0]
+
+    want = np.zeros_like(table)
+    np.add.at(want, rows, weights)
+    assert_array_equal(jax.jit(jax.grad(loss))(table), want)
+    assert temporary_bytes(jax.grad(loss), table) < table.nbytes

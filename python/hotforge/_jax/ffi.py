@@ -8,13 +8,14 @@ from typing import Any
 from hotforge import _library
 from hotforge._jax.patches import PLUGIN, Setup, patch
 
+_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
 
 def _address(capsule: Any) -> ctypes.c_void_p:
-    name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
-    pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-        ("PyCapsule_GetPointer", ctypes.pythonapi)
-    )
-    return ctypes.c_void_p(None if capsule is None else pointer(capsule, name(capsule)))
+    return ctypes.c_void_p(None if capsule is None else _capsule_pointer(capsule, _capsule_name(capsule)))
 
 
 @patch(

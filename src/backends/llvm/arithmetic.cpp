@@ -5,7 +5,7 @@
 #include <llvm/IR/Module.h>
 
 #include "backends/llvm/native.h"
-#include "kernel/math.h"
+#include "kernel/large_angles.h"
 
 namespace hotforge::native {
 namespace {
@@ -270,25 +270,47 @@ llvm::Function* Arithmetic::subroutine(Op op, DType type, llvm::Type* lanes) {
 }
 
 Value* Arithmetic::expand_function(Op op, DType type, Value* x, Value* y) {
-  const auto expansion =
-      kernel::math::expand(*this, op, type, reinterpret_cast<Handle>(x), reinterpret_cast<Handle>(y));
-  Value* usual = from_handle(expansion.value);
-  if (!kernel::math::has_rare_path(op)) return usual;
+  const auto first = reinterpret_cast<Handle>(x);
+  const auto second = reinterpret_cast<Handle>(y);
+  const auto usual_result = [&] { return from_handle(kernel::math::expand(*this, op, type, first, second).value); };
+  if (!kernel::math::has_rare_path(op)) return usual_result();
+  const auto is_rare = [&]<class V>(V a) {
+    return op == Op::Rem ? kernel::math::is_rare<Op::Rem>(a, V{this, second}) : kernel::math::is_rare<Op::Sin>(a, a);
+  };
+  Value* rare = from_handle(type == DType::F32 ? is_rare(kernel::Symbolic<float>{this, first}).value
+                                               : is_rare(kernel::Symbolic<double>{this, first}).value);
   const unsigned lanes = std::max(1U, width_of(x));
   // Idle lanes are poison, which a branch must not depend on.
-  Value* any =
-      b_.CreateIsNotNull(b_.CreateBitCast(b_.CreateFreeze(from_handle(expansion.is_rare)), b_.getIntNTy(lanes)));
-  llvm::BasicBlock* before = b_.GetInsertBlock();
+  const auto in_any_lane = [&](Value* test) {
+    return b_.CreateIsNotNull(b_.CreateBitCast(b_.CreateFreeze(test), b_.getIntNTy(lanes)));
+  };
+  llvm::BasicBlock* fast = new_block();
   llvm::BasicBlock* slow = new_block();
   llvm::BasicBlock* after = new_block();
-  b_.CreateCondBr(any, slow, after, llvm::MDBuilder(b_.getContext()).createUnlikelyBranchWeights());
+  b_.CreateCondBr(in_any_lane(rare), slow, fast, llvm::MDBuilder(b_.getContext()).createUnlikelyBranchWeights());
+  b_.SetInsertPoint(fast);
+  Value* usual = usual_result();
+  b_.CreateBr(after);
+  llvm::PHINode* result = llvm::IRBuilder<>(after).CreatePHI(usual->getType(), 3);
+  result->addIncoming(usual, fast);
   b_.SetInsertPoint(slow);
+  if (type == DType::F32 && op != Op::Rem && lanes >= 8) {
+    // Whole vectors of large angles are worth sparing the call.
+    const kernel::Symbolic<float> angle{this, first};
+    const auto is_huge = abs(angle) > kernel::math::Format<kernel::Direct<double>>::kLargeAngle;
+    llvm::BasicBlock* large = new_block();
+    slow = new_block();
+    b_.CreateCondBr(in_any_lane(b_.CreateOr(b_.CreateNot(rare), from_handle(is_huge.value))), slow, large);
+    b_.SetInsertPoint(large);
+    result->addIncoming(from_handle(kernel::math::of_large_angle(op, angle).value), large);
+    b_.CreateBr(after);
+    b_.SetInsertPoint(slow);
+  }
   const int64_t bytes = lanes * ir::byte_size(type);
   Value* memory = stack_memory(3 * bytes);
-  const std::array spilled = {usual, x, y};
-  for (int64_t i = 0; i < 3; ++i)
-    b_.CreateAlignedStore(spilled[i], b_.CreateConstGEP1_64(b_.getInt8Ty(), memory, i * bytes), llvm::Align(4));
-  const llvm::FunctionCallee patch = before->getModule()->getOrInsertFunction(
+  for (int64_t i = 1; i < 3; ++i)
+    b_.CreateAlignedStore(i == 1 ? x : y, b_.CreateConstGEP1_64(b_.getInt8Ty(), memory, i * bytes), llvm::Align(4));
+  const llvm::FunctionCallee patch = fast->getModule()->getOrInsertFunction(
       kRareSymbol, b_.getVoidTy(), b_.getInt32Ty(), b_.getInt32Ty(), b_.getPtrTy(), b_.getInt32Ty());
   b_.CreateCall(patch,
                 {b_.getInt32(static_cast<int>(op)), b_.getInt32(ir::byte_size(type)), memory, b_.getInt32(lanes)})
@@ -296,8 +318,6 @@ Value* Arithmetic::expand_function(Op op, DType type, Value* x, Value* y) {
   Value* patched = b_.CreateAlignedLoad(usual->getType(), memory, llvm::Align(4));
   b_.CreateBr(after);
   b_.SetInsertPoint(after);
-  llvm::PHINode* result = b_.CreatePHI(usual->getType(), 2);
-  result->addIncoming(usual, before);
   result->addIncoming(patched, slow);
   return result;
 }

@@ -94,7 +94,10 @@ class KernelEmitter {
 
   /// Whether one test before a vector loop covers all of a guarded load's addresses.
   bool is_checked_ahead(const Instruction& in) const {
-    return in.guarded && in.args[0] == kNoReg && kernel_.loops[in.scope].vector;
+    const Loop& loop = kernel_.loops[in.scope];
+    // One whose addresses are the same in every row would fail that test in all of them.
+    const bool differs = in.address.terms.size() > 1 || (loop.vector && kernel_[loop.end].kind != Kind::Constant);
+    return in.guarded && in.args[0] == kNoReg && loop.vector && differs;
   }
 
   Value* emit(Reg reg) {
@@ -304,7 +307,16 @@ class KernelEmitter {
       repeat(loop, begin, middle, width, folds, unroll, [&] { with_lanes(width, width, nullptr); });
     proven_inside_ = false;
 
-    if (trips && inside == nullptr) {
+    // Guarded loads are far cheaper than masked stores.
+    if (inside != nullptr) {
+      width = natural;
+      Value* last = b_.CreateAdd(begin, b_.CreateAnd(b_.CreateSub(end, begin), integer(-width)));
+      if (width <= loop.most_trips)
+        repeat(loop, std::exchange(middle, last), last, width, folds, false,
+               [&] { with_lanes(width, width, nullptr); });
+    }
+
+    if (trips) {
       const int64_t rest = *trips % width;
       values_[loop.counter] = middle;
       if (rest > 0)

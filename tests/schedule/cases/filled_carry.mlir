@@ -22,3 +22,14 @@ func.func @main(%row: tensor<1x300xf32>) -> (tensor<4x300xf32>, tensor<5x300xf32
   }
   return %r#1, %r#2 : tensor<4x300xf32>, tensor<5x300xf32>
 }
+// expected:
+// arena of 192 bytes
+// kernel broadcast_in_dim &o3[6000]
+// copy &t5[4] c4[4]
+// while &t8[1] &&t5[4] &&o6[4800] &&o3[6000] p0[1200]
+//   kernel LT t5[4] &t8[1]
+// do
+//   kernel add t5[4] &t10[4]
+//   kernel dynamic_update_slice p0[1200] t5[4] &&o6[4800]
+//   kernel dynamic_update_slice p0[1200] t5[4] &&o3[6000]
+//   copy &t5[4] t10[4]
