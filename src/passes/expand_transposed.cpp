@@ -126,12 +126,66 @@ class PhaseSplit {
   int64_t positions_;  ///< How many j are needed.
 };
 
+/// With a stride as well, as in resampling by a fraction, every `period`-th output meets the same taps. Each such set
+/// of outputs is a strided convolution of the input as it is.
+Value split_outputs(Builder& b, const Node& node, int64_t spatial, int64_t period) {
+  const int64_t spacing = node.list(kLhsDilation)[spatial];
+  const int64_t stride = node.list(kStrides)[spatial];
+  const int64_t dilation = node.list(kRhsDilation)[spatial];
+  const int64_t tap_axis = node.list(kKernel)[spatial + 1];
+  const int64_t axis = node.list(kOutput)[spatial + 1];
+  const Value kernel = b.reverse(node.operands[1], node.list(kReversal)[spatial] != 0 ? Dims{tap_axis} : Dims{});
+  const int64_t taps = b.dims(kernel)[tap_axis];
+  const int64_t step = spacing / std::gcd(spacing, dilation);
+  Type type = node.type;
+  type.dims[axis] = ceil_div(type.dims[axis], period);
+  Dims with_period = type.dims;
+  with_period.insert(with_period.begin() + axis + 1, 1);
+  Values parts;
+  for (int64_t output = 0; output < period; ++output) {
+    const int64_t start = output * stride - node.list(kPadding)[2 * spatial];
+    Dims first(type.rank(), 0), steps(type.rank(), 1);
+    int64_t& tap = first[tap_axis];
+    while (tap < taps && (start + tap * dilation) % spacing != 0) ++tap;
+    if (tap == taps) {
+      parts.push_back(b.identity(Op::Add, {type.dtype, with_period}));
+      continue;
+    }
+    steps[tap_axis] = step;
+    const Value own = b.slice(kernel, first, b.dims(kernel), steps);
+    ir::Attributes attributes = *node.attributes;
+    attributes.lists[kLhsDilation][spatial] = 1;
+    attributes.lists[kReversal][spatial] = 0;
+    const int64_t gap = attributes.lists[kRhsDilation][spatial] = step * dilation / spacing;
+    const int64_t hop = attributes.lists[kStrides][spatial] = period * stride / spacing;
+    const int64_t begin = (start + tap * dilation) / spacing;
+    const int64_t end = begin + (type.dims[axis] - 1) * hop + (b.dims(own)[tap_axis] - 1) * gap + 1;
+    attributes.lists[kPadding][2 * spatial] = -begin;
+    attributes.lists[kPadding][2 * spatial + 1] = end - b.dims(node.operands[0])[node.list(kInput)[spatial + 1]];
+    parts.push_back(
+        b.reshape(b.add(Op::Convolution, {node.operands[0], own}, std::move(attributes), type), with_period));
+  }
+  type.dims[axis] *= period;
+  return b.slice_axis(b.reshape(b.concatenate(parts, axis + 1), type.dims), axis, 0, node.type.dims[axis]);
+}
+
 }  // namespace
 
 Value expand_transposed_convolution(Builder& b, const Node& node) {
   if (b.type(node.operands[0]).elements() == 0) return kNoValue;
   for (int64_t i = 0; i < length(node.list(kLhsDilation)); ++i) {
     if (node.list(kLhsDilation)[i] > 1 && node.list(kStrides)[i] == 1) return PhaseSplit(b, node, i).run();
+  }
+  // Each set is a product of its own. From 44.1 to 48 kHz there are 160.
+  constexpr int64_t kMostSets = 512;
+  Dims periods;
+  double sets = 1;
+  for (int64_t i = 0; i < length(node.list(kLhsDilation)); ++i) {
+    periods.push_back(node.list(kLhsDilation)[i] / std::gcd(node.list(kLhsDilation)[i], node.list(kStrides)[i]));
+    sets *= static_cast<double>(periods.back());
+  }
+  for (int64_t i = 0; i < length(periods) && sets <= kMostSets; ++i) {
+    if (node.list(kLhsDilation)[i] > 1) return split_outputs(b, node, i, periods[i]);
   }
   return kNoValue;
 }

@@ -1,6 +1,7 @@
 #include "runtime/gpu_kernels.h"
 
 #include "backends/gpu/commands.h"
+#include "backends/gpu/general.h"
 #include "runtime/disk_cache.h"
 #include "support/thread_pool.h"
 
@@ -48,7 +49,70 @@ std::string binary_for(const std::string& source, drivers::Driver& driver, const
   return binary;
 }
 
+/// The forms that programs have had, and the kernels for many sizes that were made of them.
+struct History {
+  /// Some dozens of models. Past that it starts again.
+  static constexpr size_t kMostForms = 4096;
+
+  struct Entry {
+    std::vector<uint64_t> first_sizes;
+    std::vector<bool> varying;
+    std::string general_name;
+  };
+
+  std::mutex mutex;
+  std::unordered_map<Digest, Entry, DigestHash> forms;
+  /// By name. Such kernels outlive their programs, since the next size may come after the last has gone.
+  std::unordered_map<std::string, std::shared_ptr<const LoadedKernel>> general;
+};
+
+History& history(DeviceKind device) {
+  static auto* all = new std::array<History, kDeviceNames.size()>;
+  return (*all)[static_cast<size_t>(device)];
+}
+
+void keep_general(const LoadedKernels& loaded, DeviceKind device) {
+  History& known = history(device);
+  const std::lock_guard lock(known.mutex);
+  for (const auto& [name, kernel] : loaded) {
+    if (const auto found = known.general.find(name); found != known.general.end()) found->second = kernel;
+  }
+}
+
 }  // namespace
+
+std::vector<ChosenKernel> share_across_sizes(const std::vector<gpu::FunctionPointer>& kernels, DeviceKind device) {
+  std::vector<gpu::Form> forms;
+  for (const gpu::FunctionPointer& kernel : kernels) forms.push_back(gpu::form_of(*kernel));
+  History& known = history(device);
+  const std::lock_guard lock(known.mutex);
+  if (known.forms.size() > History::kMostForms) {
+    known.forms.clear();
+    known.general.clear();
+  }
+  std::vector<History::Entry*> entries(kernels.size());
+  for (size_t i = 0; i < kernels.size(); ++i) {
+    const auto found = known.forms.find(forms[i].digest);
+    if (found == known.forms.end() || found->second.first_sizes == forms[i].sizes) continue;
+    entries[i] = &found->second;
+    for (size_t j = 0; j < forms[i].sizes.size(); ++j) {
+      if (forms[i].sizes[j] != entries[i]->first_sizes[j]) entries[i]->varying[j] = true;
+    }
+  }
+  std::vector<ChosenKernel> chosen;
+  for (size_t i = 0; i < kernels.size(); ++i) {
+    if (entries[i] == nullptr) {
+      known.forms.try_emplace(forms[i].digest, History::Entry{forms[i].sizes, std::vector<bool>(forms[i].sizes.size())});
+      chosen.push_back({kernels[i]});
+      continue;
+    }
+    chosen.push_back({gpu::with_size_arguments(*kernels[i], entries[i]->varying), std::move(forms[i].sizes)});
+    const std::string& name = chosen.back().function->name;
+    if (entries[i]->general_name != name) known.general.erase(std::exchange(entries[i]->general_name, name));
+    known.general.try_emplace(name);
+  }
+  return chosen;
+}
 
 LoadedKernels load_kernels(const std::vector<gpu::FunctionPointer>& kernels, const Options& options) {
   // A name holds a digest of the text, dialect and all.
@@ -57,7 +121,8 @@ LoadedKernels load_kernels(const std::vector<gpu::FunctionPointer>& kernels, con
   LoadedKernels loaded;
   std::vector<gpu::FunctionPointer> missing;
   for (const gpu::FunctionPointer& kernel : kernels) {
-    if (!(loaded[kernel->name] = registry->find(kernel->name))) missing.push_back(kernel);
+    const auto [entry, is_new] = loaded.emplace(kernel->name, registry->find(kernel->name));
+    if (is_new && !entry->second) missing.push_back(kernel);
   }
   if (missing.empty()) return loaded;
   // Kernels that we compile and cache get a module each, longest first. A driver that does it all is called once.
@@ -79,6 +144,7 @@ LoadedKernels load_kernels(const std::vector<gpu::FunctionPointer>& kernels, con
       registry->add(kernel->name, loaded[kernel->name] = std::make_shared<const LoadedKernel>(
                                       module, module->kernel(kernel->name, kernel->shared_bytes)));
   }
+  keep_general(loaded, options.device);
   return loaded;
 }
 

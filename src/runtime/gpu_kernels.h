@@ -17,6 +17,16 @@ struct LoadedKernel {
 /// By name.
 using LoadedKernels = std::unordered_map<std::string, std::shared_ptr<const LoadedKernel>>;
 
+/// What a launch runs.
+struct ChosenKernel {
+  gpu::FunctionPointer function;
+  std::vector<uint64_t> sizes;  ///< Its first argument, if it takes them.
+};
+
+/// For each of one program's kernels. Where an earlier program had the same one for other sizes, it is a kernel that
+/// takes as arguments all the sizes that have differed so far.
+std::vector<ChosenKernel> share_across_sizes(const std::vector<gpu::FunctionPointer>& kernels, DeviceKind device);
+
 /// Takes each kernel from another live program, or from disk, or compiles it.
 LoadedKernels load_kernels(const std::vector<gpu::FunctionPointer>& kernels, const Options& options);
 

@@ -19,6 +19,8 @@ using kernel::StorageId;
 constexpr int64_t kFewestRecorded = 2;
 constexpr int64_t kMostRecorded = 2048;
 constexpr size_t kRecordingsKept = 12;
+/// A guess, since no GPU has timed kernels for many sizes against those for one.
+constexpr int64_t kCallsBeforeOwnKernels = 256;
 
 const kernel::TiledProduct* blas_product(const Command& command) {
   const kernel::TiledProduct* product = kernel::as_product(command.steps[0]->work.get());
@@ -31,11 +33,11 @@ const kernel::TiledProduct* blas_product(const Command& command) {
 /// One call: its memory, and the walk through the commands.
 class GpuProgram::Call {
  public:
-  Call(const GpuProgram& program, std::span<const Argument> arguments, kernel::HostChannels* host)
+  Call(const GpuProgram& program, Loaded& loaded, std::span<const Argument> arguments, kernel::HostChannels* host)
       : executable_(program.executable_),
         plan_(executable_.plan()),
         host_routines_(program.host_routines_),
-        loaded_(*program.loaded_),
+        loaded_(loaded),
         driver_(*loaded_.driver),
         context_{executable_.options().threads, host},
         interrupts_(
@@ -140,8 +142,9 @@ class GpuProgram::Call {
     SmallVector<void*, 64> arguments;
     if (const auto kernel = loaded_.handles.find(&command); kernel != loaded_.handles.end()) {
       const gpu::Launch& launch = command.launch;
+      if (const auto at = kernel->second.sizes_at) arguments.push_back(loaded_.sizes.data() + *at);
       for (const gpu::Address& argument : launch.arguments) arguments.push_back(address(argument));
-      return queue.launch(kernel->second, {launch.blocks, launch.threads, launch.shared_bytes, true},
+      return queue.launch(kernel->second.kernel, {launch.blocks, launch.threads, launch.shared_bytes, true},
                           {arguments.data(), arguments.size()});
     }
     for (const Access& access : command.steps[0]->accesses) arguments.push_back(address(access));
@@ -274,9 +277,50 @@ void GpuProgram::load_constants(Loaded& loaded) const {
   loaded.driver->upload(loaded.small_constants.data(), small.data(), length(small));
 }
 
+void GpuProgram::load_launches(Loaded& loaded, bool may_share) const {
+  const DeviceKind device = executable_.options().device;
+  const auto needs_kernel = [&](const Command& command) { return !loaded.products.contains(&command); };
+  const auto can_share = [&](const Command& command) {
+    return may_share && needs_kernel(command) && !command.launch.kernel->is_given &&
+           length(command.launch.arguments) < gpu::dialect_of(device).max_parameters;
+  };
+  const std::vector<gpu::FunctionPointer> sharing = gpu::kernels_of(commands(), can_share);
+  const std::vector<ChosenKernel> shared = share_across_sizes(sharing, device);
+  std::vector<gpu::FunctionPointer> functions = gpu::kernels_of(commands(), needs_kernel);
+  std::unordered_map<std::string, std::pair<std::string, std::optional<int64_t>>> choices;
+  std::vector<uint64_t> sizes;
+  for (size_t i = 0, next = 0; i < functions.size(); ++i) {
+    auto& [name, sizes_at] = choices[functions[i]->name];
+    if (next < sharing.size() && sharing[next]->name == functions[i]->name) {
+      const ChosenKernel& chosen = shared[next++];
+      if (!chosen.sizes.empty()) sizes_at = sizeof(uint64_t) * sizes.size();
+      append(sizes, chosen.sizes);
+      functions[i] = chosen.function;
+    }
+    name = functions[i]->name;
+  }
+  loaded.kernels = load_kernels(functions, executable_.options());
+  if (!sizes.empty()) loaded.sizes = upload(*loaded.driver, sizes.data(), length(std::as_bytes(std::span(sizes))));
+  gpu::for_each_command(commands(), [&](const Command& command) {
+    if (!command.launch.kernel || !needs_kernel(command)) return;
+    const auto& [name, sizes_at] = choices.at(command.launch.kernel->name);
+    loaded.handles[&command] = {loaded.kernels.at(name)->handle, sizes_at};
+  });
+}
+
 void GpuProgram::load() const {
   const std::lock_guard lock(load_mutex_);
-  if (loaded_) return;
+  if (!loaded_) loaded_ = make_loaded(true);
+}
+
+GpuProgram::Loaded& GpuProgram::loaded_for_call() const {
+  load();
+  const std::lock_guard lock(load_mutex_);
+  if (++calls_ == kCallsBeforeOwnKernels && loaded_->sizes.data() != nullptr) specialised_ = make_loaded(false);
+  return specialised_ ? *specialised_ : *loaded_;
+}
+
+std::unique_ptr<GpuProgram::Loaded> GpuProgram::make_loaded(bool may_share) const {
   const int64_t begin = now();
   auto loaded = std::make_unique<Loaded>();
   drivers::Driver& driver = drivers::Driver::open(executable_.options().device);
@@ -288,24 +332,19 @@ void GpuProgram::load() const {
     if (const auto* prepared = driver.prepare(*product, {buffers[0].offset, buffers[1].offset, buffers[2].offset}))
       loaded->products[&command] = prepared;
   });
-  const auto needs_kernel = [&](const Command& command) { return !loaded->products.contains(&command); };
-  loaded->kernels = load_kernels(gpu::kernels_of(commands(), needs_kernel), executable_.options());
-  gpu::for_each_command(commands(), [&](const Command& command) {
-    if (command.launch.kernel && needs_kernel(command))
-      loaded->handles[&command] = loaded->kernels.at(command.launch.kernel->name)->handle;
-  });
+  load_launches(*loaded, may_share);
   find_recordable(commands(), *loaded);
   load_constants(*loaded);
-  loaded_ = std::move(loaded);
   if (const Observers observers; observers) observers.compiled("compile", executable_.name(), {begin, now()});
+  return loaded;
 }
 
 void GpuProgram::run(std::span<const Argument> arguments, std::span<Allocation> results, kernel::HostChannels* host,
                      Residence residence) const {
-  load();
-  Call call(*this, arguments, host);
+  Loaded& loaded = loaded_for_call();
+  Call call(*this, loaded, arguments, host);
   call.run(commands());
-  loaded_->driver->flush();
+  loaded.driver->flush();
   for (size_t i = 0; i < results.size(); ++i) results[i] = call.take_result(executable_.plan().results[i], residence);
 }
 

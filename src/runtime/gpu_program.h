@@ -42,10 +42,16 @@ class GpuProgram {
     std::list<std::pair<Digest, std::shared_ptr<drivers::Recording>>> by_memory;
   };
 
+  struct Handle {
+    drivers::KernelHandle kernel;
+    std::optional<int64_t> sizes_at;  ///< In `Loaded::sizes`, if it takes them.
+  };
+
   struct Loaded {
     drivers::Driver* driver = nullptr;
     LoadedKernels kernels;
-    std::unordered_map<const gpu::Command*, drivers::KernelHandle> handles;
+    std::unordered_map<const gpu::Command*, Handle> handles;
+    Allocation sizes;
     /// Those that the BLAS does, which have no handle.
     std::unordered_map<const gpu::Command*, const drivers::BlasProduct*> products;
     std::unordered_map<const gpu::Commands*, Recordings> recordings;
@@ -57,13 +63,20 @@ class GpuProgram {
   /// Returns the number of launches, or nothing if the host has a part in them.
   static std::optional<int64_t> find_recordable(const gpu::Commands& commands, Loaded& loaded);
 
+  std::unique_ptr<Loaded> make_loaded(bool may_share) const;
+  void load_launches(Loaded& loaded, bool may_share) const;
   void load_constants(Loaded& loaded) const;
+  /// Counts a call.
+  Loaded& loaded_for_call() const;
 
   const Executable& executable_;
   gpu::Program program_;
   HostRoutines host_routines_;
   mutable std::mutex load_mutex_;
   mutable std::unique_ptr<Loaded> loaded_;
+  /// With kernels for its own sizes, once it has run often on those for many. Other calls may still use `loaded_`.
+  mutable std::unique_ptr<Loaded> specialised_;
+  mutable int64_t calls_ = 0;
 };
 
 }  // namespace hotforge::runtime

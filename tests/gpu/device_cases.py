@@ -193,3 +193,25 @@ def test_exhausted_memory_is_an_error():
     with pytest.raises(jax.errors.JaxRuntimeError, match="out of memory on"):
         jax.jit(lambda: jnp.arange(2**42, dtype=np.float32))()
     assert jnp.int32(2) + 2 == 4
+
+
+def test_kernels_take_their_sizes_as_arguments(rng):
+    def program(xp, x, w):
+        y = xp.tanh(x @ w)
+        return xp.cumsum(y - y.mean(0), 0), xp.sort(y, 0).T
+
+    compiled, w = jax.jit(lambda x, w: program(jnp, x, w)), rng.standard_normal((24, 40), np.float32)
+
+    def compiles_for(rows, calls=1):
+        before, x = hotforge.device_stats().compiles, rng.standard_normal((rows, 24), np.float32)
+        for _ in range(calls):
+            results = compiled(x, w)
+        for got, want in zip(results, program(np, x.astype(float), w), strict=True):
+            assert_allclose(got, want, atol=1e-4)
+        return hotforge.device_stats().compiles - before
+
+    counts = [compiles_for(rows) for rows in (33, 35, 61, 37, 39, 41, 43, 45, 47, 49, 51, 53)]
+    assert counts[0] > 0
+    assert counts[4:] == [0] * 8
+    # A size that stays gets code of its own.
+    assert compiles_for(53, calls=260) > 0

@@ -41,6 +41,19 @@ def test_a_dilated_input(rng, dtype, taps, spacing, padding, groups):
     assert_array_equal(got, np.concatenate([np.einsum("nhwcij,ijco->nhwo", *pair) for pair in by_group], 3))
 
 
+@pytest.mark.parametrize(("up", "down", "gap"), [(3, 2, 1), (4, 2, 1), (2, 4, 3), (6, 4, 2), (7, 5, 1)])
+def test_resampling_by_a_fraction(rng, up, down, gap):
+    def resample(x, w):
+        return lax.conv_general_dilated(x, w, (down,), [(3, -1)], (up,), (gap,))
+
+    x, w = whole(rng, 1, 2, 30), whole(rng, 3, 2, 5)
+    holes = np.zeros((2, 3 + 29 * up), np.float32)
+    holes[:, 3::up] = x[0, :, :-1]
+    windows = np.lib.stride_tricks.sliding_window_view(holes, 4 * gap + 1, 1)[:, ::down, ::gap]
+    assert_array_equal(resample(x, w)[0], np.einsum("cit,oct->oi", windows, w))
+    assert temporary_bytes(resample, (1, 64, 4096), (1, 64, 5)) < 8 * MB
+
+
 def test_a_transposed_convolution_stores_no_zeros():
     assert (
         temporary_bytes(lambda x, w: lax.conv_transpose(x, w, (4, 4), "SAME"), (1, 128, 128, 64), (7, 7, 64, 2))

@@ -134,10 +134,8 @@ Body emit_routine(const Attention& work, const Site& site) {
 
   Writer out;
   const std::string_view index = write_types(out, "f32", bound);
-  out.constants({{"kRows", rows},
-                 {"kKeys", work.keys.free.elements()},
-                 {"kRowTiles", row_tiles},
-                 {"kEach", tiles.scores.rows()},
+  out.sizes({{"kRows", rows}, {"kKeys", work.keys.free.elements()}, {"kRowTiles", row_tiles}});
+  out.constants({{"kEach", tiles.scores.rows()},
                  {"kLanes", tiles.scores.lanes_across()},
                  {"kStep", tiles.scores.rhs().width}});
   out.line(R"(const T kNever = as_f32(0xff800000u), kLog2E = 1.44269504f;
@@ -150,10 +148,10 @@ Body emit_routine(const Attention& work, const Site& site) {
            tiles.scores.lhs().width);
   tiles.mix.write_zeros(out, "mixed");
   tiles.scores.lhs().write_copy(out, site.target, "smem", "b0", "top", "0");
-  out.line("#pragma unroll 1\nfor (U ahead = 0; ahead <= {}; ++ahead) {{", steps);
+  out.line("#pragma unroll 1\nfor (U ahead = 0; ahead <= {}; ++ahead) {{", as_size(steps));
   write_await_copies(out, site.target, 0);
   const std::string values = fmt::format("stage + {}", tiles.scores.rhs().bytes());
-  out.line("if (ahead < {}) {{\nu8* const stage = smem + {} + (u32)(ahead % 2) * {};", steps, tiles.first_stage,
+  out.line("if (ahead < {}) {{\nu8* const stage = smem + {} + (u32)(ahead % 2) * {};", as_size(steps), tiles.first_stage,
            tiles.stage_bytes);
   tiles.scores.rhs().write_copy(out, site.target, "stage", "b1", "ahead * kStep", "0");
   tiles.mix.rhs().write_copy(out, site.target, values, "b2", "0", "ahead * kStep");

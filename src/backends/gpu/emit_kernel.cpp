@@ -20,6 +20,11 @@ using kernel::Reg;
 /// In instructions.
 constexpr int64_t kLargestUnrolled = 320;
 
+std::string unsigned_size(int64_t number, bool narrow) {
+  const uint64_t bits = narrow ? static_cast<uint32_t>(number) : static_cast<uint64_t>(number);
+  return as_size(fmt::format("{}{}", bits, narrow ? "u" : "ul"), narrow ? DType::U32 : DType::U64, bits);
+}
+
 class KernelWriter {
  public:
   KernelWriter(const Kernel& kernel, const std::vector<Home>& homes, int64_t threads, const Target& target)
@@ -138,7 +143,7 @@ class KernelWriter {
   std::string sum(const Instruction& in, bool narrow) const {
     const std::string_view type = narrow ? "u32" : "u64";
     const auto number = [&](int64_t x) {
-      return fmt::format("{}{}", narrow ? static_cast<uint32_t>(x) : static_cast<uint64_t>(x), narrow ? "u" : "ul");
+      return unsigned_size(x, narrow);
     };
     std::vector<std::string> terms;
     for (const auto [reg, scale] : in.address.terms)
@@ -154,7 +159,7 @@ class KernelWriter {
     const bool narrow = elements <= INT32_MAX;
     const std::string_view type = narrow ? "u32" : "u64";
     std::string index = sum(in, narrow);
-    if (in.guarded) index = fmt::format("min({0}, ({1}){2})", index, type, elements - 1);
+    if (in.guarded) index = fmt::format("min({0}, ({1}){2})", index, type, as_size(elements - 1));
     const bool tiled = homes_[in.buffer] == Home::Tile;
     if (tiled) index += fmt::format(" - ({})(first{} / {})", type, in.buffer, size);
     return fmt::format("({} {}*)b{} + ({})", tiled ? "SHARED" : "GLOBAL", memory_type_name(in.type), in.buffer, index);
@@ -226,13 +231,16 @@ class KernelWriter {
   void write(Reg reg) {
     const Instruction& in = kernel_[reg];
     switch (in.kind) {
-      case Kind::Constant: return define(reg, literal(in.type, in.immediate));
+      case Kind::Constant: {
+        const std::string text = literal(in.type, in.immediate);
+        return define(reg, ir::byte_size(in.type) >= 4 ? as_size(text, in.type, in.immediate) : text);
+      }
       case Kind::Index: return define(reg, sum(in, declared_type(reg) != "i64"));
       case Kind::Quotient:
       case Kind::Remainder: {
         const bool narrow = declared_type(in.args[0]) != "i64" && in.immediate <= INT32_MAX;
-        return define(reg, fmt::format("({})r{} {} {}{}", narrow ? "u32" : "u64", in.args[0],
-                                       in.kind == Kind::Quotient ? '/' : '%', in.immediate, narrow ? "u" : "ul"));
+        return define(reg, fmt::format("({})r{} {} {}", narrow ? "u32" : "u64", in.args[0],
+                                       in.kind == Kind::Quotient ? '/' : '%', unsigned_size(in.immediate, narrow)));
       }
       case Kind::Compute: {
         const Reg last = in.args[ir::info(in.op).arity - 1];
@@ -275,7 +283,7 @@ class KernelWriter {
                  for ({0} pass = 0; pass < {4}; ++pass) {{
                    const {0} r{1} = r{2} + pass * {6} + lane;
                    if (r{1} >= ({0})r{3}) continue;)",
-              declared_type(loop.counter), loop.counter, loop.begin, loop.end, rounds,
+              declared_type(loop.counter), loop.counter, loop.begin, loop.end, as_size(rounds),
               std::clamp<int64_t>(kLargestUnrolled / kernel_.size, 1, std::min<int64_t>(rounds, 16)), lanes_);
   }
 

@@ -11,6 +11,22 @@ namespace hotforge::gpu {
 struct Function;
 using FunctionPointer = std::shared_ptr<const Function>;
 
+/// A literal in a function's text that may follow from the sizes of arrays, and that no compiler needs to know.
+struct Size {
+  size_t at;
+  size_t length;
+  ir::DType type;
+  uint64_t bits;
+};
+
+/// Marks a literal as a Size, in text that goes to a Writer.
+std::string as_size(std::string_view literal, ir::DType type, uint64_t bits);
+/// The same for a plain number.
+std::string as_size(int64_t number);
+
+/// Kernels reserve shared memory in steps of this, so that nearby sizes can have one kernel.
+constexpr int64_t kSharedStep = 1024;
+
 /// A function in source form. Its name holds a digest of its text, so equal names are equal functions.
 struct Function {
   std::string name;
@@ -18,7 +34,11 @@ struct Function {
   std::vector<FunctionPointer> callees;
   int64_t shared_bytes = 0;  ///< Of a kernel: the most that a launch gives it.
   bool is_given = false;     ///< `text` is a complete source file from the user.
+  std::vector<Size> sizes;
 };
+
+/// `$` in the text stands for the name, which starts with `stem`.
+FunctionPointer make_function(std::string_view stem, std::string text, std::vector<FunctionPointer> callees, int64_t shared_bytes);
 
 /// Writes one function, indenting by its braces.
 class Writer {
@@ -33,6 +53,8 @@ class Writer {
 
   /// Defines named integers for the text that follows.
   void constants(std::initializer_list<std::pair<std::string_view, int64_t>> values);
+  /// The same for those that are Sizes.
+  void sizes(std::initializer_list<std::pair<std::string_view, int64_t>> values);
 
   /// Opens a loop in which each thread gets its own values of `point`. All threads make the same number of trips, so a
   /// compiler sees when there is only one.
@@ -41,7 +63,7 @@ class Writer {
   /// The name to call it by.
   const std::string& use(FunctionPointer callee);
 
-  /// Closes the function, which `head` opens. `$` there stands for the name, which starts with `stem`.
+  /// Closes the function, which `head` opens, as `make_function` does.
   FunctionPointer finish(std::string_view stem, std::string_view head, int64_t shared_bytes = 0);
 
  private:

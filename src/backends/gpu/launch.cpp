@@ -35,7 +35,7 @@ class LaunchWriter::Entry {
           strand.size() == 1 && !is_control_flow(only.kind) ? std::optional(piece(only)) : std::nullopt;
       const int64_t first = launch_.blocks;
       launch_.blocks += spread ? std::min(spread->body.blocks(), kMaxBlocks) : 1;
-      if (strands_.size() > 1) out_.line("{}if (bid < {}) {{", first > 0 ? "} else " : "", launch_.blocks);
+      if (strands_.size() > 1) out_.line("{}if (bid < {}) {{", first > 0 ? "} else " : "", as_size(launch_.blocks));
       if (spread) {
         write_spread(*spread, first);
       } else {
@@ -62,7 +62,7 @@ class LaunchWriter::Entry {
     const int64_t fixed = by_base_ ? offset : 0;
     const auto [entry, is_new] = parameters_.try_emplace({base, offset - fixed}, parameters_.size());
     if (is_new) launch_.arguments.push_back({address.storage, address.offset - fixed});
-    return fixed == 0 ? fmt::format("a{}", entry->second) : fmt::format("a{} + {}", entry->second, fixed);
+    return fixed == 0 ? fmt::format("a{}", entry->second) : fmt::format("a{} + {}", entry->second, as_size(fixed));
   }
 
   void call(const Piece& piece, const std::string& range) {
@@ -77,10 +77,10 @@ class LaunchWriter::Entry {
     const Body& body = piece.body;
     const int64_t each = body.grain * ceil_div(body.blocks(), kMaxBlocks);
     const std::string_view index = index_type(static_cast<double>(body.extent));
-    out_.line("const {0} begin = ({0})(bid - {1}) * {2};", index, first_block, each);
+    out_.line("const {0} begin = ({0})(bid - {1}) * {2};", index, as_size(first_block), each);
     call(piece, body.extent % each == 0 && body.blocks() <= kMaxBlocks
                     ? fmt::format("begin, begin + {}", each)
-                    : fmt::format("begin, min(({0})(begin + {1}), ({0}){2})", index, each, body.extent));
+                    : fmt::format("begin, min(({0})(begin + {1}), ({0}){2})", index, each, as_size(body.extent)));
   }
 
   void write_alone(const kernel::Steps& steps) {
@@ -91,13 +91,13 @@ class LaunchWriter::Entry {
     if (step.kind == Step::Kind::While) return write_loop(step);
     if (step.kind == Step::Kind::Case) return write_branch(step);
     const Piece whole = piece(step);
-    call(whole, fmt::format("0, {}", whole.body.extent));
+    call(whole, fmt::format("0, {}", as_size(whole.body.extent)));
     out_.write("BARRIER;");
   }
 
   void write_loop(const Step& loop) {
     if (loop.trips) {
-      out_.line("#pragma unroll 1\nfor (i64 trip = 0; trip < {}; ++trip) {{", *loop.trips);
+      out_.line("#pragma unroll 1\nfor (i64 trip = 0; trip < {}; ++trip) {{", as_size(*loop.trips));
     } else {
       out_.write("for (;;) {");
       write_alone(loop.blocks[0]);
@@ -129,7 +129,7 @@ class LaunchWriter::Entry {
                                          fmt::arg("parameters", fmt::format("{}", fmt::join(list, ", "))));
     if (launch_.shared_bytes == 0) return text + "  SHARED u8* const smem = 0;\n";
     return text + fmt::format("  {}\n  SHARED u8* const smem = (SHARED u8*)words;\n",
-                              fmt::format(fmt::runtime(target.shared_declaration), ceil_div(launch_.shared_bytes, 16)));
+                              fmt::format(fmt::runtime(target.shared_declaration), round_up(launch_.shared_bytes, kSharedStep) / 16));
   }
 
   LaunchWriter& owner_;

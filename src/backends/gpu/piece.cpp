@@ -77,13 +77,13 @@ Piece row_group(const Plan& plan, const Step& group, const Target& target) {
   const std::string_view index = index_type(static_cast<double>(widest));
   Writer out;
   out.line("for ({0} first = begin; first < end; first += {1}) {{\nconst {0} last = min(({0})(first + {1}), end);",
-           index, group.grain);
+           index, as_size(group.grain));
   for (const Step& member : group.blocks[0]) {
     std::string buffers;
     for (const Access& access : member.accesses) {
       const Storage& storage = plan.storages[access.storage];
       if (is_scratch(plan, access)) {
-        buffers += fmt::format("smem + {}, (i64)first * {}, ", storage.offset, storage.bytes / group.extent);
+        buffers += fmt::format("smem + {}, (i64)first * {}, ", as_size(storage.offset), as_size(storage.bytes / group.extent));
         continue;
       }
       const Address address{access.storage, access.offset};
@@ -93,7 +93,7 @@ Piece row_group(const Plan& plan, const Step& group, const Target& target) {
     const Body body = emit_kernel(*member.kernel, homes_of(plan, member), kernel::kBlockThreads, target);
     const int64_t scale = member.extent / group.extent;
     out.line("{0}({1}smem + {2}, tid, first * {3}, last * {3});\nBARRIER;", out.use(body.function), buffers,
-             group.scratch_bytes, scale);
+             as_size(group.scratch_bytes), as_size(scale));
     piece.body.shared_bytes = std::max(piece.body.shared_bytes, group.scratch_bytes + body.shared_bytes);
     piece.body.depth += body.depth * ceil_div(group.grain * scale, body.grain);
   }

@@ -38,10 +38,9 @@ class ProductWriter {
     const std::string_view index =
         write_types(out_, type_name(product_.sum_type()),
                     std::max({static_cast<double>(batch * rows * columns), reach(product_.lhs), reach(product_.rhs)}));
-    out_.constants({{"kRows", rows},
+    out_.constants({{"kHeight", tile_.lhs().width}, {"kWidth", tile_.rhs().width}});
+    out_.sizes({{"kRows", rows},
                     {"kColumns", columns},
-                    {"kHeight", tile_.lhs().width},
-                    {"kWidth", tile_.rhs().width},
                     {"kRowTiles", ceil_div(rows, tile_.lhs().width)},
                     {"kColumnTiles", ceil_div(columns, tile_.rhs().width)}});
     out_.write(R"(#pragma unroll 1
@@ -109,11 +108,11 @@ class ProductWriter {
 
   void write_sums() {
     tile_.write_zeros(out_, "sums");
-    out_.line("#pragma unroll 1\nfor (I ahead = 0; ahead < {}; ++ahead) {{", steps_ + stages_ - 1);
+    out_.line("#pragma unroll 1\nfor (I ahead = 0; ahead < {}; ++ahead) {{", as_size(steps_ + stages_ - 1));
     write_await_copies(out_, site_.target, stages_ - 2);
     const std::string second = fmt::format("stage + {}", tile_.lhs().bytes());
     const std::string done = fmt::format("ahead * {}", tile_.lhs().depth);
-    out_.line("if (ahead < {}) {{\nSHARED u8* const stage = smem + (u32)((U)ahead % {}) * {};", steps_, stages_,
+    out_.line("if (ahead < {}) {{\nSHARED u8* const stage = smem + (u32)((U)ahead % {}) * {};", as_size(steps_), stages_,
               stage_bytes(tile_));
     tile_.lhs().write_copy(out_, site_.target, "stage", "b0", "top", done);
     tile_.rhs().write_copy(out_, site_.target, second, "b1", "left", done);

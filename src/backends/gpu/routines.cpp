@@ -82,7 +82,8 @@ void write_sorted_element(Writer& out, const kernel::SortPass& pass, size_t firs
 int64_t write_tile_sort(Writer& out, const kernel::SortPass& pass, int64_t tile) {
   const int64_t span = std::min(power_of_two_from(pass.length), tile);
   const int64_t spans = ceil_div(pass.length, span);
-  out.constants({{"kTile", tile}, {"kSpan", span}, {"kSpans", spans}, {"kThreads", kBlockThreads}});
+  out.constants({{"kTile", tile}, {"kSpan", span}, {"kThreads", kBlockThreads}});
+  out.sizes({{"kSpans", spans}});
   constexpr std::string_view kEachElement = R"(
       for (i32 i = tid; i < kTile; i += kThreads) {
         const I span = tile * (kTile / kSpan) + i / kSpan, row = span / kSpans, place = span % kSpans * kSpan + i % kSpan;
@@ -122,7 +123,7 @@ int64_t write_tile_sort(Writer& out, const kernel::SortPass& pass, int64_t tile)
 int64_t write_merge(Writer& out, const kernel::SortPass& pass) {
   const int64_t live = std::min(pass.run, pass.kept);
   const int64_t runs = ceil_div(pass.length, pass.run);
-  out.constants({{"kRun", pass.run}, {"kRuns", runs}, {"kLive", live}});
+  out.sizes({{"kRun", pass.run}, {"kRuns", runs}, {"kLive", live}});
   out.open_thread_loop("I", kBlockThreads);
   out.write(R"(  GLOBAL const T* const keys = (GLOBAL T*)b0;
                  const I row = point / kLive / kRuns, run = point / kLive % kRuns, own = point % kLive;
@@ -152,8 +153,7 @@ std::string offset_text(const ir::Axes& axes, std::string_view index) {
   int64_t span = axes.elements();
   for (size_t i = 0; i < axes.sizes.size(); ++i) {
     span /= axes.sizes[i];
-    terms.push_back(fmt::format("(I)({} / {}{}) * {}", index, span, i == 0 ? "" : fmt::format(" % {}", axes.sizes[i]),
-                                axes.strides[i]));
+    terms.push_back(fmt::format("(I)({} / {}{}) * {}", index, as_size(span), i == 0 ? "" : " % " + as_size(axes.sizes[i]), as_size(axes.strides[i])));
   }
   return terms.empty() ? "0" : fmt::format("{}", fmt::join(terms, " + "));
 }
@@ -161,7 +161,7 @@ std::string offset_text(const ir::Axes& axes, std::string_view index) {
 std::string_view word_type(int64_t bytes) { return bytes == 16 ? "uint4" : type_name(ir::unsigned_type(8 * bytes)); }
 
 std::string offset_text(const kernel::TiledProduct::Operand& x, std::string_view free, std::string_view depth) {
-  return fmt::format("{} + {} + {} + {}", x.offset, offset_text(x.batch, "batch"), offset_text(x.free, free),
+  return fmt::format("{} + {} + {} + {}", as_size(x.offset), offset_text(x.batch, "batch"), offset_text(x.free, free),
                      offset_text(x.depth, depth));
 }
 
@@ -196,13 +196,12 @@ Body emit_routine(const kernel::TiledTranspose& transpose) {
   Writer out;
   const std::string_view index =
       write_types(out, word_type(transpose.element_bytes), static_cast<double>(transpose.offset) + reach(from));
-  out.constants({{"kSide", kSide},
-                 {"kRows", from.sizes[unit]},
+  out.constants({{"kSide", kSide}, {"kStep", kBlockThreads / kSide}});
+  out.sizes({{"kRows", from.sizes[unit]},
                  {"kColumns", from.sizes[last]},
                  {"kRowTiles", row_tiles},
                  {"kColumnTiles", column_tiles},
-                 {"kRowStride", to.strides[unit]},
-                 {"kStep", kBlockThreads / kSide}});
+                 {"kRowStride", to.strides[unit]}});
   // Neighbouring threads differ only in `near`, whose stride is 1 in both arrays.
   out.line(R"(SHARED T* const square = (SHARED T*)smem;
               const i32 near = tid % kSide;
@@ -224,8 +223,8 @@ Body emit_routine(const kernel::TiledTranspose& transpose) {
                 }}
                 BARRIER;
               }})",
-           transpose.offset, offset_text({pick(from.sizes, others), pick(from.strides, others)}, "batch"),
-           offset_text({pick(to.sizes, others), pick(to.strides, others)}, "batch"), from.strides[last]);
+           as_size(transpose.offset), offset_text({pick(from.sizes, others), pick(from.strides, others)}, "batch"),
+           offset_text({pick(to.sizes, others), pick(to.strides, others)}, "batch"), as_size(from.strides[last]));
   return {.function = out.finish("transpose", body_head(global_buffers(2), index)),
           .extent = product(pick(from.sizes, others)) * row_tiles * column_tiles,
           .shared_bytes = kSide * (kSide + 1) * transpose.element_bytes};
@@ -235,7 +234,7 @@ Body emit_routine(const kernel::RunningFold& scan) {
   Writer out;
   const std::string_view index =
       write_types(out, memory_type_name(scan.dtype), static_cast<double>(scan.outer * scan.length * scan.inner));
-  out.constants({{"kLength", scan.length},
+  out.sizes({{"kLength", scan.length},
                  {"kInner", scan.inner},
                  {"kFirst", scan.reverse ? scan.length - 1 : 0},
                  {"kStep", scan.reverse ? -1 : 1}});
@@ -253,7 +252,7 @@ Body emit_routine(const kernel::SortPass& pass) {
   Writer out;
   const std::string_view index =
       write_types(out, type_name(pass.dtype), 2 * static_cast<double>(pass.rows * pass.length));
-  out.constants({{"kRows", pass.rows}, {"kLength", pass.length}, {"kKept", pass.kept}});
+  out.sizes({{"kRows", pass.rows}, {"kLength", pass.length}, {"kKept", pass.kept}});
   const size_t outputs = pass.is_last() ? 1 : 2;
   if (pass.run > 1) {
     const int64_t elements = write_merge(out, pass);
@@ -276,7 +275,7 @@ Body emit_routine(const kernel::Substitution& solve) {
   const std::string_view index =
       write_types(out, type_name(ir::real_type(solve.dtype)),
                   2 * static_cast<double>(solve.batch * solve.size * std::max(solve.size, solve.columns)));
-  out.constants({{"kSize", solve.size},
+  out.sizes({{"kSize", solve.size},
                  {"kColumns", solve.columns},
                  {"kWidth", width},
                  {"kStrips", strips},
