@@ -102,7 +102,8 @@ std::vector<ChosenKernel> share_across_sizes(const std::vector<gpu::FunctionPoin
   std::vector<ChosenKernel> chosen;
   for (size_t i = 0; i < kernels.size(); ++i) {
     if (entries[i] == nullptr) {
-      known.forms.try_emplace(forms[i].digest, History::Entry{forms[i].sizes, std::vector<bool>(forms[i].sizes.size())});
+      known.forms.try_emplace(forms[i].digest,
+                              History::Entry{forms[i].sizes, std::vector<bool>(forms[i].sizes.size())});
       chosen.push_back({kernels[i]});
       continue;
     }

@@ -135,9 +135,8 @@ Body emit_routine(const Attention& work, const Site& site) {
   Writer out;
   const std::string_view index = write_types(out, "f32", bound);
   out.sizes({{"kRows", rows}, {"kKeys", work.keys.free.elements()}, {"kRowTiles", row_tiles}});
-  out.constants({{"kEach", tiles.scores.rows()},
-                 {"kLanes", tiles.scores.lanes_across()},
-                 {"kStep", tiles.scores.rhs().width}});
+  out.constants(
+      {{"kEach", tiles.scores.rows()}, {"kLanes", tiles.scores.lanes_across()}, {"kStep", tiles.scores.rhs().width}});
   out.line(R"(const T kNever = as_f32(0xff800000u), kLog2E = 1.44269504f;
               #pragma unroll 1
               for (I tile = begin; tile < end; ++tile) {{
@@ -151,8 +150,8 @@ Body emit_routine(const Attention& work, const Site& site) {
   out.line("#pragma unroll 1\nfor (U ahead = 0; ahead <= {}; ++ahead) {{", as_size(steps));
   write_await_copies(out, site.target, 0);
   const std::string values = fmt::format("stage + {}", tiles.scores.rhs().bytes());
-  out.line("if (ahead < {}) {{\nu8* const stage = smem + {} + (u32)(ahead % 2) * {};", as_size(steps), tiles.first_stage,
-           tiles.stage_bytes);
+  out.line("if (ahead < {}) {{\nu8* const stage = smem + {} + (u32)(ahead % 2) * {};", as_size(steps),
+           tiles.first_stage, tiles.stage_bytes);
   tiles.scores.rhs().write_copy(out, site.target, "stage", "b1", "ahead * kStep", "0");
   tiles.mix.rhs().write_copy(out, site.target, values, "b2", "0", "ahead * kStep");
   out.write("}");

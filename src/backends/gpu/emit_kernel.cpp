@@ -4,6 +4,7 @@
 #include <map>
 
 #include "backends/gpu/arithmetic.h"
+#include "kernel/work.h"
 
 namespace hotforge::gpu {
 namespace {
@@ -142,9 +143,7 @@ class KernelWriter {
   /// In unsigned arithmetic, which is exact whenever the sum itself fits.
   std::string sum(const Instruction& in, bool narrow) const {
     const std::string_view type = narrow ? "u32" : "u64";
-    const auto number = [&](int64_t x) {
-      return unsigned_size(x, narrow);
-    };
+    const auto number = [&](int64_t x) { return unsigned_size(x, narrow); };
     std::vector<std::string> terms;
     for (const auto [reg, scale] : in.address.terms)
       terms.push_back(fmt::format("({})r{}{}", type, reg, scale == 1 ? "" : " * " + number(scale)));
@@ -284,7 +283,9 @@ class KernelWriter {
                    const {0} r{1} = r{2} + pass * {6} + lane;
                    if (r{1} >= ({0})r{3}) continue;)",
               declared_type(loop.counter), loop.counter, loop.begin, loop.end, as_size(rounds),
-              std::clamp<int64_t>(kLargestUnrolled / kernel_.size, 1, std::min<int64_t>(rounds, 16)), lanes_);
+              std::clamp<int64_t>(kLargestUnrolled / kernel_.size, 1,
+                                  std::min<int64_t>(kernel::power_of_two_from(rounds), 16)),
+              lanes_);
   }
 
   void write_loop(const Loop& loop) {

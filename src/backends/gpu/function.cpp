@@ -13,14 +13,16 @@ constexpr size_t kBitsDigits = 16;
 }  // namespace
 
 std::string as_size(std::string_view literal, ir::DType type, uint64_t bits) {
-  return fmt::format("{0}{1:0{4}x}{2:0{5}x}{3}{0}", kMark, static_cast<int>(type), bits, literal, kTypeDigits, kBitsDigits);
+  return fmt::format("{0}{1:0{4}x}{2:0{5}x}{3}{0}", kMark, static_cast<int>(type), bits, literal, kTypeDigits,
+                     kBitsDigits);
 }
 
 std::string as_size(int64_t number) {
   return as_size(fmt::to_string(number), std::abs(number) <= INT32_MAX ? ir::DType::I32 : ir::DType::I64, number);
 }
 
-FunctionPointer make_function(std::string_view stem, std::string text, std::vector<FunctionPointer> callees, int64_t shared_bytes) {
+FunctionPointer make_function(std::string_view stem, std::string text, std::vector<FunctionPointer> callees,
+                              int64_t shared_bytes) {
   Function function{.name = fmt::format("{}_{:016x}", stem, Digest::of(text.data(), text.size()).low),
                     .callees = std::move(callees),
                     .shared_bytes = shared_bytes};
@@ -31,7 +33,8 @@ FunctionPointer make_function(std::string_view stem, std::string text, std::vect
     const auto number = [&](size_t at, size_t digits) { return std::stoull(text.substr(at, digits), nullptr, 16); };
     const size_t literal = start + 1 + kTypeDigits + kBitsDigits;
     const size_t end = text.find(kMark, literal);
-    function.sizes.push_back({function.text.size(), end - literal, static_cast<ir::DType>(number(start + 1, kTypeDigits)),
+    function.sizes.push_back({function.text.size(), end - literal,
+                              static_cast<ir::DType>(number(start + 1, kTypeDigits)),
                               number(literal - kBitsDigits, kBitsDigits)});
     function.text.append(text, literal, end - literal);
     copied = end + 1;
@@ -57,7 +60,8 @@ void Writer::constants(std::initializer_list<std::pair<std::string_view, int64_t
 }
 
 void Writer::sizes(std::initializer_list<std::pair<std::string_view, int64_t>> values) {
-  for (const auto& [name, value] : values) line("const {} {} = {};", value <= INT32_MAX ? "i32" : "i64", name, as_size(value));
+  for (const auto& [name, value] : values)
+    line("const {} {} = {};", value <= INT32_MAX ? "i32" : "i64", name, as_size(value));
 }
 
 void Writer::open_thread_loop(std::string_view index_type, int64_t threads) {

@@ -38,7 +38,8 @@ struct Function {
 };
 
 /// `$` in the text stands for the name, which starts with `stem`.
-FunctionPointer make_function(std::string_view stem, std::string text, std::vector<FunctionPointer> callees, int64_t shared_bytes);
+FunctionPointer make_function(std::string_view stem, std::string text, std::vector<FunctionPointer> callees,
+                              int64_t shared_bytes);
 
 /// Writes one function, indenting by its braces.
 class Writer {

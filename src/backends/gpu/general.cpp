@@ -48,7 +48,8 @@ Form form_of(const Function& kernel) {
     // Names hold digests, of the sizes too.
     numbers.emplace(function->name, fmt::format("<{}>", numbers.size()));
     boost::replace_all(text, function->name, numbers[function->name]);
-    for (const FunctionPointer& callee : function->callees) boost::replace_all(text, callee->name, numbers[callee->name]);
+    for (const FunctionPointer& callee : function->callees)
+      boost::replace_all(text, callee->name, numbers[callee->name]);
     hasher.add_text(text);
   }
   form.digest = hasher.finish();

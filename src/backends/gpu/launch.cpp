@@ -129,7 +129,8 @@ class LaunchWriter::Entry {
                                          fmt::arg("parameters", fmt::format("{}", fmt::join(list, ", "))));
     if (launch_.shared_bytes == 0) return text + "  SHARED u8* const smem = 0;\n";
     return text + fmt::format("  {}\n  SHARED u8* const smem = (SHARED u8*)words;\n",
-                              fmt::format(fmt::runtime(target.shared_declaration), round_up(launch_.shared_bytes, kSharedStep) / 16));
+                              fmt::format(fmt::runtime(target.shared_declaration),
+                                          round_up(launch_.shared_bytes, kSharedStep) / 16));
   }
 
   LaunchWriter& owner_;

@@ -83,7 +83,8 @@ Piece row_group(const Plan& plan, const Step& group, const Target& target) {
     for (const Access& access : member.accesses) {
       const Storage& storage = plan.storages[access.storage];
       if (is_scratch(plan, access)) {
-        buffers += fmt::format("smem + {}, (i64)first * {}, ", as_size(storage.offset), as_size(storage.bytes / group.extent));
+        buffers +=
+            fmt::format("smem + {}, (i64)first * {}, ", as_size(storage.offset), as_size(storage.bytes / group.extent));
         continue;
       }
       const Address address{access.storage, access.offset};

@@ -40,9 +40,9 @@ class ProductWriter {
                     std::max({static_cast<double>(batch * rows * columns), reach(product_.lhs), reach(product_.rhs)}));
     out_.constants({{"kHeight", tile_.lhs().width}, {"kWidth", tile_.rhs().width}});
     out_.sizes({{"kRows", rows},
-                    {"kColumns", columns},
-                    {"kRowTiles", ceil_div(rows, tile_.lhs().width)},
-                    {"kColumnTiles", ceil_div(columns, tile_.rhs().width)}});
+                {"kColumns", columns},
+                {"kRowTiles", ceil_div(rows, tile_.lhs().width)},
+                {"kColumnTiles", ceil_div(columns, tile_.rhs().width)}});
     out_.write(R"(#pragma unroll 1
                   for (I tile = begin; tile < end; ++tile) {
                     const U batch = (U)tile / kColumnTiles / kRowTiles;
@@ -112,8 +112,8 @@ class ProductWriter {
     write_await_copies(out_, site_.target, stages_ - 2);
     const std::string second = fmt::format("stage + {}", tile_.lhs().bytes());
     const std::string done = fmt::format("ahead * {}", tile_.lhs().depth);
-    out_.line("if (ahead < {}) {{\nSHARED u8* const stage = smem + (u32)((U)ahead % {}) * {};", as_size(steps_), stages_,
-              stage_bytes(tile_));
+    out_.line("if (ahead < {}) {{\nSHARED u8* const stage = smem + (u32)((U)ahead % {}) * {};", as_size(steps_),
+              stages_, stage_bytes(tile_));
     tile_.lhs().write_copy(out_, site_.target, "stage", "b0", "top", done);
     tile_.rhs().write_copy(out_, site_.target, second, "b1", "left", done);
     out_.write("}");

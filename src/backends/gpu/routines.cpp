@@ -153,7 +153,8 @@ std::string offset_text(const ir::Axes& axes, std::string_view index) {
   int64_t span = axes.elements();
   for (size_t i = 0; i < axes.sizes.size(); ++i) {
     span /= axes.sizes[i];
-    terms.push_back(fmt::format("(I)({} / {}{}) * {}", index, as_size(span), i == 0 ? "" : " % " + as_size(axes.sizes[i]), as_size(axes.strides[i])));
+    terms.push_back(fmt::format("(I)({} / {}{}) * {}", index, as_size(span),
+                                i == 0 ? "" : " % " + as_size(axes.sizes[i]), as_size(axes.strides[i])));
   }
   return terms.empty() ? "0" : fmt::format("{}", fmt::join(terms, " + "));
 }
@@ -198,10 +199,10 @@ Body emit_routine(const kernel::TiledTranspose& transpose) {
       write_types(out, word_type(transpose.element_bytes), static_cast<double>(transpose.offset) + reach(from));
   out.constants({{"kSide", kSide}, {"kStep", kBlockThreads / kSide}});
   out.sizes({{"kRows", from.sizes[unit]},
-                 {"kColumns", from.sizes[last]},
-                 {"kRowTiles", row_tiles},
-                 {"kColumnTiles", column_tiles},
-                 {"kRowStride", to.strides[unit]}});
+             {"kColumns", from.sizes[last]},
+             {"kRowTiles", row_tiles},
+             {"kColumnTiles", column_tiles},
+             {"kRowStride", to.strides[unit]}});
   // Neighbouring threads differ only in `near`, whose stride is 1 in both arrays.
   out.line(R"(SHARED T* const square = (SHARED T*)smem;
               const i32 near = tid % kSide;
@@ -235,9 +236,9 @@ Body emit_routine(const kernel::RunningFold& scan) {
   const std::string_view index =
       write_types(out, memory_type_name(scan.dtype), static_cast<double>(scan.outer * scan.length * scan.inner));
   out.sizes({{"kLength", scan.length},
-                 {"kInner", scan.inner},
-                 {"kFirst", scan.reverse ? scan.length - 1 : 0},
-                 {"kStep", scan.reverse ? -1 : 1}});
+             {"kInner", scan.inner},
+             {"kFirst", scan.reverse ? scan.length - 1 : 0},
+             {"kStep", scan.reverse ? -1 : 1}});
   out.write("GLOBAL const T* const from = (GLOBAL T*)b0;\nGLOBAL T* const to = (GLOBAL T*)b1;");
   const std::string combined = expression(out, scan.combiner, scan.dtype, scan.dtype, "before", "after");
   const bool by_block = scan.inner == 1 && scan.length > 64;
@@ -276,13 +277,13 @@ Body emit_routine(const kernel::Substitution& solve) {
       write_types(out, type_name(ir::real_type(solve.dtype)),
                   2 * static_cast<double>(solve.batch * solve.size * std::max(solve.size, solve.columns)));
   out.sizes({{"kSize", solve.size},
-                 {"kColumns", solve.columns},
-                 {"kWidth", width},
-                 {"kStrips", strips},
-                 {"kHeight", kBlockThreads / width},
-                 {"kParts", complex ? 2 : 1},
-                 {"kFirst", solve.lower ? 0 : solve.size - 1},
-                 {"kStep", solve.lower ? 1 : -1}});
+             {"kColumns", solve.columns},
+             {"kWidth", width},
+             {"kStrips", strips},
+             {"kHeight", kBlockThreads / width},
+             {"kParts", complex ? 2 : 1},
+             {"kFirst", solve.lower ? 0 : solve.size - 1},
+             {"kStep", solve.lower ? 1 : -1}});
   out.write(R"(for (I strip = begin; strip < end; ++strip) {
                  const I batch = strip / kStrips, column = strip % kStrips * kWidth + tid % kWidth;
                  const I rows = column < kColumns ? kSize : 0, start = (batch * kSize * kColumns + column) * kParts;

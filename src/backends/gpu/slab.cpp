@@ -57,8 +57,10 @@ void Slab::write_copy(Writer& out, const Target& target, std::string_view to, st
   // Each unrolled round holds its offset in a register.
   constexpr int64_t kMostUnrolled = 8;
   std::vector<std::string> tests = {"true"};
-  if (operand.free.elements() % width != 0) tests.push_back(fmt::format("across < {}", as_size(operand.free.elements())));
-  if (operand.depth.elements() % depth != 0) tests.push_back(fmt::format("deep < {}", as_size(operand.depth.elements())));
+  if (operand.free.elements() % width != 0)
+    tests.push_back(fmt::format("across < {}", as_size(operand.free.elements())));
+  if (operand.depth.elements() % depth != 0)
+    tests.push_back(fmt::format("deep < {}", as_size(operand.depth.elements())));
   out.line(R"(#pragma unroll {0}
               for (i32 i = 0; i < {1}; ++i) {{
                 const u32 number = tid + i * {2}, {3} = number % {5} * {6}, {4} = number / {5};)",
