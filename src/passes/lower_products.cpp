@@ -69,7 +69,7 @@ class ProductLowering {
   bool is_better_transposed() const {
     const int64_t rows = lhs_.free_size;
     const int64_t columns = rhs_.free_size;
-    return rows >= kFewestPackedColumns && can_swap() && runs_along_depth(rhs_) && !is_invariant(rhs_) &&
+    return rows >= kNarrowSide && can_swap() && runs_along_depth(rhs_) && !is_invariant(rhs_) &&
            5 * rows * (depth_ + columns) < 4 * depth_ * columns;
   }
 
@@ -87,12 +87,17 @@ class ProductLowering {
       return side == 1 || (side <= kNarrowSide && depth_ <= kNarrowDepth);
     }
     if (is_small()) return true;
-    // Two or three columns would leave most lanes of a tile idle, where a fold has them along the depth.
-    if (lhs_.free_size > kNarrowSide && rhs_.free_size > 1 && rhs_.free_size < kNarrowSide)
+    // Two or three lines would leave most lanes of a tile idle, where a fold has them along the depth.
+    const auto [fewer, more] = std::minmax(lhs_.free_size, rhs_.free_size);
+    if (more > kNarrowSide && fewer > 1 && fewer < kNarrowSide)
       return depth_ >= kLongNarrowDepth && runs_along_depth(lhs_) && runs_along_depth(rhs_);
-    if (lhs_.free_size > 1 && rhs_.free_size > 1) return false;
+    if (fewer > 1) return false;
     // A vector times a matrix: packing pays only if it can leave a loop.
     const Operand& matrix = rhs_.free_size > 1 ? rhs_ : lhs_;
+    // A fold down narrow columns would use a fraction of each cache line that it fetches.
+    if (&matrix == &rhs_ && ir::packs_in_words(b_.dtype(rhs_.value)) && !runs_along_depth(rhs_) &&
+        depth_ * rhs_.free_size >= kStreamedMatrix)
+      return false;
     return !is_invariant(matrix) || depth_ * matrix.free_size < kLargeMatrix ||
            matrix.free_size < kFewestPackedColumns || (&matrix == &lhs_ && !can_swap());
   }

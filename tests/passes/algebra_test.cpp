@@ -40,7 +40,7 @@ class Arithmetic {
   Value next() {
     const bool is_float = ir::is_float(type_.dtype);
     const ir::Expr x{&b_, value()};
-    switch (random_() % 12) {
+    switch (random_() % 13) {
       case 0: return b_.add(Op::Select, {test(), x, value()});
       case 1: return x.apply(is_float ? one_of({Op::Neg, Op::Abs}) : Op::Not);
       case 2:
@@ -55,6 +55,14 @@ class Arithmetic {
             Op::Select,
             {test(), b_.add(Op::DynamicUpdate, {x, b_.slice_axis(value(), 0, 0, 2), b_.splat({DType::I32, {}}, 3)}),
              x});
+      case 6: {
+        const Dims order = {0, 1, 2};
+        const ir::Values operands = {b_.reshape(x, {1, 6, 1}), b_.splat({type_.dtype, {1, 2, 1}}, 1)};
+        const Value sums =
+            b_.add(Op::Convolution, operands, {order, order, order, {1}, {0, 1}, {1}, {1}, {0}, {1}, {1}},
+                   {is_float ? DType::F64 : DType::I64, {}});
+        return b_.convert(b_.reshape(sums, type_.dims), type_.dtype);
+      }
       default: break;
     }
     const Op op =
