@@ -38,6 +38,7 @@ struct Loops {
   int64_t block = 0;
   int32_t lanes = 0;
   bool lanes_apart = false;
+  bool on_gpu = false;
   /// For a scatter with sorted indices: each run of equal ones is applied at its first position.
   bool by_runs = false;
 };

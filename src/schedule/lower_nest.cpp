@@ -140,6 +140,13 @@ class NestLowering {
       return;
     }
     const Affine start = block_number_ * loops_.block;
+    if (run.extent % loops_.block != 0 && !loops_.on_gpu) {
+      // Counted from the block's start, the last block would seem to leave the array, and every load be guarded.
+      const Reg first = b_.value_of(start);
+      const Reg last = b_.apply(Op::Min, b_.value_of(start + loops_.block), b_.integer(run.extent));
+      assign({&run, 1}, b_.open_loop(first, last, {0, run.extent - 1}, loops_.block, vector));
+      return;
+    }
     Reg end = b_.integer(loops_.block);
     if (run.extent % loops_.block != 0) end = b_.apply(Op::Min, end, b_.value_of(Affine(run.extent) - start));
     assign({&run, 1}, start + b_.open_loop(b_.integer(0), end, {0, loops_.block - 1}, loops_.block, vector));
@@ -158,7 +165,10 @@ class NestLowering {
   }
 
   void open_vector_loop() {
-    if (!loops_.outer.empty() || graph_[nest_.tasks[0].root].op == Op::Scatter) return open(*loops_.vector, true);
+    // Threads would not share a few columns of sums, and with fixed bounds those need no masks.
+    const bool is_narrow = !loops_.on_gpu && !loops_.serial.empty() && loops_.vector->extent < kVectorGrain;
+    if (!loops_.outer.empty() || is_narrow || graph_[nest_.tasks[0].root].op == Op::Scatter)
+      return open(*loops_.vector, true);
     open_range({&*loops_.vector, 1}, true);
     grain_ = kVectorGrain;
   }
@@ -388,7 +398,8 @@ LoweredNest lower_nest(const ir::Graph& graph, const Fusion& fusion, const Nest&
 
 LoweredNest lower_nest_for_gpu(const ir::Graph& graph, const Fusion& fusion, const Nest& nest, bool find_parts) {
   constexpr int64_t kLightKernel = 150;
-  const auto lower = [&](const Loops& loops) {
+  const auto lower = [&](Loops loops) {
+    loops.on_gpu = true;
     LoweredNest lowered = NestLowering(graph, fusion, nest, loops, false).run(find_parts);
     for (kernel::Loop& loop : lowered.kernel.loops) loop.lanes_apart = loop.vector && loops.lanes_apart;
     lowered.grain = kernel::kBlockThreads / std::max(loops.lanes, 1);

@@ -290,8 +290,13 @@ class KernelEmitter {
       emit_body(loop);
     };
     const std::optional<int64_t> trips = constant_of(b_.CreateSub(end, begin));
-    const bool unroll = trips && ceil_div(*trips, natural) <=
-                                     std::max<int64_t>(1, kUnrollBudget / std::max<int64_t>(1, body_size(loop)));
+    Value* inside = all_inside(loop, begin, end);
+    // Unrolled, every guarded load would be masked.
+    const bool is_tested = inside != nullptr && !llvm::isa<llvm::Constant>(inside) && loop.most_trips >= 4 * natural;
+    const bool unroll =
+        trips && !is_tested &&
+        ceil_div(*trips, natural) <= std::max<int64_t>(1, kUnrollBudget / std::max<int64_t>(1, body_size(loop)));
+    if (unroll) inside = nullptr;
     int64_t width = natural * (unroll ? 1 : registers_per_iteration(loop));
     // Short columns of sums go down their rows once, with all their accumulators side by side.
     const bool in_one_pass =
@@ -300,7 +305,6 @@ class KernelEmitter {
 
     // Whole vectors, unless a guarded load leaves its buffer somewhere in this range.
     Value* middle = b_.CreateAdd(begin, b_.CreateAnd(b_.CreateSub(end, begin), integer(-width)));
-    Value* inside = unroll ? nullptr : all_inside(loop, begin, end);
     if (inside != nullptr) middle = b_.CreateSelect(inside, middle, begin);
     proven_inside_ = inside != nullptr;
     if (width <= loop.most_trips)
