@@ -57,7 +57,7 @@ def agree(got: np.ndarray, wanted: np.ndarray, dtype: str) -> bool:
     with np.errstate(all="ignore"):
         finite = np.isfinite(got) & np.isfinite(wanted)
         sizes = np.abs(wanted[finite])
-        tolerance = (0.1 if "float16" in dtype else 0.01) * (sizes + (np.median(sizes) if sizes.size else 0))
+        tolerance = (0.1 if "float16" in dtype else 0.01) * (sizes + (sizes.mean() if sizes.size else 0))
         return bool(np.sum(np.abs(got - wanted)[finite] > tolerance) <= 0.05 * got.size)
 
 

@@ -39,7 +39,10 @@ def serve(platform: str, pipe: Connection) -> None:
 
     call: Any = None
     while True:
-        request = pipe.recv()
+        try:
+            request = pipe.recv()
+        except EOFError:
+            return
         try:
             pipe.send(best_time(request) if isinstance(request, float) else prepare(request))
         except Exception as error:

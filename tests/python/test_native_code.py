@@ -19,6 +19,13 @@ def test_values(run_script):
             for got, want in zip(jax.jit(move, static_argnums=0)(jnp, x, order), move(np, x, order)):
                 assert_array_equal(got, want)
 
+        # Sums of a few columns, whose long vectors are strided.
+        for dtype, width in ((np.float32, 3), (np.float32, 4), (np.float64, 2), (np.float64, 4), (np.int8, 4)):
+            x = rng.integers(-3, 4, (1024, width)).astype(dtype)
+            with jax.enable_x64(True):
+                got = jax.jit(lambda x, i: lax.dynamic_slice_in_dim(x, i, 2, 1).sum())(x, width - 2)
+            assert got == x[:, -2:].sum()
+
         # Integers are divided as floats.
         for dtype in (np.int8, np.uint16, np.int32, np.uint32):
             info = np.iinfo(dtype)

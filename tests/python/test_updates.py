@@ -73,6 +73,11 @@ def test_a_guarded_update_of_a_complex_array(rng):
     assert_array_equal(lax.fori_loop(0, 10, step, z), want)
 
 
+def test_a_running_sum_of_complex_numbers(rng):
+    z = whole(rng, np.complex64, 5, 70)
+    assert_array_equal(lax.cumsum(z, 1), z.cumsum(1))
+
+
 @pytest.mark.parametrize("reverse", [False, True])
 def test_outputs_of_a_scan_and_rows_that_a_loop_leaves(rng, reverse):
     x = whole(rng, np.float32, 6, 40)

@@ -11,6 +11,8 @@ using ir::Op;
 /// Up to this stride, whole vectors are moved and shuffled.
 constexpr int64_t kDenseStride = 4;
 constexpr int64_t kDiscardBytes = 1024;
+/// LLVM's time grows steeply with the blocks of a function: ten thousand took over a minute.
+constexpr size_t kMostBlocks = 128;
 
 llvm::Type* vector_of(llvm::Type* element, int64_t width) { return llvm::FixedVectorType::get(element, width); }
 llvm::Align alignment_of(const llvm::Type* type) { return llvm::Align(type->getScalarSizeInBits() / 8); }
@@ -126,16 +128,25 @@ Value* MemoryAccess::read(const Pointer& pointer, llvm::Type* element, const Add
   const int64_t stride = address.stride;
   const int64_t last = lanes.count - 1;
   if (lanes.mask == nullptr && address.limit == 0 && address.offsets == nullptr) {
-    if (std::abs(stride) <= kDenseStride) {
+    // With one element in each register, single loads are as good.
+    if (std::abs(stride) <= kDenseStride && (isa_ == Isa::Avx512 || std::abs(stride) * alignment.value() <= 16)) {
       const int64_t lowest = std::min<int64_t>(0, last * stride);
       const int64_t span = last * std::abs(stride) + 1;
-      const auto whole = static_cast<unsigned>(std::bit_ceil<uint64_t>(span));
-      // Exact pieces forward from earlier stores; a mask is better for a span of several vectors.
-      Value* loaded = std::abs(stride) == 1 || span <= 8
-                          ? static_cast<Value*>(b_.CreateAlignedLoad(vector_of(element, span), at(lowest), alignment))
-                          : b_.CreateMaskedLoad(vector_of(element, whole), at(lowest), alignment,
-                                                active_lanes({whole, static_cast<unsigned>(span)}));
-      return shuffled(loaded, lanes.width, [&](int64_t lane) { return lane <= last ? lane * stride - lowest : -1; });
+      // Exact pieces forward from earlier stores.
+      if (std::abs(stride) == 1 || span <= 8) {
+        return shuffled(b_.CreateAlignedLoad(vector_of(element, span), at(lowest), alignment), lanes.width,
+                        [&](int64_t lane) { return lane <= last ? lane * stride - lowest : -1; });
+      }
+      // A longer span is two loads that overlap. LLVM may never finish with a masked one of many vectors.
+      const auto half = static_cast<int64_t>(std::bit_ceil<uint64_t>(span) / 2);
+      llvm::SmallVector<int, 16> order(lanes.width, -1);
+      for (int64_t lane = 0; lane <= last; ++lane) {
+        const int64_t place = lane * stride - lowest;
+        order[lane] = static_cast<int>(place < half ? place : place + 2 * half - span);
+      }
+      Value* low = b_.CreateAlignedLoad(vector_of(element, half), at(lowest), alignment);
+      Value* high = b_.CreateAlignedLoad(vector_of(element, half), at(lowest + span - half), alignment);
+      return b_.CreateShuffleVector(low, high, order);
     }
     Value* result = zero;
     for (int64_t lane = 0; lane <= last; ++lane)
@@ -145,6 +156,7 @@ Value* MemoryAccess::read(const Pointer& pointer, llvm::Type* element, const Add
   if (address.limit <= last * std::abs(stride) || address.offsets != nullptr || lanes.mask != nullptr ||
       (isa_ == Isa::Avx512 || (stride == 1 && alignment.value() >= 4)))
     return read_partly(pointer, element, address, lanes);
+  if (b_.GetInsertBlock()->getParent()->size() >= kMostBlocks) return read_partly(pointer, element, address, lanes);
   // No masked load fits, and most vectors lie wholly inside their buffer, or wholly outside, where any values do.
   const auto is_inside = [&](int64_t lane) {
     return b_.CreateICmpULT(b_.CreateAdd(address.first, b_.getInt64(lane * stride)), b_.getInt64(address.limit));

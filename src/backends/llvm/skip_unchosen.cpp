@@ -18,6 +18,8 @@ constexpr unsigned kLeastSkipped = 32;
 constexpr unsigned kDivisionCost = 6;
 /// Bounds the time for a long chain of selects, each of which holds all those before it.
 constexpr int kDeepestNesting = 5;
+/// LLVM's time grows steeply with the blocks of a function.
+constexpr size_t kMostBlocks = 256;
 
 unsigned cost_of(const Instruction& instruction) {
   if (llvm::isa<llvm::BitCastInst, llvm::FreezeInst>(instruction)) return 0;
@@ -70,13 +72,14 @@ llvm::BasicBlock* move_behind_branch(llvm::SelectInst& select, unsigned operand,
 }
 
 /// From the last select back, so that the outermost takes all that it can.
-void skip_in_block(llvm::BasicBlock& block, int nesting) {
+void skip_in_block(llvm::BasicBlock& block, int nesting, size_t& blocks) {
   if (nesting > kDeepestNesting) return;
   llvm::SmallVector<llvm::SelectInst*, 32> selects;
   for (Instruction& instruction : block) {
     if (auto* select = llvm::dyn_cast<llvm::SelectInst>(&instruction)) selects.push_back(select);
   }
   for (llvm::SelectInst* select : llvm::reverse(selects)) {
+    if (blocks >= kMostBlocks) return;
     if (select->getParent() != &block) continue;
     std::array<Instructions, 2> sides;
     for (unsigned side = 0; side < 2; ++side) {
@@ -88,7 +91,8 @@ void skip_in_block(llvm::BasicBlock& block, int nesting) {
       for (const Instruction* instruction : sides[side]) cost += cost_of(*instruction);
       if (cost < kLeastSkipped) continue;
       llvm::BasicBlock* inner = move_behind_branch(*select, side + 1, sides[side]);
-      skip_in_block(*inner, nesting + 1);
+      blocks += 2;
+      skip_in_block(*inner, nesting + 1, blocks);
     }
   }
 }
@@ -98,7 +102,8 @@ void skip_in_block(llvm::BasicBlock& block, int nesting) {
 void skip_unchosen(llvm::Function& function) {
   llvm::SmallVector<llvm::BasicBlock*, 32> blocks;
   for (llvm::BasicBlock& block : function) blocks.push_back(&block);
-  for (llvm::BasicBlock* block : blocks) skip_in_block(*block, 1);
+  size_t count = blocks.size();
+  for (llvm::BasicBlock* block : blocks) skip_in_block(*block, 1, count);
 }
 
 }  // namespace hotforge::native
