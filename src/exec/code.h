@@ -15,6 +15,7 @@ enum class Urgency : uint8_t {
   Never,
   FirstCall,  ///< The program may never run again, so only code that has already cost a compile's time is compiled.
   Repeated,
+  Inlined,  ///< The kernel's loop will be compiled whole, so only code that serves other sizes too is worth having.
 };
 
 /// What runs a kernel or a whole loop. By itself it is native code that exists already; the JIT adds an interpreter.
@@ -28,8 +29,10 @@ class Code {
   /// A KernelFunction or a LoopFunction. Null until the code is native.
   void* entry() const { return entry_.load(std::memory_order_acquire); }
 
-  /// For a kernel that is not.
-  virtual void interpret(void* const* /*buffers*/, int64_t /*begin*/, int64_t /*end*/) { bug("a kernel has no code"); }
+  /// Whether it runs as native code, its own or some that it shares.
+  virtual bool is_native() const { return entry() != nullptr; }
+  /// For a kernel that has no entry.
+  virtual void run(void* const* /*buffers*/, int64_t /*begin*/, int64_t /*end*/) { bug("a kernel has no code"); }
   /// Told the nanoseconds that are about to be spent for want of native code.
   virtual void warm(double /*nanoseconds*/, Urgency /*urgency*/) {}
 

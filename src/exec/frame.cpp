@@ -152,14 +152,14 @@ void Frame::perform(const Task& task) {
 }
 
 void Frame::warm(const Task& task) const {
-  if (task.code && task.code->entry() == nullptr && !task.inlined && options_.urgency != Urgency::Never)
-    task.code->warm(task.saving, options_.urgency);
+  if (task.code && task.code->entry() == nullptr && options_.urgency != Urgency::Never)
+    task.code->warm(task.saving, task.inlined ? Urgency::Inlined : options_.urgency);
 }
 
 void Frame::run_range(const Task& task, void* const* buffers, int64_t begin, int64_t end) const {
   if (!task.code) return task.routine->run(buffers, begin, end, context_);
   if (void* native = task.code->entry()) return reinterpret_cast<kernel::KernelFunction>(native)(buffers, begin, end);
-  task.code->interpret(buffers, begin, end);
+  task.code->run(buffers, begin, end);
 }
 
 /// For the addresses of the step's buffers.

@@ -4,8 +4,6 @@
 
 #include "onnx/compiled_stage.h"
 
-#include <chrono>
-
 #include "onnx/decoding.h"
 #include "passes/inference.h"
 #include "passes/rewrite.h"
@@ -30,10 +28,6 @@ constexpr int64_t kLeastProducts = 8;
 constexpr int64_t kLeastPassedElements = 16;
 /// Bounds the recursion, and what a part repeats of the others.
 constexpr int kLongestRepeatedChain = 24;
-
-/// In nanoseconds. On MiniLM and SmolLM2, LLVM takes about 0.3 ms for each node of a part, and saves about a tenth of
-/// the part's time, most of which goes to products that are precompiled.
-constexpr int64_t kPatiencePerNode = 3'000'000;
 
 ForkSafeMutex& mutex() {
   static auto* instance = new ForkSafeMutex;
@@ -84,37 +78,6 @@ void prepare(ir::Graph& graph, const runtime::Options& options) {
 }
 
 }  // namespace
-
-/// The runtime compiles whatever runs twice. A part runs once for each layer even if its size never comes again, so it
-/// stays with the interpreter until it has taken long enough for native code to pay.
-class SharedPart {
- public:
-  SharedPart(ir::Graph graph, runtime::Options options) : may_tier_up_(options.tier == runtime::Tier::Auto) {
-    if (may_tier_up_) options.tier = runtime::Tier::Interpreter;
-    first_ = std::make_shared<const runtime::Executable>(ir::Program{.graph = std::move(graph)}, options);
-    patience_ = kPatiencePerNode * ir::total_nodes(first_->graph());
-  }
-
-  const runtime::Executable& executable() const { return *first_; }
-
-  void run(std::span<const runtime::Argument> arguments, std::span<Allocation> results) {
-    if (const runtime::Executable* tiered = published_.load(std::memory_order_acquire))
-      return tiered->run(arguments, results);
-    const auto start = std::chrono::steady_clock::now();
-    first_->run(arguments, results);
-    const int64_t taken = std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
-    if ((patience_ -= taken) > 0 || !may_tier_up_.exchange(false)) return;
-    tiered_ = std::make_unique<const runtime::Executable>(first_, runtime::Tier::Auto);
-    published_.store(tiered_.get(), std::memory_order_release);
-  }
-
- private:
-  ExecutablePointer first_;
-  std::unique_ptr<const runtime::Executable> tiered_;
-  std::atomic<const runtime::Executable*> published_{nullptr};
-  std::atomic<bool> may_tier_up_;
-  std::atomic<int64_t> patience_;
-};
 
 class Cutter {
  public:
@@ -296,8 +259,8 @@ class Cutter {
     const Digest key = ir::digest(graph);
     CompiledStage::Part part{.code = cache.find(key), .result_count = static_cast<int32_t>(roots.size())};
     if (!part.code) {
-      part.code = std::make_shared<SharedPart>(std::move(graph), options);
-      stage_.unshared_bytes_ += part.code->executable().bytes();
+      part.code = std::make_shared<const runtime::Executable>(ir::Program{.graph = std::move(graph)}, options);
+      stage_.unshared_bytes_ += part.code->bytes();
       cache.insert(key, part.code);
     }
     for (const Value source : sources) part.arguments.push_back(slot_of(source));
@@ -342,13 +305,13 @@ Value add_pack(ir::Builder& b, Value matrix, int64_t depth_axis, Isa isa) {
   return b.add(Op::Pack, {matrix}, {Dims{}, Dims{depth_axis}, Dims{panel}});
 }
 
-PartPointer PartCache::find(Digest key) {
+ExecutablePointer PartCache::find(Digest key) {
   const std::lock_guard lock(mutex());
   const auto found = entries_.find(key);
   return found != entries_.end() ? found->second.lock() : nullptr;
 }
 
-void PartCache::insert(Digest key, const PartPointer& part) {
+void PartCache::insert(Digest key, const ExecutablePointer& part) {
   const std::lock_guard lock(mutex());
   if (entries_.size() >= sweep_at_) {
     std::erase_if(entries_, [](const auto& entry) { return entry.second.expired(); });
@@ -391,7 +354,7 @@ void CompiledStage::run(std::span<const runtime::Argument> arguments, std::span<
 
 void CompiledStage::for_each_executable(FunctionRef<void(const runtime::Executable&)> visit) const {
   if (whole_) visit(*whole_);
-  for (const Part& part : parts_) visit(part.code->executable());
+  for (const Part& part : parts_) visit(*part.code);
 }
 
 int64_t CompiledStage::own_bytes() const {

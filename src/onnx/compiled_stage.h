@@ -9,8 +9,6 @@
 namespace hotforge::onnx {
 
 using ExecutablePointer = std::shared_ptr<const runtime::Executable>;
-class SharedPart;
-using PartPointer = std::shared_ptr<SharedPart>;
 
 /// Whether a product by this matrix should read it packed.
 bool is_worth_packing(const ir::Type& matrix, int64_t depth_axis);
@@ -20,11 +18,11 @@ ir::Value add_pack(ir::Builder& b, ir::Value matrix, int64_t depth_axis, Isa isa
 class PartCache {
  public:
   /// Null if there is none.
-  PartPointer find(Digest key);
-  void insert(Digest key, const PartPointer& part);
+  ExecutablePointer find(Digest key);
+  void insert(Digest key, const ExecutablePointer& part);
 
  private:
-  std::unordered_map<Digest, std::weak_ptr<SharedPart>, DigestHash> entries_;
+  std::unordered_map<Digest, std::weak_ptr<const runtime::Executable>, DigestHash> entries_;
   size_t sweep_at_ = 0;
 };
 
@@ -47,7 +45,7 @@ class CompiledStage {
  private:
   /// Reads and writes slots. They hold the stage's arguments, and then constants and what the parts compute.
   struct Part {
-    PartPointer code;
+    ExecutablePointer code;
     ir::Values arguments;
     ir::Value first_result = 0;
     int32_t result_count = 0;

@@ -1,14 +1,27 @@
 #include "runtime/background.h"
 
 #include <cstdio>
+#include <thread>
 #include <vector>
 
 #include "backends/llvm/headroom.h"
+#include "support/clock.h"
 #include "support/fork_safe_mutex.h"
 #include "support/thread_pool.h"
 
 namespace hotforge::runtime {
 namespace {
+
+/// Code that has lost this share of its compile time is taken to lose the rest too, and may take a core from a call.
+constexpr double kPayingHeat = 0.25;
+/// A caller that pauses for less than this between its calls has no core to spare.
+constexpr int64_t kPauseNanoseconds = 2'000'000;
+constexpr std::chrono::milliseconds kLookAgain{4};
+
+std::atomic<int64_t> busy_calls{0};
+std::atomic<int64_t> last_busy{0};
+
+bool is_core_free() { return busy_calls <= 0 && now() - last_busy > kPauseNanoseconds; }
 
 /// Its thread exists only while there is work.
 class Compiler {
@@ -35,7 +48,8 @@ class Compiler {
   }
 
   /// Code is released only outside the lock, because unloading it takes another.
-  std::shared_ptr<Code> take_hottest() {
+  /// Gives null if there is none, or none that should start now.
+  std::shared_ptr<Code> take_hottest(bool& has_more) {
     std::vector<std::shared_ptr<Code>> alive;
     const std::lock_guard lock(mutex_);
     try {
@@ -47,22 +61,27 @@ class Compiler {
     for (const std::weak_ptr<Code>& queued : queue_) {
       if (std::shared_ptr<Code> code = queued.lock()) alive.push_back(std::move(code));
     }
-    running_ = !alive.empty();
+    has_more = running_ = !alive.empty();
     if (running_)
       std::iter_swap(std::ranges::max_element(alive, {}, [](const auto& code) { return code->heat(); }),
                      alive.end() - 1);
-    queue_.assign(alive.begin(), alive.end() - static_cast<int>(running_));
-    current_ = running_ ? alive.back() : nullptr;
-    return running_ ? alive.back() : nullptr;
+    const bool starts = running_ && (alive.back()->heat() >= kPayingHeat || is_core_free());
+    queue_.assign(alive.begin(), alive.end() - static_cast<int>(starts));
+    current_ = starts ? alive.back() : nullptr;
+    return starts ? alive.back() : nullptr;
   }
 
   void work() {
-    const ReservedCore core;
-    while (const std::shared_ptr<Code> code = take_hottest()) {
-      try {
-        code->make_native();
-      } catch (const std::exception& error) {
-        warn(error.what());
+    for (bool has_more = true; has_more;) {
+      if (const std::shared_ptr<Code> code = take_hottest(has_more)) {
+        const ReservedCore core;
+        try {
+          code->make_native();
+        } catch (const std::exception& error) {
+          warn(error.what());
+        }
+      } else if (has_more) {
+        std::this_thread::sleep_for(kLookAgain);
       }
     }
   }
@@ -70,6 +89,7 @@ class Compiler {
   /// The child has no thread. Its next request starts one, which also does what the parent had left.
   void after_fork() {
     running_ = false;
+    busy_calls = 0;
     queue_.push_back(current_);
   }
 
@@ -88,6 +108,16 @@ Compiler& compiler() {
 }  // namespace
 
 void compile_in_background(std::weak_ptr<Code> code) { compiler().add(std::move(code)); }
+
+BusyCores::BusyCores(bool are_busy) : are_busy_(are_busy) {
+  if (are_busy_) ++busy_calls;
+}
+
+BusyCores::~BusyCores() {
+  if (!are_busy_) return;
+  last_busy = now();
+  --busy_calls;
+}
 
 int64_t pending_compiles() { return compiler().pending(); }
 

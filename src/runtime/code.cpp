@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "kernel/general.h"
 #include "runtime/background.h"
 #include "runtime/disk_cache.h"
 #include "runtime/observer.h"
@@ -14,6 +15,10 @@ namespace {
 
 /// A program that has run twice will probably run many times.
 constexpr double kRepeatedHeat = 0.02;
+/// A kernel that has general code gets its own after this many calls and this heat. The layers of a model make fewer
+/// calls for a size that does not come again.
+constexpr int64_t kFixedSizeCalls = 100;
+constexpr double kFixedSizeHeat = 0.05;
 
 std::atomic<int64_t> native_count{0};
 std::atomic<int64_t> native_total_bytes{0};
@@ -24,11 +29,12 @@ std::atomic<int64_t> disk_hits{0};
 class SharedCode {
  public:
   /// Returns the equal code that is already shared, or else shares new code.
-  std::shared_ptr<Code> share(Digest digest, const Options& options, FunctionRef<std::shared_ptr<Code>()> make) {
+  std::shared_ptr<Code> share(Digest digest, Isa isa, Tier tier, std::string_view cache_dir,
+                              FunctionRef<std::shared_ptr<Code>()> make) {
     Hasher hasher;
     hasher.add_digest(digest);
-    hasher.add(options.isa, options.tier);
-    hasher.add_text(options.cache_dir);
+    hasher.add(isa, tier);
+    hasher.add_text(cache_dir);
     const std::lock_guard lock(mutex_);
     if (entries_.size() >= sweep_at_) sweep();
     std::weak_ptr<Code>& entry = entries_[hasher.finish()];
@@ -37,10 +43,15 @@ class SharedCode {
     return code;
   }
 
-  int64_t count() {
+  /// The caller releases them outside the lock.
+  std::vector<std::shared_ptr<Code>> list() {
+    std::vector<std::shared_ptr<Code>> alive;
     const std::lock_guard lock(mutex_);
-    sweep();
-    return length(entries_);
+    alive.reserve(entries_.size());
+    for (const auto& [digest, entry] : entries_) {
+      if (std::shared_ptr<Code> code = entry.lock()) alive.push_back(std::move(code));
+    }
+    return alive;
   }
 
   void clear() {
@@ -66,12 +77,55 @@ SharedCode& shared_code() {
 
 }  // namespace
 
-Code::Code(const kernel::Step& step, Digest digest, int64_t size, const Options& options)
-    : isa_(options.isa),
-      op_(step.op),
-      location_(step.location),
+/// The code of all kernels that differ only in their sizes.
+class GeneralCode : public Code {
+ public:
+  GeneralCode(Name name, kernel::Kernel kernel, Isa isa, std::string cache_dir, Digest first_kernel, int64_t program)
+      : Code(name, kernel.digest, kernel.size, isa, std::move(cache_dir)),
+        kernel_(std::move(kernel)),
+        first_kernel_(first_kernel),
+        first_program_(program) {}
+
+  using Code::find_on_disk;
+  using Code::queue;
+  using Code::spend;
+  std::string compile(native::Format format) const override { return native::compile(kernel_, isa_, format); }
+
+  void note_user(Digest kernel, int64_t program) {
+    if (kernel != first_kernel_ && program != first_program_) varies_ = true;
+  }
+  /// Whether it has been seen with other sizes in another program.
+  bool varies() const { return varies_.load(std::memory_order_relaxed); }
+
+  /// A process that compiles for one size leaves a note on disk, so that the next knows its own size is not the first.
+  void leave_note() const { DiskCache(cache_dir_).store(note_key(), "seen"); }
+  void look_for_note() {
+    if (!has_looked_.load(std::memory_order_relaxed) && !has_looked_.exchange(true) &&
+        DiskCache(cache_dir_).find(note_key()))
+      varies_ = true;
+  }
+
+ private:
+  Digest note_key() const { return DiskCache::key_for({digest_.low, ~digest_.high}, isa_); }
+
+  kernel::Kernel kernel_;
+  Digest first_kernel_;
+  int64_t first_program_;
+  std::atomic<bool> varies_{false};
+  std::atomic<bool> has_looked_{false};
+};
+
+struct KernelCode::General {
+  std::shared_ptr<GeneralCode> code;
+  std::vector<int64_t> sizes;
+  double overhead = 0;
+};
+
+Code::Code(Name name, Digest digest, int64_t size, Isa isa, std::string cache_dir)
+    : name_(name),
       digest_(digest),
-      cache_dir_(options.cache_dir),
+      isa_(isa),
+      cache_dir_(std::move(cache_dir)),
       compile_time_(2e6 + 4e4 * static_cast<double>(size)) {}
 
 Code::~Code() {
@@ -79,19 +133,29 @@ Code::~Code() {
   native_total_bytes -= native_bytes_;
 }
 
-void Code::warm(double nanoseconds, Urgency urgency) {
+double Code::spend(double nanoseconds) {
   // Threads may lose each other's additions, which only delays the compile a little.
   const double before = spent_.load(std::memory_order_relaxed);
   spent_.store(before + nanoseconds, std::memory_order_relaxed);
-  if (before + nanoseconds < kRepeatedHeat * compile_time_ || queued_.load(std::memory_order_relaxed)) return;
-  if (!searched_disk_.load(std::memory_order_relaxed) && !searched_disk_.exchange(true) && load_from_disk()) return;
-  if ((urgency == Urgency::Repeated || before >= compile_time_) && !queued_.exchange(true))
-    compile_in_background(weak_from_this());
+  return before / compile_time_;
+}
+
+bool Code::find_on_disk() {
+  return !searched_disk_.load(std::memory_order_relaxed) && !searched_disk_.exchange(true) && load_from_disk();
+}
+
+void Code::queue() {
+  if (!queued_.load(std::memory_order_relaxed) && !queued_.exchange(true)) compile_in_background(weak_from_this());
+}
+
+void Code::warm(double nanoseconds, Urgency urgency) {
+  const double before = spend(nanoseconds);
+  if (heat() >= kRepeatedHeat && !find_on_disk() && (urgency == Urgency::Repeated || before >= 1)) queue();
 }
 
 std::string Code::name() const {
-  const std::string name = kernel::code_name(op_, digest_);
-  return location_.known() ? fmt::format("{} ({})", name, short_location(location_)) : name;
+  const std::string name = kernel::code_name(name_.op, digest_);
+  return name_.location.known() ? fmt::format("{} ({})", name, short_location(name_.location)) : name;
 }
 
 bool Code::load_from_disk() {
@@ -116,6 +180,7 @@ void Code::make_native() {
   install(object);
   if (const Observers observers; observers) observers.compiled("compile", name(), {begin, now()});
   DiskCache(cache_dir_).store(DiskCache::key_for(digest_, isa_), object);
+  stored_on_disk();
 }
 
 void Code::install(const std::string& object) {
@@ -128,9 +193,87 @@ void Code::install(const std::string& object) {
   ++native_count;
 }
 
-std::shared_ptr<KernelCode> KernelCode::get(const kernel::Step& step, const Options& options) {
+std::shared_ptr<KernelCode> KernelCode::get(const kernel::Step& step, const Options& options, int64_t program) {
   return std::static_pointer_cast<KernelCode>(
-      shared_code().share(step.kernel->digest, options, [&] { return std::make_shared<KernelCode>(step, options); }));
+      shared_code().share(step.kernel->digest, options.isa, options.tier, options.cache_dir,
+                          [&] { return std::make_shared<KernelCode>(step, options, program); }));
+}
+
+KernelCode::KernelCode(const kernel::Step& step, const Options& options, int64_t program)
+    : Code({step.op, step.location}, step.kernel->digest, step.kernel->size, options.isa, options.cache_dir),
+      kernel_(step.kernel),
+      program_(program) {}
+
+KernelCode::~KernelCode() {
+  delete interpreted_.load();
+  delete general_.load();
+}
+
+const KernelCode::General& KernelCode::general() {
+  const General* known = general_.load(std::memory_order_acquire);
+  if (known != nullptr) return *known;
+  kernel::GeneralKernel made = kernel::generalise(*kernel_);
+  auto code = std::static_pointer_cast<GeneralCode>(
+      shared_code().share(made.kernel.digest, isa_, Tier::Auto, cache_dir_, [&] {
+        return std::make_shared<GeneralCode>(name_, std::move(made.kernel), isa_, cache_dir_, digest_, program_);
+      }));
+  code->note_user(digest_, program_);
+  auto fresh = std::make_unique<const General>(std::move(code), std::move(made.sizes), made.overhead);
+  return *(general_.compare_exchange_strong(known, fresh.get()) ? fresh.release() : known);
+}
+
+const Code* KernelCode::general_code() const {
+  const General* known = general_.load(std::memory_order_acquire);
+  return known != nullptr ? known->code.get() : nullptr;
+}
+
+void KernelCode::make_general() { general().code->make_native(); }
+
+bool KernelCode::is_native() const {
+  return entry() != nullptr || (general_code() != nullptr && general_code()->entry() != nullptr);
+}
+
+void KernelCode::run(void* const* buffers, int64_t begin, int64_t end) {
+  const General* known = general_.load(std::memory_order_acquire);
+  if (void* native = known != nullptr ? known->code->entry() : nullptr) {
+    SmallVector<void*, 24> all(buffers, buffers + kernel_->buffers.size());
+    all.push_back(const_cast<int64_t*>(known->sizes.data()));
+    return reinterpret_cast<kernel::KernelFunction>(native)(all.data(), begin, end);
+  }
+  const interpreter::Program* program = interpreted_.load(std::memory_order_acquire);
+  (program != nullptr ? program : assemble())->run(buffers, begin, end);
+}
+
+void KernelCode::warm(double nanoseconds, Urgency urgency) {
+  const General& own = general();
+  GeneralCode& shared = *own.code;
+  // The kernels of a program that repeats, and that nothing else resembles, go straight to code of their own.
+  const auto stays_fixed = [&] { return urgency == Urgency::Repeated && !shared.varies() && !own.sizes.empty(); };
+  if (shared.entry() == nullptr) {
+    spend(nanoseconds);
+    const double before = shared.spend(nanoseconds);
+    if (shared.heat() < kRepeatedHeat) return;
+    if (urgency != Urgency::Inlined && heat() >= kRepeatedHeat && !own.sizes.empty() && find_on_disk()) return;
+    if (shared.find_on_disk()) return;
+    if (urgency != Urgency::Inlined && heat() >= kRepeatedHeat) shared.look_for_note();
+    if (stays_fixed()) {
+      if (heat() >= kRepeatedHeat) queue();
+    } else if (shared.varies() || urgency == Urgency::Repeated || (urgency == Urgency::FirstCall && before >= 1)) {
+      shared.queue();
+    }
+  } else if (urgency != Urgency::Inlined && !own.sizes.empty()) {
+    const int64_t calls = general_calls_.load(std::memory_order_relaxed);
+    general_calls_.store(calls + 1, std::memory_order_relaxed);
+    // What the interpreter lost is no reason for more code now.
+    if (calls == 0) spent_ = 0;
+    spend(stays_fixed() ? nanoseconds : own.overhead);
+    const double wanted = stays_fixed() ? kRepeatedHeat : calls >= kFixedSizeCalls ? kFixedSizeHeat : 1;
+    if (heat() >= wanted && !find_on_disk()) queue();
+  }
+}
+
+void KernelCode::stored_on_disk() {
+  if (const General* known = general_.load(std::memory_order_acquire)) known->code->leave_note();
 }
 
 const interpreter::Program* KernelCode::assemble() {
@@ -141,11 +284,15 @@ const interpreter::Program* KernelCode::assemble() {
 
 std::shared_ptr<LoopCode> LoopCode::get(const kernel::Step& step, kernel::NativeLoop loop, const Options& options) {
   return std::static_pointer_cast<LoopCode>(shared_code().share(
-      loop.digest, options, [&] { return std::make_shared<LoopCode>(step, std::move(loop), options); }));
+      loop.digest, options.isa, options.tier, options.cache_dir, [&] { return std::make_shared<LoopCode>(step, std::move(loop), options); }));
 }
 
 CodeStats code_stats() {
-  return {shared_code().count(), native_count, native_total_bytes, compiles, disk_hits, pending_compiles()};
+  const int64_t entries = std::ranges::count_if(shared_code().list(), [](const std::shared_ptr<Code>& code) {
+    const auto* kernel = dynamic_cast<const KernelCode*>(code.get());
+    return kernel == nullptr || kernel->entry() != nullptr || kernel->general_code() == nullptr;
+  });
+  return {entries, native_count, native_total_bytes, compiles, disk_hits, pending_compiles()};
 }
 
 void forget_shared_code() { shared_code().clear(); }

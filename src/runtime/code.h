@@ -16,12 +16,17 @@ using exec::Urgency;
 /// A kernel or a loop on its way from the interpreter to native code. Programs with the same one share it.
 class Code : public exec::Code, public std::enable_shared_from_this<Code> {
  public:
-  /// It is named after `step`, the first to use it.
-  Code(const kernel::Step& step, Digest digest, int64_t size, const Options& options);
+  /// What it is named after: the first step to use it.
+  struct Name {
+    ir::Op op;
+    Location location;
+  };
+
+  Code(Name name, Digest digest, int64_t size, Isa isa, std::string cache_dir);
   ~Code() override;
 
   /// Records nanoseconds about to be spent in the interpreter. Warm code is looked for on disk, and hot code is queued
-  /// for the background compiler. The figures are estimates, so every run of a program makes the same choices.
+  /// for the background compiler. The figures are estimates, so every run of a program queues the same code.
   void warm(double nanoseconds, Urgency urgency) override;
 
   /// Loads the code from disk or compiles it, on this thread.
@@ -30,57 +35,78 @@ class Code : public exec::Code, public std::enable_shared_from_this<Code> {
   /// Makes an object file the native code, unless there is some.
   void install(const std::string& object);
 
-  /// Time spent in the interpreter, relative to the time that compiling would take.
+  /// Time lost for want of this code, relative to the time that compiling would take.
   double heat() const { return spent_.load(std::memory_order_relaxed) / compile_time_; }
   int64_t native_bytes() const { return native_bytes_; }
 
   virtual std::string compile(native::Format format) const = 0;
 
  protected:
+  /// Returns the heat before.
+  double spend(double nanoseconds);
+  /// Loads the code if it is on disk. Only the first call looks.
+  bool find_on_disk();
+  /// Only the first call does.
+  void queue();
+  virtual void stored_on_disk() {}
+
+  Name name_;
+  Digest digest_;
   Isa isa_;
+  std::string cache_dir_;
+  std::atomic<double> spent_{0};
 
  private:
   bool load_from_disk();
   std::string name() const;
 
-  ir::Op op_;
-  Location location_;
-  Digest digest_;
-  std::string cache_dir_;
   double compile_time_;
-  std::atomic<double> spent_{0};
   std::atomic<bool> searched_disk_{false};
   std::atomic<bool> queued_{false};
   std::atomic<int64_t> native_bytes_{0};
   std::unique_ptr<native::LoadedCode> loaded_;
 };
 
+class GeneralCode;
+
+/// A kernel for one set of sizes. It runs in the interpreter, then in the general code that serves all sizes if it is
+/// one of several, and at last in code of its own if that pays.
 class KernelCode : public Code {
  public:
-  static std::shared_ptr<KernelCode> get(const kernel::Step& step, const Options& options);
-  KernelCode(const kernel::Step& step, const Options& options)
-      : Code(step, step.kernel->digest, step.kernel->size, options), kernel_(step.kernel) {}
-  ~KernelCode() override { delete interpreted_.load(); }
+  /// `program` numbers the program that asks.
+  static std::shared_ptr<KernelCode> get(const kernel::Step& step, const Options& options, int64_t program);
+  KernelCode(const kernel::Step& step, const Options& options, int64_t program = 0);
+  ~KernelCode() override;
 
-  void interpret(void* const* buffers, int64_t begin, int64_t end) override {
-    const interpreter::Program* program = interpreted_.load(std::memory_order_acquire);
-    (program != nullptr ? program : assemble())->run(buffers, begin, end);
-  }
-
+  bool is_native() const override;
+  void run(void* const* buffers, int64_t begin, int64_t end) override;
+  void warm(double nanoseconds, Urgency urgency) override;
   std::string compile(native::Format format) const override { return native::compile(*kernel_, isa_, format); }
 
+  /// Null until the kernel has run in a program that may tier up.
+  const Code* general_code() const;
+  /// Compiles the general code on this thread, and uses it from now on.
+  void make_general();
+
  private:
+  struct General;
+
+  const General& general();
   const interpreter::Program* assemble();
+  void stored_on_disk() override;
 
   std::shared_ptr<const kernel::Kernel> kernel_;
+  int64_t program_;
   std::atomic<const interpreter::Program*> interpreted_{nullptr};
+  std::atomic<const General*> general_{nullptr};
+  std::atomic<int64_t> general_calls_{0};
 };
 
 class LoopCode : public Code {
  public:
   static std::shared_ptr<LoopCode> get(const kernel::Step& step, kernel::NativeLoop loop, const Options& options);
   LoopCode(const kernel::Step& step, kernel::NativeLoop loop, const Options& options)
-      : Code(step, loop.digest, loop.size, options), loop_(std::move(loop)) {}
+      : Code({step.op, step.location}, loop.digest, loop.size, options.isa, options.cache_dir), loop_(std::move(loop)) {}
 
   std::string compile(native::Format format) const override { return native::compile(loop_, isa_, format); }
   const kernel::NativeLoop& loop() const { return loop_; }
@@ -90,7 +116,7 @@ class LoopCode : public Code {
 };
 
 struct CodeStats {
-  int64_t entries = 0;
+  int64_t entries = 0;  ///< Kernels that differ only in their sizes count once, unless they have native code of their own.
   int64_t native = 0;
   int64_t native_bytes = 0;
   int64_t compiles = 0;

@@ -19,7 +19,7 @@ class Reporter : public exec::StepWatcher {
   void ran(const exec::Task& task, int64_t began, bool one_tile) const override {
     const int64_t end = now();
     const exec::Code* code = task.any_code();
-    const std::string_view tier = code != nullptr ? (code->entry() != nullptr ? "native" : "interpreter")
+    const std::string_view tier = code != nullptr ? (code->is_native() ? "native" : "interpreter")
                                   : task.routine  ? "library"
                                                   : "runtime";
     observers_.step_ran({executable_, *task.step, tier, {began, end}, one_tile});

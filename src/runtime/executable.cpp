@@ -1,5 +1,6 @@
 #include "runtime/executable.h"
 
+#include "runtime/background.h"
 #include "runtime/cpu_call.h"
 #include "runtime/dump.h"
 #include "runtime/gpu_program.h"
@@ -35,6 +36,22 @@ bool is_worth_watching(const kernel::Steps& steps) {
     cost += unknown ? kWatchedCost : step.cost;
   });
   return cost >= kWatchedCost;
+}
+
+/// Whether most of the program's work is shared among as many threads as there are cores.
+bool fills_cores(const exec::Program& program, int threads) {
+  static const int cores = available_cores();
+  if (threads < cores) return false;
+  double balance = 0;
+  exec::for_each_task(program.body(), [&](const exec::Task& task) {
+    if (task.step->kind == kernel::Step::Kind::Group) {
+      // Its members are counted too, as serial.
+      balance += task.pieces >= cores ? 2 * task.step->cost : 0;
+    } else if (task.blocks.empty()) {
+      balance += task.pieces >= cores ? task.step->cost : -task.step->cost;
+    }
+  });
+  return balance > 0;
 }
 
 }  // namespace
@@ -86,6 +103,7 @@ void Executable::prepare(Dump& dump) {
   serial_ = made++;
   if (options_.device == DeviceKind::Cpu) {
     program_.emplace(link(plan_, options_));
+    fills_cores_ = fills_cores(*program_, options_.threads);
   } else {
     const gpu::Target target(options_.device, plan_.target.limits);
     gpu_ = std::make_shared<const GpuProgram>(*this,
@@ -123,6 +141,7 @@ void Executable::dispatch(std::span<const Argument> arguments, std::span<Allocat
                           kernel::HostChannels* host, Residence residence) const {
   try {
     if (gpu_) return gpu_->run(arguments, results, host, residence);
+    const BusyCores busy(fills_cores_);
     const bool repeated = has_run_.load(std::memory_order_relaxed);
     call_on_cpu(*this, arguments, results, host,
                 options_.tier != Tier::Auto ? Urgency::Never
@@ -146,7 +165,9 @@ int64_t Executable::native_bytes() const {
   int64_t total = 0;
   if (!program_) return total;
   exec::for_each_task(program_->body(), [&](const exec::Task& task) {
-    if (const Code* code = code_of(task)) total += code->native_bytes();
+    const Code* code = code_of(task);
+    if (task.code && code->entry() == nullptr) code = static_cast<const KernelCode*>(code)->general_code();
+    if (code != nullptr) total += code->native_bytes();
   });
   return total;
 }

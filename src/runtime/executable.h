@@ -72,6 +72,7 @@ class Executable {
   std::optional<exec::Program> program_;
   std::shared_ptr<const GpuProgram> gpu_;
   bool may_take_long_ = false;
+  bool fills_cores_ = false;
   int64_t bytes_ = 0;
   mutable std::atomic<bool> has_run_{false};
   mutable std::atomic<bool> has_dumped_{false};

@@ -11,7 +11,9 @@ class JitLinker : public exec::Linker {
  public:
   explicit JitLinker(const Options& options) : options_(options) {}
 
-  std::shared_ptr<exec::Code> kernel_code(const Step& step) override { return KernelCode::get(step, options_); }
+  std::shared_ptr<exec::Code> kernel_code(const Step& step) override { 
+    return KernelCode::get(step, options_, program_);
+  }
   bool has_loop_code() const override { return options_.tier != Tier::Interpreter; }
   std::shared_ptr<exec::Code> loop_code(const Step& step, kernel::NativeLoop loop) override {
     return LoopCode::get(step, std::move(loop), options_);
@@ -19,7 +21,10 @@ class JitLinker : public exec::Linker {
   std::unique_ptr<kernel::Routine> routine(const Step& step) override { return bind_routine(step, options_.isa); }
 
  private:
+  static inline std::atomic<int64_t> programs_{0};
+
   const Options& options_;
+  int64_t program_ = ++programs_;
 };
 
 }  // namespace

@@ -44,6 +44,20 @@ TEST(RandomPrograms, TheInterpreterAgreesWithTheReference) { check_programs(2000
 
 TEST(RandomPrograms, NativeCodeGivesTheSameBits) { check_programs(150, check_level<Tier::Native>); }
 
+/// The kernels stay alive, so that a program runs code that was compiled for the sizes of an earlier one.
+TEST(RandomPrograms, KernelsWithSizeArgumentsGiveTheSameBits) {
+  check_programs(150, [](const Trial& trial, Random& random) {
+    static std::deque<runtime::Executable> earlier;
+    runtime::Options options = any_machine(Tier::Auto, Level::O3, random);
+    const runtime::Executable& executable = earlier.emplace_back(trial.program, options);
+    exec::for_each_task(executable.program()->body(), [](const exec::Task& task) {
+      if (task.code) static_cast<runtime::KernelCode&>(*task.code).make_general();
+    });
+    options.tier = Tier::Interpreter;
+    return difference(run(executable, trial.inputs), run(trial.program, options, trial.inputs), Match::Bits);
+  });
+}
+
 TEST(RandomPrograms, PrintedProgramsGiveTheSameValues) {
   check_programs(200, [](const Trial& trial, Random&) {
     const runtime::Executable optimised(trial.program, {.tier = Tier::Interpreter});

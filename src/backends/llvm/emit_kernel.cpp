@@ -86,11 +86,32 @@ class KernelEmitter {
       address.first = constant_of(address.first) == 0 ? term : b_.CreateAdd(address.first, term);
       if (kernel_[reg].varying) address.stride = scale;
     }
-    if (in.guarded && !(proven_inside_ && is_checked_ahead(in))) address.limit = elements_of(in);
     return address;
   }
 
-  int64_t elements_of(const Instruction& in) const { return kernel_.buffers[in.buffer].bytes / ir::byte_size(in.type); }
+  /// Of the buffer of a guarded load. In a general kernel it is an argument.
+  Value* elements_of(const Instruction& in) const {
+    return in.args[1] != kNoReg ? arg(in, 1) : integer(kernel_.buffers[in.buffer].bytes / ir::byte_size(in.type));
+  }
+
+  Value* load(const Instruction& in) {
+    Address address = address_of(in);
+    Lanes lanes = lanes_of(in);
+    if (in.guarded && !(proven_inside_ && is_checked_ahead(in))) {
+      Value* limit = elements_of(in);
+      if (const std::optional<int64_t> known = constant_of(limit)) {
+        address.limit = *known;
+      } else if (lanes.width == 0) {
+        address.first = b_.CreateSelect(b_.CreateICmpULT(address.first, limit), address.first, integer(0));
+      } else {
+        Value* places = memory_.ramp(address.first, address.stride, lanes.width);
+        if (address.offsets != nullptr) places = b_.CreateAdd(places, b_.CreateSExt(address.offsets, places->getType()));
+        lanes.mask =
+            b_.CreateAnd(memory_.active_lanes(lanes), b_.CreateICmpULT(places, arithmetic_.spread(limit, lanes.width)));
+      }
+    }
+    return memory_.load(buffers_[in.buffer], in.type, address, lanes);
+  }
 
   /// Whether one test before a vector loop covers all of a guarded load's addresses.
   bool is_checked_ahead(const Instruction& in) const {
@@ -120,7 +141,7 @@ class KernelEmitter {
             arithmetic_.compute(in.op, in.type, kernel_[last].type, arg(in, 0), arg(in, 1), arg(in, 2)),
             lanes_of(in).width);
       }
-      case Kind::Load: return memory_.load(buffers_[in.buffer], in.type, address_of(in), lanes_of(in));
+      case Kind::Load: return load(in);
       case Kind::Store: memory_.store(buffers_[in.buffer], in.type, address_of(in), lanes_of(in), arg(in, 1)); break;
       case Kind::Update:
         memory_.update(buffers_[in.buffer], in.type, address_of(in), lanes_of(in), in.op, arg(in, 1), arg(in, 2));
@@ -266,7 +287,7 @@ class KernelEmitter {
       if (!is_checked_ahead(kernel_[reg])) continue;
       for (Value* counter : {begin, b_.CreateSub(end, integer(1))}) {
         values_[loop.counter] = counter;
-        Value* test = b_.CreateICmpULT(address_of(kernel_[reg]).first, integer(elements_of(kernel_[reg])));
+        Value* test = b_.CreateICmpULT(address_of(kernel_[reg]).first, elements_of(kernel_[reg]));
         inside = inside == nullptr ? test : b_.CreateAnd(inside, test);
       }
     }
@@ -309,6 +330,13 @@ class KernelEmitter {
     proven_inside_ = inside != nullptr;
     if (width <= loop.most_trips)
       repeat(loop, begin, middle, width, folds, unroll, [&] { with_lanes(width, width, nullptr); });
+    // An inner loop of unknown length may be short, and masks are slow.
+    if (!trips && width > natural && kernel_[loop.end].kind != Kind::Bound) {
+      Value* last = b_.CreateAdd(begin, b_.CreateAnd(b_.CreateSub(end, begin), integer(-natural)));
+      if (inside != nullptr) last = b_.CreateSelect(inside, last, begin);
+      repeat(loop, std::exchange(middle, last), last, natural, folds, false,
+             [&] { with_lanes(natural, natural, nullptr); });
+    }
     proven_inside_ = false;
 
     // Guarded loads are far cheaper than masked stores.
