@@ -7,7 +7,7 @@ target_compile_definitions(hotforge_aot PRIVATE HOTFORGE_RELEASE="${release}" HO
 set(runtime_object ${CMAKE_CURRENT_BINARY_DIR}/standalone_runtime.o)
 set(runtime_layers hotforge_standalone hotforge_exec hotforge_library hotforge_kernel hotforge_ir hotforge_support)
 list(TRANSFORM runtime_layers REPLACE "(.+)" "$<TARGET_FILE:\\1>" OUTPUT_VARIABLE runtime_archives)
-set(runtime_entries load run run_in rare)
+set(runtime_entries load run run_in sized_run sized_run_in rare)
 list(TRANSFORM runtime_entries PREPEND -Wl,--undefined=hotforge_standalone_${release}_)
 set(for_target $<$<BOOL:${CMAKE_CXX_COMPILER_TARGET}>:--target=${CMAKE_CXX_COMPILER_TARGET}>)
 add_custom_command(OUTPUT ${runtime_object}

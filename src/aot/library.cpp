@@ -2,6 +2,7 @@
 
 #include "aot/header.h"
 #include "aot/link.h"
+#include "aot/share_kernels.h"
 #include "backends/llvm/image.h"
 #include "import/files.h"
 #include "kernel/plan_text.h"
@@ -15,6 +16,9 @@ namespace hotforge::aot {
 namespace {
 
 using kernel::Step;
+
+/// Each has a plan in the library, of about 100 kB for a small transformer.
+constexpr int64_t kMostPrograms = 4096;
 
 void refuse_foreign(const Step& step) {
   if (!step.work || !kernel::is_foreign(*step.work)) return;
@@ -65,6 +69,71 @@ bool is_identifier(std::string_view name) {
          std::ranges::all_of(name, [&](char c) { return is_letter(c) || (c >= '0' && c <= '9'); });
 }
 
+/// Collects the programs of a library.
+class LibraryWriter {
+ public:
+  LibraryWriter(const Names& names, runtime::Options options, const Destination& destination)
+      : options_(std::move(options)), destination_(destination), interface_{destination.name, options_.isa, names} {
+    require(options_.device == DeviceKind::Cpu, "a compiled library runs on the CPU, and the device is {}",
+            device_name(options_.device));
+    import::check_writable(destination.library);
+    import::check_writable(destination.header);
+    options_.check_nans = false;
+  }
+
+  void add(ir::Graph graph, const std::vector<std::string>& constants, const Dims& sizes) {
+    kernel::Plan& plan = plans_.emplace_back(runtime::make_plan(graph, {}, options_));
+    kernel::for_each_step(plan.steps, refuse_foreign);
+    bake_in(plan, constants, graph.parameter_count);
+    const ProgramInterface& program = interface_.programs.emplace_back(
+        sizes, 0, sublist(graph.parameter_types(), length(constants), graph.parameter_count),
+        graph.types(graph.results));
+    const Names& names = interface_.names;
+    require(program.inputs.size() == names.inputs.size() && program.outputs.size() == names.outputs.size(),
+            "the program takes {} arrays and gives {}, where {} and {} were expected", program.inputs.size(),
+            program.outputs.size(), names.inputs.size(), names.outputs.size());
+  }
+
+  void write(std::vector<std::string> size_names) {
+    const FloatMode mode(FloatMode::Subnormals::Keep);
+    interface_.size_names = std::move(size_names);
+    if (plans_.size() > 1) share_kernels(plans_);
+    Rehearsal rehearsal(options_.isa);
+    native::ImageParts parts{destination_.name, HOTFORGE_STANDALONE(""), options_.isa};
+    for (size_t i = 0; i < plans_.size(); ++i)
+      parts.programs.push_back(image_of(plans_[i], interface_.programs[i], rehearsal));
+    const std::string library = link(native::compile_image(parts), destination_.is_static);
+    const std::string header = header_text(interface_);
+    import::write_file(destination_.library, {library});
+    import::write_file(destination_.header, {header});
+  }
+
+ private:
+  /// Also fills in the workspace.
+  native::ProgramImage image_of(const kernel::Plan& plan, ProgramInterface& interface, Rehearsal& rehearsal) const {
+    const exec::Program program(plan, options_.threads, rehearsal);
+    native::ProgramImage image{.plan = &plan,
+                               .plan_text = print(plan, {.kernel_bodies = false, .constant_bytes = -1}),
+                               .sizes = interface.sizes};
+    std::vector<ir::DType> input_types;
+    for (const ir::Type& type : interface.inputs)
+      image.input_types += static_cast<char>(input_types.emplace_back(type.dtype));
+    // A loop's function holds its sizes, so with several programs the runtime walks the loops.
+    const bool has_loops = plans_.size() == 1;
+    exec::for_each_task(program.body(), [&](const exec::Task& task) {
+      image.functions.emplace_back(has_loops && task.inlined ? nullptr : task.step->kernel.get(),
+                                   has_loops && task.loop && !task.inlined ? &rehearsal.loops.at(task.step) : nullptr);
+    });
+    interface.workspace_bytes = standalone::Layout(program, input_types).bytes();
+    return image;
+  }
+
+  runtime::Options options_;
+  const Destination& destination_;
+  Interface interface_;
+  std::vector<kernel::Plan> plans_;
+};
+
 }  // namespace
 
 Destination::Destination(const std::string& path)
@@ -89,36 +158,28 @@ Isa isa_named(std::string_view name) {
 
 void write_library(ir::Graph graph, const std::vector<std::string>& constants, const Names& names,
                    runtime::Options options, const Destination& destination) {
-  require(options.device == DeviceKind::Cpu, "a compiled library runs on the CPU, and the device is {}",
-          device_name(options.device));
-  import::check_writable(destination.library);
-  import::check_writable(destination.header);
-  options.check_nans = false;
-  kernel::Plan plan = runtime::make_plan(graph, {}, options);
-  kernel::for_each_step(plan.steps, refuse_foreign);
-  bake_in(plan, constants, graph.parameter_count);
-  const std::vector<ir::Type> inputs = sublist(graph.parameter_types(), length(constants), graph.parameter_count);
-  const std::vector<ir::Type> outputs = graph.types(graph.results);
-  require(inputs.size() == names.inputs.size() && outputs.size() == names.outputs.size(),
-          "the program takes {} arrays and gives {}, where {} and {} were expected", inputs.size(), outputs.size(),
-          names.inputs.size(), names.outputs.size());
+  LibraryWriter writer(names, std::move(options), destination);
+  writer.add(std::move(graph), constants, {});
+  writer.write({});
+}
 
-  const FloatMode mode(FloatMode::Subnormals::Keep);
-  Rehearsal rehearsal(options.isa);
-  const exec::Program program(plan, options.threads, rehearsal);
-  native::ImageParts parts{destination.name, HOTFORGE_STANDALONE(""),
-                           print(plan, {.kernel_bodies = false, .constant_bytes = -1})};
-  std::vector<ir::DType> input_types;
-  for (const ir::Type& type : inputs) parts.input_types += static_cast<char>(input_types.emplace_back(type.dtype));
-  exec::for_each_task(program.body(), [&](const exec::Task& task) {
-    parts.functions.emplace_back(task.inlined ? nullptr : task.step->kernel.get(),
-                                 task.inlined || !task.loop ? nullptr : &rehearsal.loops.at(task.step));
-  });
-  const std::string library = link(native::compile_image(plan, parts), destination.is_static);
-  const std::string header = header_text(
-      {destination.name, options.isa, standalone::Layout(program, input_types).bytes(), inputs, outputs, names});
-  import::write_file(destination.library, {library});
-  import::write_file(destination.header, {header});
+void write_sized_library(const std::vector<SizeChoices>& sizes, FunctionRef<ir::Graph(const Dims&)> graph_for,
+                         const Names& names, runtime::Options options, const Destination& destination) {
+  int64_t count = 1;
+  std::vector<std::string> size_names;
+  for (const SizeChoices& size : sizes) {
+    require((count *= length(size.values)) <= kMostPrograms, "a library holds at most {} combinations of sizes",
+            kMostPrograms);
+    size_names.push_back(size.name);
+  }
+  LibraryWriter writer(names, std::move(options), destination);
+  for (int64_t number = 0; number < count; ++number) {
+    Dims chosen(sizes.size());
+    for (int64_t i = length(sizes) - 1, rest = number; i >= 0; rest /= length(sizes[i--].values))
+      chosen[i] = sizes[i].values[rest % length(sizes[i].values)];
+    writer.add(graph_for(chosen), {}, chosen);
+  }
+  writer.write(std::move(size_names));
 }
 
 }  // namespace hotforge::aot

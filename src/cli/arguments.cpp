@@ -81,7 +81,8 @@ class Parser {
     sub.add_option("program", request_.program, "StableHLO text or bytecode, or an .onnx model; - for standard input")
         ->required();
     sub.add_option("inputs", request_.inputs, "FILE.npy in order, NAME=FILE.npy, or FILE.npz");
-    sub.add_option("--dim", request_.dimensions, "NAME=SIZE: a symbolic dimension of an ONNX input that has no file")
+    sub.add_option("--dim", request_.dimensions,
+                   "NAME=SIZE: a symbolic dimension of an input that has no file; for compile also NAME=1..8,16")
         ->allow_extra_args(false);
     add_choice<int>(sub, "-O,--level", request_.options.level, {"0", "1", "2", "3"}, "The optimisation level");
     sub.add_option("--device", request_.device, "cpu, opencl or cuda; with --plugin, the id of one of its devices");

@@ -43,13 +43,17 @@ std::string install_prefix() {
 
 bool is_model(const Graph& graph) { return api::Access::data(graph).model != nullptr; }
 
-/// For the commands that do not run the program.
-Graph static_program(const Request& request, Output output = Output::Program) {
-  const Program program = load_program(request, Missing::Generate);
+Graph specialised(const Request& request, const Program& program) {
   const Graph& graph = program.graph;
-  check_outputs(request, graph, output);
   if (!is_model(graph) && request.inputs.empty() && request.dimensions.empty()) return graph;
   return graph.specialize(load_inputs(request, program, Missing::Generate));
+}
+
+/// For the commands that do not run the program.
+Graph static_program(const Request& request) {
+  const Program program = load_program(request, Missing::Generate);
+  check_outputs(request, program.graph, Output::Program);
+  return specialised(request, program);
 }
 
 using Call = std::function<std::vector<Tensor>()>;
@@ -175,16 +179,44 @@ void emit(const Request& request) {
   fmt::print("{}", native::listing(lowered.plan(), lowered.options().isa, format));
 }
 
-void compile_library(const Request& request) {
-  const aot::Destination destination(request.output);
-  const Graph graph = static_program(request, Output::Library);
-  const api::GraphData& data = api::static_data(graph);
-  if (!data.fixed_inputs.empty())
-    fail("the value of the input '{}' decides a shape, and a library has fixed shapes; make it a constant of the model",
-         data.input_names[data.fixed_inputs.begin()->first]);
-  runtime::Options options = api::options_for(graph, api::to_runtime(options_of(request)));
+void compile_library(const Request& given) {
+  const aot::Destination destination(given.output);
+  Request request = given;
+  const std::vector<aot::SizeChoices> sizes = take_size_choices(request);
+  require(sizes.empty() || request.inputs.empty(),
+          "input files have fixed sizes, so --dim can give only one with them");
+  const auto with_sizes = [&](const Dims& chosen) {
+    Request each = request;
+    for (size_t i = 0; i < sizes.size(); ++i) each.dimensions.push_back(fmt::format("{}={}", sizes[i].name, chosen[i]));
+    return each;
+  };
+  Dims least;
+  for (const aot::SizeChoices& size : sizes) least.push_back(size.values[0]);
+  // A model is read once, so that all its programs share the weights. StableHLO gets its sizes as it is read.
+  const Program program = load_program(with_sizes(least), Missing::Generate);
+  check_outputs(request, program.graph, Output::Library);
+  const auto graph_for = [&](const Dims& chosen) {
+    const Request each = with_sizes(chosen);
+    const bool is_at_hand = is_model(program.graph) || chosen == least;
+    Graph graph = specialised(each, is_at_hand ? program : load_program(each, Missing::Generate));
+    const api::GraphData& data = api::static_data(graph);
+    if (!data.fixed_inputs.empty())
+      fail(
+          "the value of the input '{}' decides a shape, and a library has fixed shapes; make it a constant of the "
+          "model",
+          data.input_names[data.fixed_inputs.begin()->first]);
+    return graph;
+  };
+  const Graph first = graph_for(least);
+  const api::GraphData& data = api::static_data(first);
+  const aot::Names names{data.input_names, data.output_names};
+  runtime::Options options = api::options_for(first, api::to_runtime(options_of(request)));
   if (!request.isa.empty()) options.isa = aot::isa_named(request.isa);
-  aot::write_library(data.program.graph, {}, {data.input_names, data.output_names}, options, destination);
+  if (sizes.empty()) return aot::write_library(data.program.graph, {}, names, options, destination);
+  aot::write_sized_library(
+      sizes,
+      [&](const Dims& chosen) { return api::static_data(chosen == least ? first : graph_for(chosen)).program.graph; },
+      names, options, destination);
 }
 
 void bench(const Request& request) {

@@ -4,6 +4,8 @@
 #include <cstring>
 #include <filesystem>
 #include <random>
+#include <ranges>
+#include <set>
 
 #include "api/onnx_model.h"
 #include "cli/npz.h"
@@ -176,6 +178,36 @@ InputFile::InputFile(const std::string& argument) : path(argument) {
   if (equals == std::string::npos || std::filesystem::exists(argument, ignored)) return;
   name = argument.substr(0, equals);
   path = argument.substr(equals + 1);
+}
+
+std::vector<aot::SizeChoices> take_size_choices(Request& request) {
+  constexpr int64_t kLongestRange = 1 << 20;
+  std::vector<aot::SizeChoices> choices;
+  std::erase_if(request.dimensions, [&](const std::string& argument) {
+    const size_t equals = argument.rfind('=');
+    if (equals == std::string::npos || argument.find_first_of(",.", equals) == std::string::npos) return false;
+    const auto number = [&](std::string_view text) {
+      int64_t size = -1;
+      const bool is_whole =
+          std::from_chars(text.data(), text.data() + text.size(), size).ptr == text.data() + text.size();
+      require(is_whole && size >= 0, "--dim {} is not NAME=SIZES, such as N=1..8,16", argument);
+      return size;
+    };
+    std::set<int64_t> values;
+    for (const auto part : std::views::split(std::string_view(argument).substr(equals + 1), ',')) {
+      const std::string_view text(part.begin(), part.end());
+      const size_t dots = text.find("..");
+      const int64_t first = number(text.substr(0, dots));
+      const int64_t last = dots == std::string_view::npos ? first : number(text.substr(dots + 2));
+      require(first <= last && last - first < kLongestRange, "--dim {} has an empty or a very long range", argument);
+      for (int64_t step = 0; step <= last - first; ++step) values.insert(first + step);
+    }
+    const std::string name = argument.substr(0, equals);
+    require(std::ranges::count(choices, name, &aot::SizeChoices::name) == 0, "--dim gives '{}' twice", name);
+    choices.push_back({name, {values.begin(), values.end()}});
+    return true;
+  });
+  return choices;
 }
 
 Program load_program(const Request& request, Missing missing) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "aot/library.h"
 #include "cli/cli.h"
 
 namespace hotforge::cli {
@@ -20,6 +21,9 @@ struct Program {
   /// If StableHLO leaves sizes open, the inputs that settled them.
   std::optional<NamedTensors> inputs;
 };
+
+/// Removes the dimensions that have several sizes, as `N=1..8,16` has, from the request, and gives them.
+std::vector<aot::SizeChoices> take_size_choices(Request& request);
 
 Program load_program(const Request& request, Missing missing);
 

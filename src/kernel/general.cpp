@@ -50,6 +50,7 @@ class Generaliser {
         float_arguments_(source.instructions.size(), kNoReg),
         runs_(source.loops.size(), 1) {
     kernel().instructions.reserve(2 * source.instructions.size());
+    kernel().extent = 0;
     kernel().loops.resize(source.loops.size());
     kernel().buffers.resize(source.buffers.size() + 1);
   }
@@ -78,7 +79,8 @@ class Generaliser {
       in.scope = std::max(in.scope, kernel()[input].scope);
       in.varying |= kernel()[input].varying;
     });
-    general_.overhead += kInstructionTime * runs_[in.scope];
+    // What a short loop adds is unrolled, and then leaves the loops around it.
+    if (kernel().loops[in.scope].most_trips == kManyTrips) general_.overhead += kInstructionTime * runs_[in.scope];
     return append(std::move(in));
   }
 
@@ -191,7 +193,8 @@ class Generaliser {
     }
     if (in.buffer < 0) return append(std::move(in));
     if (const Reg lanes = copy_address(from.address, in.address, DType::I64); lanes != kNoReg) {
-      in.args[0] = in.args[0] == kNoReg ? lanes : compute(Op::Add, DType::I64, lanes, converted(in.args[0], DType::I64));
+      in.args[0] =
+          in.args[0] == kNoReg ? lanes : compute(Op::Add, DType::I64, lanes, converted(in.args[0], DType::I64));
       general_.overhead += 8 * kInstructionTime * runs_[in.scope];
     }
     if (in.guarded) {

@@ -8,48 +8,59 @@ namespace {
 
 using ir::Value;
 using ir::Values;
+using Results = SmallVector<Allocation, 8>;
 
 /// A question about smaller arrays is answered on the side, and does not cut the model in two.
 constexpr int64_t kLargeArray = 256;
 
 class Call : public Oracle {
  public:
-  Call(SessionState& session, const Subject& subject, std::span<const Input> inputs, const Dims& wanted)
+  Call(SessionState& session, const Subject& subject, std::span<const Input> inputs, const Dims& wanted,
+       RunRecord& record)
       : session_(session),
         subject_(subject),
         inputs_(inputs),
         wanted_(wanted),
+        record_(record),
         seed_{session.entropy, session.calls++} {
-    Hasher hasher;
-    hasher.add_digest(subject.key);
-    hasher.add_list(wanted);
+    // A Hasher would allocate, which the many calls of a model in segments would notice.
+    SmallVector<uint64_t, 96> words = {subject.key.low, subject.key.high, wanted.size()};
+    const auto add_digest = [&](Digest digest) { words.insert(words.end(), {digest.low, digest.high}); };
+    append(words, wanted);
     for (const Input& input : inputs) {
-      hasher.add_text(input.name);
-      hasher.add(input.is_sequence, input.items.size());
+      if (subject.segment == nullptr) add_digest(Digest::of(input.name.data(), input.name.size()));
+      words.push_back(input.is_sequence ? input.items.size() : input.is_nothing ? kNothing : kTensor);
     }
     for_each_tensor(inputs, [&](const Input& input) {
-      require(input.data != nullptr || input.type.elements() == 0, "the input '{}' has no data", input.name);
-      hasher.add(input.type.dtype);
-      hasher.add_list(input.type.dims);
-      data_.emplace(data_.size(), ir::normalised(input.type, input.data, memory_));
+      static const Handover kPlain;
+      const Handover& handover = input.handover != nullptr ? *input.handover : kPlain;
+      require(input.data != nullptr || input.type.elements() == 0 || handover.known, "the input '{}' has no data",
+              input.name);
+      words.insert(words.end(), {static_cast<uint64_t>(input.type.dtype), input.type.dims.size()});
+      append(words, input.type.dims);
+      words.push_back(static_cast<uint64_t>(handover.narrow.value_or(ir::DType::F32)) << 2 |
+                      static_cast<uint64_t>(handover.is_cast) << 1 | static_cast<uint64_t>(handover.known != nullptr));
+      if (handover.known) add_digest(handover.known->digest());
+      parameters_.push_back(input.handover != nullptr ? input.data : ir::normalised(input.type, input.data, memory_));
     });
-    data_.emplace(data_.size(), seed_.data());
-    key_ = hasher.finish();
+    parameters_.push_back(seed_.data());
+    key_ = Digest::of(words.data(), words.size() * sizeof(uint64_t));
   }
 
-  std::vector<Output> run() {
-    while (StagePointer stage = session_.stages.find(key_)) {
-      if (stage->is_last()) return finish(*stage);
-      advance(*used_.emplace_back(std::move(stage)));
+  std::optional<std::vector<Output>> run() {
+    while (StagePointer found = session_.stages.find(key_)) {
+      const Stage& stage = *record_.stages.emplace_back(std::move(found));
+      if (stage.needs_weights) return std::nullopt;
+      if (stage.is_last()) return finish(stage);
+      advance(stage);
     }
+    record_.has_compiled = true;
     try {
-      add_stages();
-    } catch (const Error&) {
-      session_.stages.trim(*session_.model, used_);
-      throw;
+      return finish(add_stages());
+    } catch (const NeedsWeights&) {
+      remember({.needs_weights = true});
+      return std::nullopt;
     }
-    session_.stages.trim(*session_.model, used_);
-    return finish(*used_.back());
   }
 
   LiteralPointer answer(const ir::Graph& graph, Value question, Live live) override {
@@ -83,31 +94,41 @@ class Call : public Oracle {
   };
 
   /// Imports the graph with the answers so far, and runs each new stage but the last.
-  void add_stages() {
+  const Stage& add_stages() {
     Imported imported =
         import_graph(subject_, inputs_, wanted_, runtime::constant_evaluator(session_.options.isa), *this);
     Stage last = compile(imported.graph, imported.graph.results);
     last.forms = std::move(imported.forms);
+    last.types = std::move(imported.types);
+    last.handovers = std::move(imported.handovers);
     last.checks = std::move(imported.checks);
-    remember(std::move(last));
+    return remember(std::move(last));
+  }
+
+  bool has_data(Value value) const { return value < length(parameters_) || computed_.contains(value); }
+  const void* data_of(Value value) const {
+    return value < length(parameters_) ? parameters_[value] : computed_.at(value);
   }
 
   passes::Extract extract(const ir::Graph& graph, const Values& results) const {
-    return passes::extract(graph, results, [&](Value value) { return data_.contains(value); });
+    return passes::extract(graph, results, [&](Value value) { return has_data(value); });
   }
 
   Stage compile(const ir::Graph& graph, const Values& results) const {
     if (results.empty()) return {};
     passes::Extract part = extract(graph, results);
-    return {CompiledStage(std::move(part.graph), session_.options, session_.parts), part.sources, results,
-            graph.types(results)};
+    Stage stage{.arguments = part.sources, .results = results};
+    if (subject_.segment != nullptr) stage.recipe = prepare_segment(part.graph, session_.options);
+    stage.code =
+        std::make_shared<const runtime::Executable>(ir::Program{.graph = std::move(part.graph)}, session_.options);
+    return stage;
   }
 
   /// A stage after which these values are at hand.
   Stage computing(const ir::Graph& graph, const Values& values, Live live) const {
     Values results;
     const auto add = [&](Value value) {
-      if (!data_.contains(value) && !contains(results, value)) results.push_back(value);
+      if (!has_data(value) && !contains(results, value)) results.push_back(value);
     };
     std::ranges::for_each(values, add);
     const auto is_large = [](const ir::Node& node) {
@@ -117,27 +138,35 @@ class Call : public Oracle {
     return compile(graph, results);
   }
 
-  const Stage& remember(Stage stage) { return *used_.emplace_back(session_.stages.insert(key_, std::move(stage))); }
+  const Stage& remember(Stage stage) {
+    return *record_.stages.emplace_back(session_.stages.insert(key_, std::move(stage)));
+  }
 
-  std::vector<Allocation> execute(const Stage& stage) const {
-    SmallVector<runtime::Argument, 8> arguments;
-    for (const Value value : stage.arguments) arguments.push_back({data_.at(value)});
-    std::vector<Allocation> results(stage.results.size());
-    stage.code.run({arguments.data(), arguments.size()}, results);
+  Results execute(const Stage& stage) const {
+    Results results(stage.results.size());
+    if (!stage.code) return results;
+    SmallVector<runtime::Argument, 16> arguments;
+    for (const Value value : stage.arguments) arguments.push_back({data_of(value)});
+    std::shared_ptr<const Literals> weights;
+    if (stage.recipe) {
+      weights = subject_.segment->prepared.get(*stage.recipe, *subject_.segment, session_.options);
+      for (const LiteralPointer& weight : *weights) arguments.push_back({weight->data()});
+    }
+    stage.code->run({arguments.data(), arguments.size()}, {results.data(), results.size()});
     return results;
   }
 
-  void hold(Value value, Allocation memory) { data_[value] = memory_.emplace_back(std::move(memory)).data(); }
+  void hold(Value value, Allocation memory) { computed_[value] = memory_.emplace_back(std::move(memory)).data(); }
 
   void advance(const Stage& stage) {
-    std::vector<Allocation> results = execute(stage);
+    Results results = execute(stage);
     for (size_t i = 0; i < results.size(); ++i) hold(stage.results[i], std::move(results[i]));
     Hasher hasher;
     hasher.add_digest(key_);
     Answer answer;
     if (stage.loop) {
       std::vector<const void*> operands;
-      for (const Value value : stage.loop->operands) operands.push_back(data_.at(value));
+      for (const Value value : stage.loop->operands) operands.push_back(data_of(value));
       Value next = stage.first_loop_result;
       for (Output& output : run_loop(session_, *stage.loop, operands)) {
         hasher.add(output.type.dtype);
@@ -145,7 +174,7 @@ class Call : public Oracle {
         hold(next++, std::move(output.memory));
       }
     } else {
-      answer.contents = std::make_shared<const ir::Literal>(data_.at(stage.question), stage.answer_bytes);
+      answer.contents = std::make_shared<const ir::Literal>(data_of(stage.question), stage.answer_bytes);
       hasher.add_digest(answer.contents->digest());
     }
     answers_.push_back(std::move(answer));
@@ -153,13 +182,16 @@ class Call : public Oracle {
   }
 
   std::vector<Output> finish(const Stage& stage) const {
-    std::vector<Allocation> results = execute(stage);
+    Results results = execute(stage);
     const size_t count = results.size() - stage.checks.size();
     for (size_t i = count; i < results.size(); ++i) require(*results[i].as<bool>(), "{}", stage.checks[i - count]);
     size_t taken = 0;
+    Allocation* result = results.data();
     const auto next = [&] {
-      const size_t i = taken++;
-      return Output{stage.result_types[i], std::move(results[i])};
+      const Handover& handover = stage.handovers[taken];
+      return Output{.type = stage.types[taken++],
+                    .memory = handover.known ? Allocation() : std::move(*result++),
+                    .handover = &handover};
     };
     std::vector<Output> outputs;
     outputs.reserve(stage.forms.size());
@@ -175,20 +207,36 @@ class Call : public Oracle {
   const Subject& subject_;
   std::span<const Input> inputs_;
   const Dims& wanted_;
+  RunRecord& record_;
   Seed seed_;
   Digest key_;  ///< Of the subject, the input types and the answers so far.
-  std::unordered_map<Value, const void*> data_;
+  SmallVector<const void*, 16> parameters_;
+  std::unordered_map<Value, const void*> computed_;
   std::vector<Allocation> memory_;
   std::vector<Answer> answers_;
   size_t asked_ = 0;
-  std::vector<StagePointer> used_;
 };
 
 }  // namespace
 
+RunRecord::~RunRecord() {
+  try {
+    if (has_compiled) session_.stages.trim(*session_.model, {stages.data(), stages.size()});
+  } catch (const std::bad_alloc&) {
+    // The next run that compiles trims again.
+    return;
+  }
+}
+
+std::optional<std::vector<Output>> run_stages(SessionState& session, const Subject& subject,
+                                              std::span<const Input> inputs, const Dims& wanted, RunRecord& record) {
+  return Call(session, subject, inputs, wanted, record).run();
+}
+
 std::vector<Output> run_graph(SessionState& session, const Subject& subject, std::span<const Input> inputs,
                               const Dims& wanted) {
-  return Call(session, subject, inputs, wanted).run();
+  RunRecord record(session);
+  return run_stages(session, subject, inputs, wanted, record).value();
 }
 
 }  // namespace hotforge::onnx

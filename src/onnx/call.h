@@ -1,6 +1,8 @@
 #pragma once
 
 #include "onnx/importer.h"
+#include "onnx/row_buckets.h"
+#include "onnx/segments.h"
 #include "onnx/stage_cache.h"
 
 namespace hotforge::onnx {
@@ -14,12 +16,39 @@ struct SessionState {
   uint32_t entropy = 0;
   std::atomic<uint32_t> calls{0};
   StageCache stages;
-  PartCache parts;
+  std::unique_ptr<RowBuckets> buckets;  ///< Null for most models.
+  bool may_be_cut = false;
+  const Node* chooser = nullptr;  ///< The model's switch.
+  /// The most recent first. Null stands for a model that stays whole.
+  std::vector<std::pair<Digest, std::shared_ptr<const Segments>>> cuts;
+};
+
+/// The stages that one run has used. If it has compiled any, the session then drops what no longer fits.
+class RunRecord {
+ public:
+  explicit RunRecord(SessionState& session) : session_(session) {}
+  ~RunRecord();
+  RunRecord(const RunRecord&) = delete;
+  RunRecord& operator=(const RunRecord&) = delete;
+
+  SmallVector<StagePointer, 2> stages;
+  bool has_compiled = false;
+
+ private:
+  SessionState& session_;
 };
 
 /// Runs the chain of stages for these inputs, and compiles those that the session lacks.
 std::vector<Output> run_graph(SessionState& session, const Subject& subject, std::span<const Input> inputs,
                               const Dims& wanted);
+
+/// The same, as a part of a longer run. Gives nothing if the subject has stand-ins that will not do.
+std::optional<std::vector<Output>> run_stages(SessionState& session, const Subject& subject,
+                                              std::span<const Input> inputs, const Dims& wanted, RunRecord& record);
+
+/// Null if the model runs whole. The inputs have to be in the model's order.
+std::shared_ptr<const Segments> segments_for(SessionState& session, std::span<const Input> inputs, const Dims& wanted);
+std::vector<Output> run_segments(SessionState& session, const Segments& segments, std::span<const Input> inputs);
 
 /// `data` is that of the loop's operands. Gives the condition, the carries and the stacked rows.
 std::vector<Output> run_loop(SessionState& session, const SessionLoop& loop, std::span<const void* const> data);

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "onnx/scope.h"
+#include "onnx/segment_weights.h"
 #include "passes/extract.h"
 
 namespace hotforge::onnx {
@@ -107,7 +108,7 @@ Array Context::scalar(DType dtype, double number) const {
   return {&scope_.frame.builder, scope_.frame.builder.splat({dtype, {}}, number)};
 }
 
-bool Context::is_constant(Array x) const { return scope_.frame.origin(x.value) == Frame::Origin::Constant; }
+bool Context::is_constant(Array x) const { return scope_.frame.origin(x.value) < Frame::Origin::Input; }
 
 bool Context::is_model_input(Array x) const {
   return !scope_.frame.is_region() && (*x.builder)[x.value].op == Op::Parameter;
@@ -187,6 +188,7 @@ std::optional<Arrays> Context::repeat_in_session(const Graph& body, const Arrays
   const auto can_pass = [](Array x) { return x && !ir::is_narrow_float(x.dtype()); };
   if (frame.is_region() || !frame.import.oracle.runs_loops() || !std::ranges::all_of(operands, can_pass))
     return std::nullopt;
+  if (frame.import.has_stand_ins) throw NeedsWeights();
   auto loop = std::make_shared<SessionLoop>(SessionLoop{.subject = {.graph = &body}, .place = describe(node_)});
   if (scope_.attributes() != nullptr) loop->subject.attributes = *scope_.attributes();
   loop->operands = values_of(operands);

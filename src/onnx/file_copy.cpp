@@ -9,6 +9,7 @@
 
 #include "support/containers.h"
 #include "support/error.h"
+#include "support/fork_safe_mutex.h"
 #include "support/thread_pool.h"
 
 namespace hotforge::onnx {
@@ -16,6 +17,11 @@ namespace {
 
 /// Two huge pages, so that no two threads fault on the same one.
 constexpr int64_t kPieceBytes = 4 << 20;
+
+ForkSafeMutex& mutex() {
+  static auto* instance = new ForkSafeMutex;
+  return *instance;
+}
 
 }  // namespace
 
@@ -51,15 +57,83 @@ const char* FileCopy::align(std::string_view part, int64_t alignment) {
   return place;
 }
 
-void FileCopy::discard(std::string_view part) const {
-  const auto overlaps = [&](std::string_view other) {
-    return other.data() < part.data() + part.size() && part.data() < other.data() + other.size();
-  };
-  if (std::ranges::count_if(lent_, overlaps) != 1) return;
+std::shared_ptr<const ir::Literal> FileCopy::literal_at(std::string_view part) {
+  const std::shared_ptr<const void> owner(part.data(), [file = shared_from_this(), part](const void*) {
+    std::unique_lock lock(mutex());
+    const bool is_apart = file->apart_.erase(part.data()) > 0;
+    lock.unlock();
+    if (is_apart) file->release_pages(part.data(), part.data() + part.size());
+  });
+  return std::make_shared<const ir::Literal>(part.data(), length(part), owner);
+}
+
+std::shared_ptr<const ir::Literal> FileCopy::lend(std::string_view part) {
+  return literal_at(lent_.emplace_back(part));
+}
+
+void FileCopy::finish_reading() {
+  std::ranges::sort(lent_, {}, [](std::string_view part) { return part.data(); });
+  const char* covered = bytes().data();
+  for (size_t i = 0; i < lent_.size(); ++i) {
+    const char* end = lent_[i].data() + lent_[i].size();
+    if (covered <= lent_[i].data()) {
+      add_room(covered, lent_[i].data());
+      if (i + 1 == lent_.size() || end <= lent_[i + 1].data()) apart_.insert(lent_[i].data());
+    }
+    covered = std::max(covered, end);
+  }
+  add_room(covered, bytes().data() + size_);
+  for (const auto& [begin, end] : room_) release_pages(begin, end);
+  lent_ = {};
+}
+
+std::shared_ptr<const ir::Literal> FileCopy::exchange(std::shared_ptr<const ir::Literal> lent,
+                                                      std::shared_ptr<const ir::Literal> other) {
+  const auto* begin = reinterpret_cast<const char*>(lent->data());
+  const char* end = begin + lent->size();
+  std::unique_lock lock(mutex());
+  if (lent.use_count() > 1 || apart_.erase(begin) == 0) return other;
+  // It has to be gone before another literal starts at its address.
+  lock.unlock();
+  lent.reset();
+  lock.lock();
+  add_room(begin, end);
+  char* place = take_room(other->size());
+  if (place == nullptr) return other;
+  apart_.insert(place);
+  lock.unlock();
+  std::memcpy(place, other->data(), other->size());
+  return literal_at({place, static_cast<size_t>(other->size())});
+}
+
+void FileCopy::finish_exchanging() {
+  for (const auto& [begin, end] : std::exchange(room_, {})) release_pages(begin, end);
+}
+
+void FileCopy::add_room(const char* begin, const char* end) {
+  if (begin == end) return;
+  if (const auto after = room_.extract(end)) end = after.mapped();
+  const auto later = room_.lower_bound(begin);
+  room_[later != room_.begin() && std::prev(later)->second == begin ? std::prev(later)->first : begin] = end;
+}
+
+char* FileCopy::take_room(int64_t bytes) {
+  for (const auto [begin, end] : room_) {
+    const int64_t offset = round_up(begin - memory_.as<char>(), kAlignment);
+    if (offset + bytes > end - memory_.as<char>()) continue;
+    char* place = memory_.as<char>() + offset;
+    room_.erase(begin);
+    add_room(place + bytes, end);
+    return place;
+  }
+  return nullptr;
+}
+
+void FileCopy::release_pages(const char* begin, const char* end) const {
   const int64_t page = sysconf(_SC_PAGESIZE);
-  const int64_t skipped = -reinterpret_cast<uintptr_t>(part.data()) % page;
-  const int64_t size = (length(part) - skipped) / page * page;
-  if (size > 0) madvise(memory_.data() + (part.data() - bytes().data()) + skipped, size, MADV_DONTNEED);
+  const int64_t skipped = -reinterpret_cast<uintptr_t>(begin) % page;
+  const int64_t size = (end - begin - skipped) / page * page;
+  if (size > 0) madvise(memory_.data() + (begin - bytes().data()) + skipped, size, MADV_DONTNEED);
 }
 
 void reject_lfs_pointer(std::string_view bytes, std::string_view name) {

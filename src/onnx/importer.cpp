@@ -4,7 +4,9 @@
 
 #include "onnx/context.h"
 #include "onnx/scope.h"
+#include "onnx/segments.h"
 #include "passes/extract.h"
+#include "passes/precompute.h"
 
 namespace hotforge::onnx {
 namespace {
@@ -42,23 +44,6 @@ std::optional<DType> widened_from(Precision precision, const Arrays& inputs) {
   return widens && first != inputs.end() ? std::optional(first->dtype()) : std::nullopt;
 }
 
-std::vector<const Node*> nodes_for(const Graph& graph, const Dims& wanted) {
-  std::vector<const Node*> nodes;
-  const bool all = wanted == sequence(0, length(graph.outputs));
-  std::unordered_set<std::string_view> needed;
-  for (const int64_t index : wanted) needed.insert(graph.outputs[index].name);
-  const auto is_needed = [&](const std::string& name) { return !name.empty() && needed.contains(name); };
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (!all && std::ranges::none_of(node->outputs, is_needed)) continue;
-    nodes.push_back(&*node);
-    if (all) continue;
-    needed.insert(node->inputs.begin(), node->inputs.end());
-    needed.insert(node->captures.begin(), node->captures.end());
-  }
-  std::ranges::reverse(nodes);
-  return nodes;
-}
-
 LiteralPointer filled(const ir::Type& type, int64_t number) {
   std::string bytes;
   for (int64_t i = 0; i < type.elements(); ++i)
@@ -66,7 +51,41 @@ LiteralPointer filled(const ir::Type& type, int64_t number) {
   return std::make_shared<const ir::Literal>(bytes.data(), length(bytes));
 }
 
+Array array_for(ir::Builder& builder, const Input& input, Value parameter) {
+  const Handover* handover = input.handover;
+  if (handover == nullptr) return {&builder, parameter};
+  Array array{&builder, handover->known ? passes::add_constant(builder, input.type, handover->known) : parameter};
+  if (handover->narrow) array = array.narrowed(*handover->narrow);
+  array.is_cast = handover->is_cast;
+  return array;
+}
+
+void bind_segment_constants(Scope& scope, const Subject& subject) {
+  ir::Builder& builder = scope.frame.builder;
+  for (int64_t i = 0; i < length(subject.segment->constants); ++i) {
+    const auto& [name, tensor, differs] = subject.segment->constants[i];
+    scope.bind_constant(name, *tensor,
+                        differs && subject.has_stand_ins ? passes::add_stand_in(builder, tensor->type, i)
+                                                         : passes::add_constant(builder, tensor->type, tensor->data));
+  }
+}
+
 }  // namespace
+
+std::vector<const Node*> nodes_for(std::vector<const Node*> nodes, const std::vector<std::string_view>& outputs) {
+  std::unordered_set<std::string_view> needed(outputs.begin(), outputs.end());
+  const auto is_needed = [&](const std::string& name) { return !name.empty() && needed.contains(name); };
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+    if (std::ranges::any_of((*node)->outputs, is_needed)) {
+      needed.insert((*node)->inputs.begin(), (*node)->inputs.end());
+      needed.insert((*node)->captures.begin(), (*node)->captures.end());
+    } else {
+      *node = nullptr;
+    }
+  }
+  std::erase(nodes, nullptr);
+  return nodes;
+}
 
 void list_values(const Array& array, Values& values) {
   if (array) values.push_back(array.exact().value);
@@ -79,6 +98,7 @@ Frame::Origin Frame::origin(Value value) {
     Origin origin = Origin::Constant;
     if (builder[next].op == Op::Parameter)
       origin = !is_region() ? Origin::Input : captured_.contains(next) ? outer_->origin(captured_[next]) : Origin::Trip;
+    if (passes::stand_in_number(builder.graph(), next) >= 0) origin = Origin::StandIn;
     for (const Value operand : builder[next].operands) origin = std::max(origin, origins_[operand]);
     origins_.push_back(origin);
   }
@@ -89,6 +109,8 @@ LiteralPointer Frame::known(Value value) {
   if (builder[value].op == Op::Constant) return builder[value].attributes->literal;
   if (const auto found = known_.find(value); found != known_.end()) return found->second;
   if (origin(value) == Origin::Trip) throw NeedsInlining();
+  if (origin(value) == Origin::StandIn) throw NeedsWeights();
+  if (LiteralPointer list = shapes_.evaluate(builder.graph(), value)) return known_[value] = list;
   if (origin(value) == Origin::Input && !is_region())
     return known_[value] = import.oracle.answer(builder.graph(), value, [&] { return live(); });
   const auto outer_value = [&](Value parameter) {
@@ -149,7 +171,7 @@ Values Frame::live() {
   for (const Scope* scope : scopes) scope->list_live(values);
   std::ranges::sort(values);
   values.erase(std::unique(values.begin(), values.end()), values.end());
-  const auto is_idle = [&](Value value) { return value == ir::kNoValue || origin(value) == Origin::Constant; };
+  const auto is_idle = [&](Value value) { return value == ir::kNoValue || origin(value) < Origin::Input; };
   values.erase(std::remove_if(values.begin(), values.end(), is_idle), values.end());
   return values;
 }
@@ -175,12 +197,12 @@ const Attribute* Scope::resolve(const Attribute& attribute) const {
 }
 
 void Scope::list_live(Values& live) const {
-  const auto add = [&](const std::string& name) { list_values(find(name).value_or(Array{}), live); };
+  const auto add = [&](std::string_view name) { list_values(find(name).value_or(Array{}), live); };
   for (size_t i = position_; i < nodes_.size(); ++i) {
     std::ranges::for_each(nodes_[i]->inputs, add);
     std::ranges::for_each(nodes_[i]->captures, add);
   }
-  for (const int64_t index : wanted_) add(graph_->outputs[index].name);
+  std::ranges::for_each(outputs_, add);
 }
 
 Arrays Scope::call_function(const Node& node, const Arrays& inputs) const {
@@ -230,17 +252,28 @@ Arrays Scope::expand(const Graph& graph, const Arrays& arguments) {
 Arrays Scope::expand(const Graph& graph, const Arrays& arguments, const Dims& wanted) {
   require(arguments.size() <= graph.inputs.size(), "{} values are passed to a graph that takes {}", arguments.size(),
           graph.inputs.size());
-  graph_ = &graph;
-  wanted_ = wanted;
-  nodes_ = nodes_for(graph, wanted);
-  const Entered entered(*this);
   for (size_t i = 0; i < arguments.size(); ++i) bind(graph.inputs[i].name, arguments[i]);
   for (const auto& [name, tensor] : graph.initializers) {
-    if (values_.contains(name)) continue;
-    bind(name, {.builder = &frame.builder,
-                .value = passes::add_constant(frame.builder, tensor.type, tensor.data),
-                .packed_columns = tensor.packed_columns});
+    if (!values_.contains(name))
+      bind_constant(name, tensor, passes::add_constant(frame.builder, tensor.type, tensor.data));
   }
+  std::vector<const Node*> nodes;
+  nodes.reserve(graph.nodes.size());
+  for (const Node& node : graph.nodes) nodes.push_back(&node);
+  std::vector<std::string_view> outputs;
+  for (const int64_t index : wanted) outputs.emplace_back(graph.outputs[index].name);
+  if (wanted != sequence(0, length(graph.outputs))) nodes = nodes_for(std::move(nodes), outputs);
+  return expand(std::move(nodes), std::move(outputs));
+}
+
+void Scope::bind_constant(std::string_view name, const Tensor& tensor, Value value) {
+  bind(name, {.builder = &frame.builder, .value = value, .packed_columns = tensor.packed_columns});
+}
+
+Arrays Scope::expand(std::vector<const Node*> nodes, std::vector<std::string_view> outputs) {
+  nodes_ = std::move(nodes);
+  outputs_ = std::move(outputs);
+  const Entered entered(*this);
   for (position_ = 0; position_ < nodes_.size(); ++position_) {
     try {
       expand(*nodes_[position_]);
@@ -248,12 +281,12 @@ Arrays Scope::expand(const Graph& graph, const Arrays& arguments, const Dims& wa
       throw error.at({}, describe(*nodes_[position_]));
     }
   }
-  Arrays outputs;
-  for (const int64_t index : wanted) {
-    require(!graph.outputs[index].name.empty(), "an output has no name");
-    outputs.push_back(lookup(graph.outputs[index].name));
+  Arrays arrays;
+  for (const std::string_view name : outputs_) {
+    require(!name.empty(), "an output has no name");
+    arrays.push_back(lookup(name));
   }
-  return outputs;
+  return arrays;
 }
 
 Digest digest(const Subject& subject) {
@@ -277,27 +310,48 @@ Imported import_graph(const Subject& subject, std::span<const Input> inputs, con
   for_each_tensor(inputs, [&](const Input& input) { types.push_back(input.type); });
   types.push_back({DType::U32, {2}});
   ir::Builder builder(types);
-  Import import{evaluator, oracle};
+  Import import{.evaluator = evaluator, .oracle = oracle, .has_stand_ins = subject.has_stand_ins};
   Frame frame(import, builder);
   Scope outer(frame, nullptr, nullptr);
   for (const auto& [name, graph] : subject.constants) outer.bind(name, {&builder, builder.inline_call(graph, {})[0]});
   Scope scope(frame, &outer, subject.attributes ? &*subject.attributes : nullptr);
-  for (const Port& port : subject.graph->inputs) {
-    if (port.is_optional) scope.bind(port.name, {&builder});
+  const Segment* segment = subject.segment;
+  for (size_t i = 0; segment == nullptr && i < subject.graph->inputs.size(); ++i) {
+    if (subject.graph->inputs[i].is_optional) scope.bind(subject.graph->inputs[i].name, {&builder});
   }
   Value next = 0;
-  for (const Input& input : inputs) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Input& input = inputs[i];
     Arrays items;
-    for (size_t i = 0; i < input.items.size(); ++i) items.push_back({&builder, next++});
-    (input.is_capture ? outer : scope)
-        .bind(input.name, input.is_sequence ? frame.make_sequence(items) : Array{&builder, next++});
+    for (const Input& item : input.items) items.push_back(array_for(builder, item, next++));
+    const Array array = input.is_sequence  ? frame.make_sequence(items)
+                        : input.is_nothing ? Array{&builder}
+                                           : array_for(builder, input, next++);
+    (input.is_capture ? outer : scope).bind(segment != nullptr ? segment->inputs[i] : input.name, array);
   }
+  if (segment != nullptr) bind_segment_constants(scope, subject);
+  const Arrays outputs =
+      segment != nullptr ? scope.expand(segment->nodes, segment->outputs) : scope.expand(*subject.graph, {}, wanted);
   Imported imported;
   Values results;
-  for (const Array& output : scope.expand(*subject.graph, {}, wanted)) {
+  const auto add_tensor = [&](Array tensor, bool is_handed_over) {
+    Handover& handover = imported.handovers.emplace_back();
+    if (is_handed_over) {
+      handover.is_cast = tensor.is_cast;
+      if (tensor.unrounded != ir::kNoValue) handover.narrow = tensor.dtype();
+      tensor = tensor.exact();
+      if (tensor.size() <= kLargestKnownCapture && frame.origin(tensor.value) == Frame::Origin::Constant)
+        handover.known = frame.known(tensor.value);
+    }
+    imported.types.push_back(tensor.type());
+    if (!handover.known) results.push_back(tensor.value);
+  };
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Array& output = outputs[i];
+    const bool is_handed_over = segment != nullptr && i < segment->handed_over;
     imported.forms.push_back(output ? kTensor : output.items != nullptr ? length(*output.items) : kNothing);
-    if (output) results.push_back(output.value);
-    if (output.items != nullptr) append(results, values_of(*output.items));
+    if (output) add_tensor(output, is_handed_over);
+    for (int64_t item = 0; item < imported.forms.back(); ++item) add_tensor((*output.items)[item], is_handed_over);
   }
   append(results, frame.checks);
   imported.graph = builder.finish(std::move(results));

@@ -11,13 +11,18 @@ using LiteralPointer = std::shared_ptr<const ir::Literal>;
 /// Those of the call of the enclosing function.
 using CallerAttributes = std::unordered_map<std::string_view, const Attribute*>;
 
-/// What is imported: the model's graph, or the body of a loop with its surroundings.
+struct Segment;
+
+/// What is imported: the model's graph, the body of a loop with its surroundings, or a segment.
 struct Subject {
   const Graph* graph = nullptr;
   std::optional<CallerAttributes> attributes;  ///< Absent outside any function.
   /// The outer names whose values are constant, each with a graph that computes it.
   std::vector<std::pair<std::string_view, ir::Graph>> constants;
   Digest key;  ///< Tells the subjects of one model apart.
+  /// In place of `graph`. Its inputs go by their order, and all its outputs are wanted.
+  const Segment* segment = nullptr;
+  bool has_stand_ins = false;
 };
 
 Digest digest(const Subject& subject);
@@ -56,9 +61,12 @@ constexpr int64_t kNothing = -2;
 /// A graph for one set of input types and one sequence of the oracle's answers. Equal answers give equal numbering.
 struct Imported {
   /// Takes the inputs' tensors, and then two u32 that seed the random ops: one for the session, and the number of the
-  /// run. Gives the outputs' tensors, and then a boolean for each check.
+  /// run. Gives the outputs' tensors, except those whose contents are known, and then a boolean for each check.
   ir::Graph graph;
   Dims forms;
+  /// For each of the outputs' tensors.
+  std::vector<ir::Type> types;
+  std::vector<Handover> handovers;
   /// What is wrong if that boolean is false.
   std::vector<std::string> checks;
 };

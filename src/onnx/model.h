@@ -31,7 +31,7 @@ struct Tensor {
   bool is_text = false;
   /// As in `Array`. The type is then that of the packed form.
   int64_t packed_columns = 0;
-  std::shared_ptr<const FileCopy> file;  ///< Set if the data lies in it.
+  std::shared_ptr<FileCopy> file;  ///< Set if the data lies in it.
 };
 
 /// A string is computed with as its position here. A caller numbers the strings that the model lacks from the end on.
@@ -125,6 +125,9 @@ void link_strings_and_maps(Model& model);
 
 /// Replaces the matrices that only products read by their packed form for this CPU, and frees the originals.
 void pack_weights(Model& model, Isa isa, int threads);
+
+/// Lets each other large weight be freed once it has been prepared for its op; see passes/replaceable.h.
+void let_weights_be_replaced(Model& model);
 
 /// As in "Conv node 'stem'".
 std::string describe(const Node& node);

@@ -56,6 +56,7 @@ class ModelReader {
     }
     require(has_graph && has_opsets, "{} is truncated, or is not an ONNX model: it has no {}", model_.name,
             has_graph ? "opset" : "graph");
+    tensors_.finish();
   }
 
  private:

@@ -1,10 +1,11 @@
 #include <unordered_set>
 
-#include "onnx/compiled_stage.h"
 #include "onnx/file_copy.h"
 #include "onnx/model.h"
 #include "onnx/operators.h"
+#include "onnx/packing.h"
 #include "passes/extract.h"
+#include "runtime/executable.h"
 #include "support/thread_pool.h"
 
 namespace hotforge::onnx {
@@ -48,13 +49,16 @@ void pack_weights(Model& model, Isa isa, int threads) {
     if (multiplied.contains(name) && !read_otherwise.contains(name) && is_worth_packing(tensor.type, multiplied[name]))
       matrices.emplace_back(&tensor, multiplied[name]);
   }
+  std::set<std::shared_ptr<FileCopy>> files;
+  for (const auto& [matrix, axis] : matrices) files.insert(matrix->file);
   parallel_for(threads, length(matrices), [&](int64_t index) {
     const auto [matrix, axis] = matrices[index];
-    const Tensor original = std::exchange(*matrix, packed(*matrix, axis, isa));
-    if (original.file)
-      original.file->discard(
-          {reinterpret_cast<const char*>(original.data->data()), static_cast<size_t>(original.data->size())});
+    Tensor original = std::exchange(*matrix, packed(*matrix, axis, isa));
+    if (original.file) matrix->data = original.file->exchange(std::move(original.data), std::move(matrix->data));
   });
+  for (const std::shared_ptr<FileCopy>& file : files) {
+    if (file) file->finish_exchanging();
+  }
 }
 
 }  // namespace hotforge::onnx

@@ -4,6 +4,7 @@
 
 #include "onnx/array.h"
 #include "onnx/importer.h"
+#include "onnx/shape_arithmetic.h"
 
 namespace hotforge::onnx {
 
@@ -19,13 +20,14 @@ struct Import {
   int64_t expanded_nodes = 0;
   int64_t random_streams = 0;
   int depth = 0;
+  bool has_stand_ins = false;
 };
 
 /// The IR graph or region that is being built, and what is known of its values.
 class Frame {
  public:
   /// From the least variable to the most.
-  enum class Origin : uint8_t { Constant, Input, Trip };
+  enum class Origin : uint8_t { Constant, StandIn, Input, Trip };
 
   Frame(Import& shared, ir::Builder& target, Frame* outer = nullptr) : import(shared), builder(target), outer_(outer) {}
 
@@ -54,10 +56,14 @@ class Frame {
   std::unordered_map<Value, Value> captured_;
   std::vector<Origin> origins_;
   std::unordered_map<Value, LiteralPointer> known_;
+  ShapeArithmetic shapes_;
 };
 
 /// Appends those of an array, or of the items of a sequence.
 void list_values(const Array& array, Values& values);
+
+/// Those that these outputs depend on.
+std::vector<const Node*> nodes_for(std::vector<const Node*> nodes, const std::vector<std::string_view>& outputs);
 
 /// The names of one expansion of an ONNX graph or function.
 class Scope {
@@ -78,6 +84,9 @@ class Scope {
   Arrays expand(const Graph& graph, const Arrays& arguments);
   /// The same for some of the outputs, and only the nodes that they need.
   Arrays expand(const Graph& graph, const Arrays& arguments, const Dims& wanted);
+  /// Expands nodes whose inputs are bound already.
+  Arrays expand(std::vector<const Node*> nodes, std::vector<std::string_view> outputs);
+  void bind_constant(std::string_view name, const Tensor& tensor, Value value);
   /// Appends the values that the present node and later ones read.
   void list_live(Values& live) const;
 
@@ -92,9 +101,8 @@ class Scope {
   const Scope* outer_;
   const Attributes* attributes_;
   std::unordered_map<std::string_view, Array> values_;
-  const Graph* graph_ = nullptr;
   std::vector<const Node*> nodes_;
-  Dims wanted_;
+  std::vector<std::string_view> outputs_;
   size_t position_ = 0;
 };
 

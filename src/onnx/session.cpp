@@ -19,6 +19,7 @@ std::unique_ptr<Session> load(Model model, const runtime::Options& options, Sess
   link(*shared);
   if (use == Session::Use::OnlyRuns && options.device == DeviceKind::Cpu)
     pack_weights(*shared, options.isa, options.threads);
+  if (use == Session::Use::OnlyRuns) let_weights_be_replaced(*shared);
   return std::make_unique<Session>(std::move(shared), options);
 }
 
@@ -110,6 +111,11 @@ std::unique_ptr<Session> Session::from_bytes(std::string_view bytes, const runti
 Session::Session(std::shared_ptr<const Model> model, runtime::Options options)
     : state_(new SessionState{std::move(model), std::move(options), std::random_device()()}) {
   state_->options.weights = std::make_shared<passes::WeightCache>(state_->options.threads);
+  // A NaN must be blamed on its own layer.
+  state_->may_be_cut =
+      state_->options.device == DeviceKind::Cpu && !state_->options.check_nans && may_have_layers(*state_->model);
+  if (state_->options.device == DeviceKind::Cpu) state_->buckets = RowBuckets::for_model(*state_->model);
+  state_->chooser = find_switch(*state_->model);
 }
 
 Session::~Session() = default;
@@ -131,7 +137,14 @@ std::vector<Output> Session::run(std::span<const Input> inputs) const {
 
 std::vector<Output> Session::run(std::span<const Input> inputs, const Dims& wanted) const {
   for (const int64_t index : wanted) require(index >= 0 && index < length(outputs()), "there is no output {}", index);
-  return run_graph(*state_, {.graph = &model().graph}, check_inputs(model(), inputs), wanted);
+  const std::vector<Input> ordered = check_inputs(model(), inputs);
+  const auto run_on = [&](std::span<const Input> given) {
+    const std::shared_ptr<const Segments> segments = segments_for(*state_, given, wanted);
+    return segments ? run_segments(*state_, *segments, given)
+                    : run_graph(*state_, {.graph = &model().graph}, given, wanted);
+  };
+  const bool may_fill = state_->buckets && ordered.size() == model().required_inputs.size();
+  return may_fill ? state_->buckets->run(ordered, run_on) : run_on(ordered);
 }
 
 ir::Program Session::program(std::span<const Input> inputs) const {

@@ -11,6 +11,8 @@ namespace {
 
 /// About what onnxruntime grows by when it sees a few hundred lengths.
 constexpr int64_t kSpareBytes = 64 << 20;
+/// A decoder adds a stage or two with each token, and they are cheap to make again.
+constexpr int64_t kSpareStages = 1024;
 /// A smaller constant counts for each stage that has it, which saves looking it up.
 constexpr int64_t kLeastSharedBytes = 4096;
 
@@ -23,6 +25,11 @@ ForkSafeMutex& mutex() {
   return *instance;
 }
 
+int64_t own_bytes(const Stage& stage) {
+  return static_cast<int64_t>(sizeof(Stage) + stage.types.size() * (sizeof(ir::Type) + sizeof(Handover))) +
+         (stage.code ? kExecutableBytes + stage.code->bytes() : 0);
+}
+
 /// The constants that are paid for already.
 class Held {
  public:
@@ -32,40 +39,25 @@ class Held {
 
   /// What keeping the stage would add.
   int64_t price(const Stage& stage) const {
-    int64_t bytes = sizeof(Stage) + stage.results.size() * sizeof(ir::Type);
-    bytes += stage.code.own_bytes();
-    for (const auto& literal : stage.code.constants()) {
-      if (literal->size() < kLeastSharedBytes || !literals_.contains(literal.get())) bytes += literal->size();
-    }
-    stage.code.for_each_executable([&](const runtime::Executable& executable) {
-      if (executables_.contains(&executable)) return;
-      bytes += kExecutableBytes + executable.bytes();
-      for_each_constant(executable, [&](const kernel::Storage& constant) {
-        if (literals_.contains(constant.literal.get())) bytes -= constant.bytes;
-      });
+    int64_t bytes = own_bytes(stage);
+    for_each_constant(stage, [&](const kernel::Storage& constant) {
+      if (literals_.contains(constant.literal.get())) bytes -= constant.bytes;
     });
     return bytes;
   }
 
   void add(const Stage& stage) {
-    for (const auto& literal : stage.code.constants()) {
-      if (literal->size() >= kLeastSharedBytes) literals_.insert(literal.get());
-    }
-    stage.code.for_each_executable([&](const runtime::Executable& executable) {
-      if (!executables_.insert(&executable).second) return;
-      for_each_constant(executable, [&](const kernel::Storage& constant) { literals_.insert(constant.literal.get()); });
-    });
+    for_each_constant(stage, [&](const kernel::Storage& constant) { literals_.insert(constant.literal.get()); });
   }
 
  private:
-  static void for_each_constant(const runtime::Executable& executable,
-                                FunctionRef<void(const kernel::Storage&)> visit) {
-    for (const kernel::Storage& storage : executable.plan().storages) {
+  static void for_each_constant(const Stage& stage, FunctionRef<void(const kernel::Storage&)> visit) {
+    if (!stage.code) return;
+    for (const kernel::Storage& storage : stage.code->plan().storages) {
       if (storage.kind == kernel::Storage::Kind::Constant && storage.bytes >= kLeastSharedBytes) visit(storage);
     }
   }
 
-  std::unordered_set<const runtime::Executable*> executables_;
   std::unordered_set<const ir::Literal*> literals_;
 };
 
@@ -84,7 +76,7 @@ StagePointer StageCache::insert(Digest key, Stage stage) {
   Entries fresh = {{key, std::make_shared<const Stage>(std::move(stage))}};
   const std::lock_guard lock(mutex());
   const auto [entry, is_new] = index_.try_emplace(key, fresh.begin());
-  added_bytes_ += kExecutableBytes + entry->second->second->code.new_bytes();
+  added_bytes_ += own_bytes(*entry->second->second);
   if (is_new) entries_.splice(entries_.begin(), fresh);
   return entry->second->second;
 }
@@ -103,6 +95,7 @@ void StageCache::trim(const Model& model, std::span<const StagePointer> run) {
     held.add(*stage);
   }
   int64_t room = kSpareBytes;
+  int64_t spare_stages = kSpareStages;
   bool has_second_form = false;
   Entries evicted;
   const std::lock_guard lock(mutex());
@@ -113,7 +106,7 @@ void StageCache::trim(const Model& model, std::span<const StagePointer> run) {
     // A decoder prepares its weights in one form for a prompt and in another for a token, and uses both in turn.
     if (price > kSpareBytes / 2 && !has_second_form) {
       has_second_form = true;
-    } else if (price <= room) {
+    } else if (price <= room && spare_stages-- > 0) {
       room -= price;
     } else {
       index_.erase(entry->first);

@@ -3,7 +3,9 @@
 #include <list>
 #include <unordered_map>
 
-#include "onnx/compiled_stage.h"
+#include "onnx/segment_weights.h"
+#include "onnx/values.h"
+#include "runtime/executable.h"
 
 namespace hotforge::onnx {
 
@@ -14,16 +16,22 @@ struct SessionLoop;
 /// have shapes of their own, and that chooses the next one. Most models have only the last. Values are numbered as in
 /// the imported graph.
 struct Stage {
-  CompiledStage code;
+  /// Null if there is nothing to compute.
+  std::shared_ptr<const runtime::Executable> code;
   ir::Values arguments;
   ir::Values results;
-  std::vector<ir::Type> result_types;
+  /// Gives the code's further arguments, if segments share it.
+  std::shared_ptr<const WeightRecipe> recipe;
+  /// It stands for an import that threw NeedsWeights.
+  bool needs_weights = false;
   ir::Value question = ir::kNoValue;
   int64_t answer_bytes = 0;
   std::shared_ptr<const SessionLoop> loop;
   ir::Value first_loop_result = ir::kNoValue;
   // Of the last stage, as in `Imported`.
   Dims forms;
+  std::vector<ir::Type> types;
+  std::vector<Handover> handovers;
   std::vector<std::string> checks;
 
   bool is_last() const { return question == ir::kNoValue && !loop; }

@@ -13,7 +13,7 @@ namespace fs = std::filesystem;
 using ir::DType;
 
 /// A smaller tensor is copied: that aligns it to cache lines, and does not keep the whole file in memory for it.
-constexpr int64_t kLeastBytesInPlace = 256 << 10;
+constexpr int64_t kLeastBytesInPlace = 32 << 10;
 
 /// In a file, several elements of a type below a byte share one.
 int elements_per_byte(DType dtype) { return dtype == DType::Bool ? 1 : std::max(1, 8 / ir::info(dtype).bits); }
@@ -33,8 +33,7 @@ int64_t parse_size(std::string_view text) {
 }
 
 Tensor lying_in(const std::shared_ptr<FileCopy>& file, const ir::Type& type, const char* data) {
-  file->lend({data, static_cast<size_t>(type.bytes())});
-  return {.type = type, .data = std::make_shared<const ir::Literal>(data, type.bytes(), file), .file = file};
+  return {.type = type, .data = file->lend({data, static_cast<size_t>(type.bytes())}), .file = file};
 }
 
 }  // namespace
@@ -59,6 +58,11 @@ std::shared_ptr<FileCopy> TensorReader::open(std::string_view location) {
   model_.weight_files.push_back(real);
   reject_lfs_pointer(file->bytes(), location);
   return file;
+}
+
+void TensorReader::finish() {
+  if (model_file_) model_file_->finish_reading();
+  for (const auto& [path, file] : files_) file->finish_reading();
 }
 
 Tensor TensorReader::external(const ir::Type& type, const Entries& entries) {

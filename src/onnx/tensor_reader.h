@@ -17,6 +17,8 @@ class TensorReader {
   /// With its name. One of an unsupported type is noted, and has no data.
   std::pair<std::string, Tensor> read(std::string_view bytes);
   std::pair<std::string, Tensor> read_sparse(std::string_view bytes);
+  /// Frees the parts of the files that no tensor lies in. Nothing can be read after it.
+  void finish();
 
  private:
   using Entries = std::map<std::string_view, std::string_view>;

@@ -19,22 +19,50 @@ constexpr double kRepeatedHeat = 0.02;
 /// calls for a size that does not come again.
 constexpr int64_t kFixedSizeCalls = 100;
 constexpr double kFixedSizeHeat = 0.05;
+/// Or after any number of calls and this heat, since what general code loses is only a guess.
+constexpr double kAnySizeHeat = 4;
+
+/// Nanoseconds of LLVM, on a processor that the interpreter's estimates fit. Fitted to the kernels of PP-OCR.
+constexpr double kCompileTime = 2e6;
+constexpr double kTimePerInstruction = 4e4;
+/// The back end unrolls loops up to this long, and writes a vector loop's body about this many times.
+constexpr int64_t kUnrolledTrips = 9;
+constexpr double kVectorCopies = 2;
+
+/// The first compile brings 10 MB of LLVM into memory, a sixth of all that a small model needs. So a model waits until
+/// the process has lost this many nanoseconds.
+constexpr double kFirstCompileWait = 1e7;
+std::atomic<double> lost_before_first_compile{0};
 
 std::atomic<int64_t> native_count{0};
 std::atomic<int64_t> native_total_bytes{0};
 std::atomic<int64_t> compiles{0};
 std::atomic<int64_t> disk_hits{0};
 
+void note_loss(double nanoseconds) {
+  const double before = lost_before_first_compile.load(std::memory_order_relaxed);
+  if (before < kFirstCompileWait) lost_before_first_compile.store(before + nanoseconds, std::memory_order_relaxed);
+}
+
+double compile_time_of(const kernel::Kernel& kernel) {
+  double copies = 1;
+  for (const kernel::Loop& loop : kernel.loops) {
+    const bool unrolls = !loop.vector && loop.most_trips <= kUnrolledTrips;
+    copies *= loop.vector ? kVectorCopies : unrolls ? static_cast<double>(loop.most_trips) : 1;
+  }
+  return kCompileTime +
+         kTimePerInstruction * static_cast<double>(kernel.size) * std::min(copies, kVectorCopies * kUnrolledTrips);
+}
+
 /// Holds no code alive, so its bound is that of the programs: those in use, and those in the program cache.
 class SharedCode {
  public:
   /// Returns the equal code that is already shared, or else shares new code.
-  std::shared_ptr<Code> share(Digest digest, Isa isa, Tier tier, std::string_view cache_dir,
-                              FunctionRef<std::shared_ptr<Code>()> make) {
+  std::shared_ptr<Code> share(Digest digest, const Code::Setting& setting, FunctionRef<std::shared_ptr<Code>()> make) {
     Hasher hasher;
     hasher.add_digest(digest);
-    hasher.add(isa, tier);
-    hasher.add_text(cache_dir);
+    hasher.add(setting.isa, setting.tier);
+    hasher.add_text(setting.cache_dir);
     const std::lock_guard lock(mutex_);
     if (entries_.size() >= sweep_at_) sweep();
     std::weak_ptr<Code>& entry = entries_[hasher.finish()];
@@ -80,16 +108,22 @@ SharedCode& shared_code() {
 /// The code of all kernels that differ only in their sizes.
 class GeneralCode : public Code {
  public:
-  GeneralCode(Name name, kernel::Kernel kernel, Isa isa, std::string cache_dir, Digest first_kernel, int64_t program)
-      : Code(name, kernel.digest, kernel.size, isa, std::move(cache_dir)),
+  GeneralCode(Name name, kernel::Kernel kernel, Setting setting, Digest first_kernel, int64_t program)
+      : Code(name, kernel.digest, compile_time_of(kernel), std::move(setting)),
         kernel_(std::move(kernel)),
         first_kernel_(first_kernel),
         first_program_(program) {}
 
-  using Code::find_on_disk;
   using Code::queue;
   using Code::spend;
-  std::string compile(native::Format format) const override { return native::compile(kernel_, isa_, format); }
+  std::string compile(native::Format format) const override { return native::compile(kernel_, setting_.isa, format); }
+
+  /// Code that another process has left is a sign that the sizes vary.
+  bool load() {
+    const bool is_found = find_on_disk();
+    if (is_found) varies_ = true;
+    return is_found;
+  }
 
   void note_user(Digest kernel, int64_t program) {
     if (kernel != first_kernel_ && program != first_program_) varies_ = true;
@@ -98,15 +132,15 @@ class GeneralCode : public Code {
   bool varies() const { return varies_.load(std::memory_order_relaxed); }
 
   /// A process that compiles for one size leaves a note on disk, so that the next knows its own size is not the first.
-  void leave_note() const { DiskCache(cache_dir_).store(note_key(), "seen"); }
+  void leave_note() const { DiskCache(setting_.cache_dir).store(note_key(), "seen"); }
   void look_for_note() {
     if (!has_looked_.load(std::memory_order_relaxed) && !has_looked_.exchange(true) &&
-        DiskCache(cache_dir_).find(note_key()))
+        DiskCache(setting_.cache_dir).find(note_key()))
       varies_ = true;
   }
 
  private:
-  Digest note_key() const { return DiskCache::key_for({digest_.low, ~digest_.high}, isa_); }
+  Digest note_key() const { return DiskCache::key_for({digest_.low, ~digest_.high}, setting_.isa); }
 
   kernel::Kernel kernel_;
   Digest first_kernel_;
@@ -121,12 +155,8 @@ struct KernelCode::General {
   double overhead = 0;
 };
 
-Code::Code(Name name, Digest digest, int64_t size, Isa isa, std::string cache_dir)
-    : name_(name),
-      digest_(digest),
-      isa_(isa),
-      cache_dir_(std::move(cache_dir)),
-      compile_time_(2e6 + 4e4 * static_cast<double>(size)) {}
+Code::Code(Name name, Digest digest, double compile_time, Setting setting)
+    : name_(name), digest_(digest), setting_(std::move(setting)), compile_time_(compile_time) {}
 
 Code::~Code() {
   native_count -= static_cast<int>(loaded_ != nullptr);
@@ -145,10 +175,13 @@ bool Code::find_on_disk() {
 }
 
 void Code::queue() {
-  if (!queued_.load(std::memory_order_relaxed) && !queued_.exchange(true)) compile_in_background(weak_from_this());
+  if (queued_.load(std::memory_order_relaxed)) return;
+  if (setting_.is_model && compiles == 0 && lost_before_first_compile < kFirstCompileWait) return;
+  if (!queued_.exchange(true)) compile_in_background(weak_from_this());
 }
 
 void Code::warm(double nanoseconds, Urgency urgency) {
+  note_loss(nanoseconds);
   const double before = spend(nanoseconds);
   if (heat() >= kRepeatedHeat && !find_on_disk() && (urgency == Urgency::Repeated || before >= 1)) queue();
 }
@@ -160,7 +193,8 @@ std::string Code::name() const {
 
 bool Code::load_from_disk() {
   const int64_t begin = now();
-  const std::optional<std::string> object = DiskCache(cache_dir_).find(DiskCache::key_for(digest_, isa_));
+  const std::optional<std::string> object =
+      DiskCache(setting_.cache_dir).find(DiskCache::key_for(digest_, setting_.isa));
   if (!object) return false;
   try {
     install(*object);
@@ -179,7 +213,7 @@ void Code::make_native() {
   const std::string object = compile(native::Format::Object);
   install(object);
   if (const Observers observers; observers) observers.compiled("compile", name(), {begin, now()});
-  DiskCache(cache_dir_).store(DiskCache::key_for(digest_, isa_), object);
+  DiskCache(setting_.cache_dir).store(DiskCache::key_for(digest_, setting_.isa), object);
   stored_on_disk();
 }
 
@@ -194,13 +228,12 @@ void Code::install(const std::string& object) {
 }
 
 std::shared_ptr<KernelCode> KernelCode::get(const kernel::Step& step, const Options& options, int64_t program) {
-  return std::static_pointer_cast<KernelCode>(
-      shared_code().share(step.kernel->digest, options.isa, options.tier, options.cache_dir,
-                          [&] { return std::make_shared<KernelCode>(step, options, program); }));
+  return std::static_pointer_cast<KernelCode>(shared_code().share(
+      step.kernel->digest, options, [&] { return std::make_shared<KernelCode>(step, options, program); }));
 }
 
 KernelCode::KernelCode(const kernel::Step& step, const Options& options, int64_t program)
-    : Code({step.op, step.location}, step.kernel->digest, step.kernel->size, options.isa, options.cache_dir),
+    : Code({step.op, step.location}, step.kernel->digest, compile_time_of(*step.kernel), options),
       kernel_(step.kernel),
       program_(program) {}
 
@@ -213,10 +246,9 @@ const KernelCode::General& KernelCode::general() {
   const General* known = general_.load(std::memory_order_acquire);
   if (known != nullptr) return *known;
   kernel::GeneralKernel made = kernel::generalise(*kernel_);
-  auto code = std::static_pointer_cast<GeneralCode>(
-      shared_code().share(made.kernel.digest, isa_, Tier::Auto, cache_dir_, [&] {
-        return std::make_shared<GeneralCode>(name_, std::move(made.kernel), isa_, cache_dir_, digest_, program_);
-      }));
+  auto code = std::static_pointer_cast<GeneralCode>(shared_code().share(made.kernel.digest, setting_, [&] {
+    return std::make_shared<GeneralCode>(name_, std::move(made.kernel), setting_, digest_, program_);
+  }));
   code->note_user(digest_, program_);
   auto fresh = std::make_unique<const General>(std::move(code), std::move(made.sizes), made.overhead);
   return *(general_.compare_exchange_strong(known, fresh.get()) ? fresh.release() : known);
@@ -250,11 +282,12 @@ void KernelCode::warm(double nanoseconds, Urgency urgency) {
   // The kernels of a program that repeats, and that nothing else resembles, go straight to code of their own.
   const auto stays_fixed = [&] { return urgency == Urgency::Repeated && !shared.varies() && !own.sizes.empty(); };
   if (shared.entry() == nullptr) {
+    note_loss(nanoseconds);
     spend(nanoseconds);
     const double before = shared.spend(nanoseconds);
     if (shared.heat() < kRepeatedHeat) return;
     if (urgency != Urgency::Inlined && heat() >= kRepeatedHeat && !own.sizes.empty() && find_on_disk()) return;
-    if (shared.find_on_disk()) return;
+    if (shared.load()) return;
     if (urgency != Urgency::Inlined && heat() >= kRepeatedHeat) shared.look_for_note();
     if (stays_fixed()) {
       if (heat() >= kRepeatedHeat) queue();
@@ -266,8 +299,9 @@ void KernelCode::warm(double nanoseconds, Urgency urgency) {
     general_calls_.store(calls + 1, std::memory_order_relaxed);
     // What the interpreter lost is no reason for more code now.
     if (calls == 0) spent_ = 0;
+    note_loss(own.overhead);
     spend(stays_fixed() ? nanoseconds : own.overhead);
-    const double wanted = stays_fixed() ? kRepeatedHeat : calls >= kFixedSizeCalls ? kFixedSizeHeat : 1;
+    const double wanted = stays_fixed() ? kRepeatedHeat : calls >= kFixedSizeCalls ? kFixedSizeHeat : kAnySizeHeat;
     if (heat() >= wanted && !find_on_disk()) queue();
   }
 }
@@ -277,14 +311,19 @@ void KernelCode::stored_on_disk() {
 }
 
 const interpreter::Program* KernelCode::assemble() {
-  auto fresh = std::make_unique<const interpreter::Program>(*kernel_, isa_);
+  auto fresh = std::make_unique<const interpreter::Program>(*kernel_, setting_.isa);
   const interpreter::Program* winner = nullptr;
   return interpreted_.compare_exchange_strong(winner, fresh.get()) ? fresh.release() : winner;
 }
 
+LoopCode::LoopCode(const kernel::Step& step, kernel::NativeLoop loop, const Options& options)
+    : Code({step.op, step.location}, loop.digest, kCompileTime + kTimePerInstruction * static_cast<double>(loop.size),
+           options),
+      loop_(std::move(loop)) {}
+
 std::shared_ptr<LoopCode> LoopCode::get(const kernel::Step& step, kernel::NativeLoop loop, const Options& options) {
   return std::static_pointer_cast<LoopCode>(shared_code().share(
-      loop.digest, options.isa, options.tier, options.cache_dir, [&] { return std::make_shared<LoopCode>(step, std::move(loop), options); }));
+      loop.digest, options, [&] { return std::make_shared<LoopCode>(step, std::move(loop), options); }));
 }
 
 CodeStats code_stats() {

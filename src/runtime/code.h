@@ -22,7 +22,19 @@ class Code : public exec::Code, public std::enable_shared_from_this<Code> {
     Location location;
   };
 
-  Code(Name name, Digest digest, int64_t size, Isa isa, std::string cache_dir);
+  /// What it needs of the options.
+  struct Setting {
+    Setting(const Options& options)
+        : isa(options.isa), tier(options.tier), cache_dir(options.cache_dir), is_model(options.weights != nullptr) {}
+
+    Isa isa;
+    Tier tier;
+    std::string cache_dir;
+    bool is_model;
+  };
+
+  /// `compile_time` is an estimate, in nanoseconds.
+  Code(Name name, Digest digest, double compile_time, Setting setting);
   ~Code() override;
 
   /// Records nanoseconds about to be spent in the interpreter. Warm code is looked for on disk, and hot code is queued
@@ -52,8 +64,7 @@ class Code : public exec::Code, public std::enable_shared_from_this<Code> {
 
   Name name_;
   Digest digest_;
-  Isa isa_;
-  std::string cache_dir_;
+  Setting setting_;
   std::atomic<double> spent_{0};
 
  private:
@@ -81,7 +92,7 @@ class KernelCode : public Code {
   bool is_native() const override;
   void run(void* const* buffers, int64_t begin, int64_t end) override;
   void warm(double nanoseconds, Urgency urgency) override;
-  std::string compile(native::Format format) const override { return native::compile(*kernel_, isa_, format); }
+  std::string compile(native::Format format) const override { return native::compile(*kernel_, setting_.isa, format); }
 
   /// Null until the kernel has run in a program that may tier up.
   const Code* general_code() const;
@@ -105,10 +116,9 @@ class KernelCode : public Code {
 class LoopCode : public Code {
  public:
   static std::shared_ptr<LoopCode> get(const kernel::Step& step, kernel::NativeLoop loop, const Options& options);
-  LoopCode(const kernel::Step& step, kernel::NativeLoop loop, const Options& options)
-      : Code({step.op, step.location}, loop.digest, loop.size, options.isa, options.cache_dir), loop_(std::move(loop)) {}
+  LoopCode(const kernel::Step& step, kernel::NativeLoop loop, const Options& options);
 
-  std::string compile(native::Format format) const override { return native::compile(loop_, isa_, format); }
+  std::string compile(native::Format format) const override { return native::compile(loop_, setting_.isa, format); }
   const kernel::NativeLoop& loop() const { return loop_; }
 
  private:
@@ -116,7 +126,8 @@ class LoopCode : public Code {
 };
 
 struct CodeStats {
-  int64_t entries = 0;  ///< Kernels that differ only in their sizes count once, unless they have native code of their own.
+  int64_t entries =
+      0;  ///< Kernels that differ only in their sizes count once, unless they have native code of their own.
   int64_t native = 0;
   int64_t native_bytes = 0;
   int64_t compiles = 0;

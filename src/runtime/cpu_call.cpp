@@ -38,20 +38,23 @@ void call_on_cpu(const Executable& executable, std::span<const Argument> argumen
   const kernel::Plan& plan = program.plan();
   const int threads = executable.options().threads;
   const InterruptWatch interrupts(executable.may_take_long());
-  const Allocation memory(program.call_bytes());
-  void** table = program.start_table(memory.data());
   // Outputs, and copies of arguments that the plan overwrites, by storage.
   SmallVector<std::pair<StorageId, Allocation>, 8> owned;
   for (const StorageId id : program.external()) {
     const Storage& storage = plan.storages[id];
     const bool is_parameter = storage.kind == Storage::Kind::Parameter;
-    if (is_parameter && (!storage.written || arguments[storage.index].donor != nullptr)) {
-      table[id] = const_cast<void*>(arguments[storage.index].data);
-      continue;
-    }
-    table[id] = owned.emplace_back(id, Allocation(storage.bytes)).second.data();
-    if (is_parameter) exec::copy_bytes(table[id], arguments[storage.index].data, storage.bytes, threads);
+    if (is_parameter && (!storage.written || arguments[storage.index].donor != nullptr)) continue;
+    std::byte* data = owned.emplace_back(id, Allocation(storage.bytes)).second.data();
+    if (is_parameter) exec::copy_bytes(data, arguments[storage.index].data, storage.bytes, threads);
   }
+  // After those, since it takes whatever block is left.
+  const Allocation memory = Allocation::brief(program.call_bytes());
+  void** table = program.start_table(memory.data());
+  for (const StorageId id : program.external()) {
+    const Storage& storage = plan.storages[id];
+    if (storage.kind == Storage::Kind::Parameter) table[id] = const_cast<void*>(arguments[storage.index].data);
+  }
+  for (const auto& [id, own] : owned) table[id] = own.data();
   const Reporter reporter(executable);
   const exec::CallOptions options{
       threads, host, urgency, &interrupts.flag(), InterruptWatch::handle, reporter.if_observed()};

@@ -11,7 +11,7 @@ class JitLinker : public exec::Linker {
  public:
   explicit JitLinker(const Options& options) : options_(options) {}
 
-  std::shared_ptr<exec::Code> kernel_code(const Step& step) override { 
+  std::shared_ptr<exec::Code> kernel_code(const Step& step) override {
     return KernelCode::get(step, options_, program_);
   }
   bool has_loop_code() const override { return options_.tier != Tier::Interpreter; }

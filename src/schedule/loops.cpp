@@ -22,6 +22,9 @@ using namespace numerics::folds;
 constexpr int64_t kMaxUnrolledCopies = 4;
 constexpr int64_t kLeastElementsPerRangeStep = 64;
 constexpr int64_t kVectorBlock = 4096;
+/// Like those of ir/numerics.h, these decide bits. About here the cost model prefers lanes for a large batch.
+constexpr int64_t kShortFixedRow = 4;
+constexpr int64_t kShortFixedRows = 15;
 
 /// What the probe shows of each axis.
 class Usage {
@@ -51,6 +54,14 @@ class Usage {
     if ((used_alone_ >> outer & 3) != 0) return false;
     return std::ranges::all_of(addressed_,
                                [&](Reg reg) { return stride(reg, outer) == stride(reg, outer + 1) * inner_extent; });
+  }
+
+  /// Whether whole vectors can be loaded along the axis.
+  bool is_dense(int64_t axis) const {
+    return std::ranges::none_of(addressed_, [&](Reg reg) {
+      return probe_[reg].kind == Kind::Load &&
+             (std::abs(stride(reg, axis)) > 4 || is_computed_along(probe_[reg], {axis, axis + 1}));
+    });
   }
 
   /// Whether an update's address is computed anew for each element of the run.
@@ -96,11 +107,20 @@ class Usage {
   int64_t element_bytes_ = 4;
 };
 
+/// In a fixed order, the last axis is summed in lanes unless it is short or scattered, and all else one element after
+/// another. Among several summed axes it has to be longer, since each of its rows merges its lanes.
+bool sums_in_fixed_lanes(const std::vector<LoopAxis>& axes, const Usage* usage, const Constraints& constraints) {
+  if (!constraints.fixed_order || usage == nullptr || !axes.back().reduced) return false;
+  const bool is_alone = std::ranges::count_if(axes, &LoopAxis::reduced) == 1;
+  return axes.back().extent > (is_alone ? kShortFixedRow : kShortFixedRows) && usage->is_dense(length(axes) - 1);
+}
+
 std::vector<Run> merge_axes(const std::vector<LoopAxis>& axes, const Usage* usage, const Constraints& constraints) {
   std::vector<Run> runs;
   for (int64_t axis = 0; axis < length(axes); ++axis) {
     const auto [domain_axis, extent, step, reduced] = axes[axis];
-    if (axis > 0 && runs.back().reduced == reduced && constraints.independent_axes != axis &&
+    const bool stays_apart = axis + 1 == length(axes) && sums_in_fixed_lanes(axes, usage, constraints);
+    if (axis > 0 && !stays_apart && runs.back().reduced == reduced && constraints.independent_axes != axis &&
         usage->can_merge(axis - 1, extent)) {
       runs.back().end_axis = axis + 1;
       runs.back().extent *= extent;
@@ -120,7 +140,7 @@ int64_t choose_vector_run(const std::vector<Run>& runs, const Usage* usage, cons
     return is_unrolled ? -1 : length(runs) - 1;
   }
   int64_t best = -1;
-  bool reduced_allowed = constraints.vectorise_reduced;
+  bool reduced_allowed = constraints.vectorise_reduced && !constraints.fixed_order;
   for (int64_t i = length(runs) - 1; i >= 0; --i) {
     // Only a very short innermost reduced axis lets the one before it compete.
     if (runs[i].reduced && !std::exchange(reduced_allowed, reduced_allowed && runs[i].extent <= kMaxUnrolledCopies))
@@ -130,12 +150,12 @@ int64_t choose_vector_run(const std::vector<Run>& runs, const Usage* usage, cons
   return best;
 }
 
-int32_t choose_lanes(int64_t extent, const Usage& usage) {
+int32_t choose_lanes(int64_t extent, const Usage& usage, bool fixed_order) {
+  // What is fused into a body may depend on the batch.
+  const int64_t work = fixed_order ? kHeavyBody : usage.work();
   const int64_t native = usage.native_lanes();
   // Several vectors of accumulators hide the latency of a light body.
-  const int64_t vectors = extent < kLongFoldVectors * native || usage.work() > kHeavyBody ? 1
-                          : usage.work() > kLightBody                                     ? 2
-                                                                                          : 4;
+  const int64_t vectors = extent < kLongFoldVectors * native || work > kHeavyBody ? 1 : work > kLightBody ? 2 : 4;
   return static_cast<int32_t>(
       std::min<int64_t>(native * vectors, static_cast<int64_t>(std::bit_ceil<uint64_t>(extent))));
 }
@@ -193,7 +213,9 @@ Loops choose_loops(const Nest& nest, const std::vector<LoopAxis>& axes, const Ke
                    const Constraints& constraints) {
   const std::optional<Usage> usage = probe != nullptr ? std::optional<Usage>(*probe) : std::nullopt;
   const std::vector<Run> runs = merge_axes(axes, usage ? &*usage : nullptr, constraints);
-  const int64_t vector = choose_vector_run(runs, usage ? &*usage : nullptr, constraints);
+  const int64_t vector = sums_in_fixed_lanes(axes, usage ? &*usage : nullptr, constraints)
+                             ? length(runs) - 1
+                             : choose_vector_run(runs, usage ? &*usage : nullptr, constraints);
   Loops loops{axes};
   for (int64_t i = 0; i < length(runs); ++i) {
     const Run& run = runs[i];
@@ -216,8 +238,8 @@ Loops choose_loops(const Nest& nest, const std::vector<LoopAxis>& axes, const Ke
     cut_into_blocks(loops, *loops.vector, kVectorBlock);
   }
   if (loops.vector && loops.vector->reduced && usage) {
-    loops.lanes =
-        choose_lanes(loops.blocked_axis == loops.vector->first_axis ? loops.block : loops.vector->extent, *usage);
+    loops.lanes = choose_lanes(loops.blocked_axis == loops.vector->first_axis ? loops.block : loops.vector->extent,
+                               *usage, constraints.fixed_order);
   }
   loops.parallel = loops.outer.size();
   if (constraints.independent_axes) {

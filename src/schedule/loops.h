@@ -57,6 +57,8 @@ struct Constraints {
   std::optional<int64_t> independent_axes;
   bool vectorise = true;
   bool vectorise_reduced = true;
+  /// The nest rounds as it folds, and the axes before the folded ones must not change how.
+  bool fixed_order = false;
 };
 
 /// Chooses the loops from the strides in the probe, whose loop i + 1 runs over axis i. The choice fixes the order of

@@ -29,9 +29,18 @@ std::optional<Op> update_op(const Node& scatter) {
   return scatter.region().results[0] == 1 ? std::optional(Op::Select) : ir::combiner_of(scatter.region());
 }
 
-Constraints constraints_of(const ir::Graph& graph, const Nest& nest, const std::vector<LoopAxis>& axes) {
+bool rounds_as_it_folds(const Node& node) {
+  const Op combiner = node.op == Op::Fold ? static_cast<Op>(node.number(ir::fold::kCombiner)) : Op::Max;
+  return ir::is_float(node.type.dtype) && (combiner == Op::Add || combiner == Op::Mul);
+}
+
+Constraints constraints_of(const ir::Graph& graph, const Fusion& fusion, const Nest& nest,
+                           const std::vector<LoopAxis>& axes) {
   const Node& node = graph[nest.tasks[0].root];
-  if (node.op != Op::Scatter) return {.vectorise_reduced = node.op != Op::Reduce};
+  const auto rounds = [&](const Task& task) { return rounds_as_it_folds(graph[task.root]); };
+  if (node.op != Op::Scatter)
+    return {.vectorise_reduced = node.op != Op::Reduce,
+            .fixed_order = fusion.fixes_sums && std::ranges::any_of(nest.tasks, rounds)};
   const Dims& dims = graph.type(node.operands.back()).dims;
   const Dims batching = ir::ScatterAxes(graph, node).batch;
   int64_t independent = 0;
@@ -388,12 +397,12 @@ LoweredNest lower_nest(const ir::Graph& graph, const Fusion& fusion, const Nest&
   };
   const auto moves = [&](const Task& task) { return !ir::has_trait(graph[task.root].op, ir::kElementwise); };
   if (axes.empty() || (axes.size() == 1 && nest.domain[0] <= kVectorGrain && std::ranges::none_of(nest.tasks, moves))) {
-    return lower(choose_loops(nest, axes, nullptr, constraints_of(graph, nest, axes)), false);
+    return lower(choose_loops(nest, axes, nullptr, constraints_of(graph, fusion, nest, axes)), false);
   }
   kernel::Kernel probe = lower(plain_loops(axes), true).kernel;
   for (int splits = 0; splits < kMaxSplits && split_divided_axis(probe, nest.chunk, axes); ++splits)
     probe = lower(plain_loops(axes), true).kernel;
-  return lower(choose_loops(nest, axes, &probe, constraints_of(graph, nest, axes)), false);
+  return lower(choose_loops(nest, axes, &probe, constraints_of(graph, fusion, nest, axes)), false);
 }
 
 LoweredNest lower_nest_for_gpu(const ir::Graph& graph, const Fusion& fusion, const Nest& nest, bool find_parts) {

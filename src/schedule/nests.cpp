@@ -249,7 +249,9 @@ class Merger {
 }  // namespace
 
 Fusion fuse(const Graph& graph, bool enabled, const FusionPolicy& policy) {
-  return Merger(graph, enabled, policy).run();
+  Fusion fusion = Merger(graph, enabled, policy).run();
+  fusion.fixes_sums = policy.fixes_sums;
+  return fusion;
 }
 
 Value domain_value(const Graph& graph, const Placement& placement, const Task& task) {

@@ -30,6 +30,7 @@ struct Fusion {
   std::vector<Unit> units;  ///< In the order in which they run.
   /// Whether a root is read outside its own nest. One that is not stays in registers.
   std::vector<bool> stored;
+  bool fixes_sums = false;  ///< As in FusionPolicy.
 };
 
 /// Orders the roots and opaque nodes of a graph, and merges roots with the same loops.

@@ -9,7 +9,7 @@
 namespace hotforge::standalone {
 
 /// The numbers are in the generated headers, and never change.
-enum class Status : uint8_t { Ok, BadPointer, WrongProcessor, OutOfMemory, BadSetting, Internal };
+enum class Status : uint8_t { Ok, BadPointer, WrongProcessor, OutOfMemory, BadSetting, Internal, BadSizes };
 
 /// One program. Each member is as wide as a pointer.
 struct Image {
@@ -20,6 +20,14 @@ struct Image {
   /// For each storage, the bytes of its constant, or null.
   const void* const* constants;
   void* loaded;  ///< The runtime's.
+};
+
+/// One program for each choice of some sizes.
+struct ImageSet {
+  int64_t count;
+  int64_t size_count;
+  const int64_t* sizes;  ///< `size_count` for each image, in lexicographic order.
+  Image* const* images;
 };
 
 }  // namespace hotforge::standalone

@@ -1,6 +1,8 @@
 // The runtime of a compiled library. The build links it with all that it needs into one object, which the compiler
 // carries and adds to each library.
 
+#include <ranges>
+
 #include "ir/normalise.h"
 #include "kernel/plan_text.h"
 #include "kernel/rare_lanes.h"
@@ -150,12 +152,27 @@ int run(Image& image, const void* const* inputs, void* const* outputs, void* wor
   }));
 }
 
+int run(const ImageSet& set, const int64_t* sizes, const void* const* inputs, void* const* outputs, void* workspace) {
+  if (sizes == nullptr) return static_cast<int>(Status::BadPointer);
+  const std::span wanted(sizes, set.size_count);
+  const auto sizes_of = [&](int64_t image) { return std::span(set.sizes + image * set.size_count, set.size_count); };
+  const auto images = std::views::iota(int64_t{0}, set.count);
+  const auto found = std::ranges::partition_point(
+      images, [&](int64_t image) { return std::ranges::lexicographical_compare(sizes_of(image), wanted); });
+  if (found == images.end() || !std::ranges::equal(sizes_of(*found), wanted)) return static_cast<int>(Status::BadSizes);
+  return run(*set.images[*found], inputs, outputs, workspace);
+}
+
 }  // namespace
 
 void on_load(Image* image) asm(HOTFORGE_STANDALONE("load"));
 int on_run(Image* image, const void* const* inputs, void* const* outputs) asm(HOTFORGE_STANDALONE("run"));
 int on_run_in(Image* image, const void* const* inputs, void* const* outputs,
               void* workspace) asm(HOTFORGE_STANDALONE("run_in"));
+int on_run_sized(const ImageSet* set, const int64_t* sizes, const void* const* inputs,
+                 void* const* outputs) asm(HOTFORGE_STANDALONE("sized_run"));
+int on_run_sized_in(const ImageSet* set, const int64_t* sizes, const void* const* inputs, void* const* outputs,
+                    void* workspace) asm(HOTFORGE_STANDALONE("sized_run_in"));
 void on_rare(int32_t op, int32_t element_bytes, void* lanes, int32_t count) asm(HOTFORGE_STANDALONE("rare"));
 
 /// Runs when the library is loaded, so that no call has to. If it fails, each call tries again and says why.
@@ -169,6 +186,15 @@ int on_run(Image* image, const void* const* inputs, void* const* outputs) {
 
 int on_run_in(Image* image, const void* const* inputs, void* const* outputs, void* workspace) {
   return workspace == nullptr ? static_cast<int>(Status::BadPointer) : run(*image, inputs, outputs, workspace);
+}
+
+int on_run_sized(const ImageSet* set, const int64_t* sizes, const void* const* inputs, void* const* outputs) {
+  return run(*set, sizes, inputs, outputs, nullptr);
+}
+
+int on_run_sized_in(const ImageSet* set, const int64_t* sizes, const void* const* inputs, void* const* outputs,
+                    void* workspace) {
+  return workspace == nullptr ? static_cast<int>(Status::BadPointer) : run(*set, sizes, inputs, outputs, workspace);
 }
 
 void on_rare(int32_t op, int32_t element_bytes, void* lanes, int32_t count) {

@@ -23,7 +23,10 @@ constexpr int64_t kHugePage = 2 << 20;
 constexpr int64_t kHugePagesFrom = 64 << 20;
 constexpr int64_t kLargeBytes = 1 << 20;
 constexpr int64_t kPooledLargeBytes = int64_t{1} << 30;
-constexpr int64_t kPooledBytesPerClass = 8 << 20;
+/// A decoder frees its whole key/value cache with each token, in blocks of one size.
+constexpr int64_t kPooledBytesPerClass = 64 << 20;
+/// Brief memory may use a block that is this many times too large, or too small.
+constexpr int64_t kLargestMisfit = 8;
 constexpr int kClassesPerDoubling = 4;
 /// A block that lies unused for one whole period goes back to the system. Faulting a gigabyte in again takes about a
 /// third of this, so a program that pauses for longer loses little.
@@ -58,9 +61,10 @@ std::byte* map_large(int64_t capacity) {
 
 class Pool {
  public:
-  std::byte* take(int64_t capacity) {
+  /// Raises `capacity` if it gives more.
+  std::byte* take(int64_t& capacity, bool is_brief) {
     const std::lock_guard lock(mutex_);
-    std::byte* data = capacity > kLargeBytes ? take_large(capacity) : take_small(capacity);
+    std::byte* data = capacity > kLargeBytes ? take_large(capacity, is_brief) : take_small(capacity);
     if (data == nullptr) return nullptr;
     stats_.bytes_in_use += capacity;
     stats_.peak_bytes_in_use = std::max(stats_.peak_bytes_in_use, stats_.bytes_in_use);
@@ -158,14 +162,32 @@ class Pool {
     return data;
   }
 
-  std::byte* take_large(int64_t capacity) {
-    for (auto block = large_.rbegin(); block != large_.rend(); ++block) {
-      if (block->capacity != capacity) continue;
-      std::byte* data = block->data;
-      large_.erase(std::next(block).base());
-      large_bytes_ -= capacity;
-      stats_.pooled_bytes -= capacity;
-      return data;
+  /// The smallest that is large enough, or else the largest. Of equal ones, the last to come back.
+  Blocks::iterator closest_large(int64_t capacity) {
+    const auto distance = [&](const Block& block) {
+      return std::pair(block.capacity < capacity, std::abs(block.capacity - capacity));
+    };
+    return large_.empty() ? large_.end()
+                          : std::ranges::min_element(large_.rbegin(), large_.rend(), {}, distance).base() - 1;
+  }
+
+  std::byte* take_large(int64_t& capacity, bool is_brief) {
+    if (const auto found = closest_large(capacity); found != large_.end()) {
+      const Block block = *found;
+      const bool fits = is_brief
+                            ? std::max(block.capacity, capacity) / kLargestMisfit < std::min(block.capacity, capacity)
+                            : block.capacity == capacity;
+      void* data = !fits                        ? MAP_FAILED
+                   : block.capacity >= capacity ? block.data
+                                                : mremap(block.data, block.capacity, capacity, MREMAP_MAYMOVE);
+      if (data != MAP_FAILED) {
+        large_.erase(found);
+        large_bytes_ -= block.capacity;
+        stats_.pooled_bytes -= block.capacity;
+        if (block.capacity < kHugePagesFrom && capacity >= kHugePagesFrom) madvise(data, capacity, MADV_HUGEPAGE);
+        capacity = std::max(capacity, block.capacity);
+        return static_cast<std::byte*>(data);
+      }
     }
     // Blocks of other sizes stay only up to the peak that the program has needed at once.
     trim_large(stats_.peak_bytes_in_use);
@@ -202,8 +224,15 @@ Pool& pool() {
 }  // namespace
 
 Allocation::Allocation(int64_t bytes, DeviceMemory* device) : capacity_(round_to_class(bytes)), device_(device) {
-  data_ = device != nullptr ? device->take(capacity_) : pool().take(capacity_);
+  data_ = device != nullptr ? device->take(capacity_) : pool().take(capacity_, false);
   if (data_ == nullptr) throw Error(ErrorKind::OutOfMemory, fmt::format("out of memory allocating {} bytes", bytes));
+}
+
+Allocation Allocation::brief(int64_t bytes) {
+  Allocation memory;
+  memory.capacity_ = round_to_class(bytes);
+  memory.data_ = pool().take(memory.capacity_, true);
+  return memory.data_ != nullptr ? std::move(memory) : Allocation(bytes);
 }
 
 Allocation& Allocation::operator=(Allocation&& other) noexcept {

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 import onnx.parser
 import pytest
+from hotforge.onnx import InferenceSession
 from jax.experimental.ode import odeint
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -117,6 +118,49 @@ def test_the_command_compiles_an_onnx_model_for_an_isa(tmp_path, rng):
     assert call_from_c(tmp_path / "model.so", [x], HOTFORGE_ISA="portable") == want
     assert command(tmp_path, "net.onnx", "--dim", "N=4", "--isa", "avx512", "-o", "model.so").stderr == ""
     assert "lacks avx512" in call_from_c(tmp_path / "model.so", [x], HOTFORGE_ISA="avx2")
+
+
+def test_one_library_for_many_sizes(tmp_path, rng):
+    model = onnx.parser.parse_model("""
+        <ir_version: 9, opset_import: ["": 19]>
+        g (float[B, T, 256] x) => (y, last) {
+          p = MatMul(x, w)  t = Transpose <perm = [0, 2, 1]> (x)  s = MatMul(p, t)  y = Softmax(s)
+          columns = Transpose <perm = [1, 0, 2]> (x)  rows, last = RNN <hidden_size = 3> (columns, u, r) }""")
+    for name, shape in [("w", (256, 256)), ("u", (1, 3, 256)), ("r", (1, 3, 3))]:
+        model.graph.initializer.append(onnx.numpy_helper.from_array(rng.standard_normal(shape, np.float32) / 99, name))
+    onnx.save(model, tmp_path / "net.onnx")
+    assert command(tmp_path, "net.onnx", "--dim", "B=2", "--dim", "T=1,20..40", "-o", "model.a").stderr == ""
+    (tmp_path / "main.c").write_text(r"""
+        #include <stdio.h>
+        #include <stdlib.h>
+        #include "model.h"
+        int main(int count, char** words) {
+          const int64_t size = atoi(words[count - 1]);
+          const model_shapes* shapes = model_shapes_for(&size);
+          if (shapes == NULL) return puts(model_status_text(model_run(&size, NULL, NULL)));
+          void* x = malloc(shapes->inputs[0].bytes);
+          const void* in = x;
+          void* out[] = {malloc(shapes->outputs[0].bytes), malloc(shapes->outputs[1].bytes)};
+          if (!fread(x, shapes->inputs[0].bytes, 1, fopen("x", "rb")) || shapes->outputs[0].shape[2] != size) return 1;
+          if (size % 2 ? model_run(&size, &in, out) : model_run_in(&size, &in, out, malloc(shapes->workspace_bytes)))
+            return 1;
+          FILE* file = fopen("y", "wb");
+          for (int i = 0; i < model_NUM_OUTPUTS; ++i) fwrite(out[i], shapes->outputs[i].bytes, 1, file);
+          return 0;
+        }
+    """)
+    assert run(tmp_path, "cc", *C_FLAGS, "main.c", "model.a", "-lm", "-pthread").stderr == ""
+    session = InferenceSession(tmp_path / "net.onnx")
+    for size in (1, 20, 33, 40):
+        x = rng.standard_normal((2, size, 256), np.float32)
+        x.tofile(tmp_path / "x")
+        assert run(tmp_path, "./a.out", size).returncode == 0
+        assert (tmp_path / "y").read_bytes() == b"".join(bytes_of(session.run(None, {"x": x})))
+    assert "not compiled for these sizes" in run(tmp_path, "./a.out", 19).stdout
+    # The weights are there once.
+    assert command(tmp_path, "net.onnx", "--dim", "B=2", "--dim", "T=20", "-o", "one.a").stderr == ""
+    assert (tmp_path / "model.a").stat().st_size < (tmp_path / "one.a").stat().st_size + 4 * 256 * 256 * 4
+    assert "empty or a very long range" in command(tmp_path, "net.onnx", "--dim", "T=4..1", "-o", "one.a").stderr
 
 
 def test_the_command_compiles_stablehlo_and_guards_its_files(tmp_path):

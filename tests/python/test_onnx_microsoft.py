@@ -137,6 +137,20 @@ def test_attention(rng, normal):
     check("Attention", x, w, bias, None, normal(2, 2, 4, 3, 4), num_heads=4, unidirectional=1, outputs=[0, 1])
 
 
+def test_packed_inputs_and_masks_that_onnxruntime_takes_only_on_a_gpu(normal):
+    def run(op, *inputs, runtime=InferenceSession):
+        model, feed = one_node(op, inputs, domain="com.microsoft", num_heads=4)
+        return runtime(model).run(None, feed)
+
+    q, k, v = (normal(2, 5, 4, 6) for _ in range(3))
+    flat = [x.reshape(2, 5, 24) for x in (q, k, v)]
+    want = run("MultiHeadAttention", *flat, runtime=peer)
+    assert_same(run("MultiHeadAttention", np.stack([q, k, v], 3)), want)
+    assert_same(run("MultiHeadAttention", flat[0], np.stack([k, v], 3)), want)
+    mask, given = i32(normal(2, 1, 8, 8) > 0) | np.eye(8, dtype=np.int32), [flat[0], normal(24, 72) / 5, normal(72)]
+    assert_same(run("Attention", *given, mask), run("Attention", *given, mask[:, 0, :5, :5].copy(), runtime=peer))
+
+
 def test_multi_head_attention(normal):
     q, k, v = normal(2, 3, 16), normal(2, 5, 16), normal(2, 5, 24)
     op = "MultiHeadAttention"

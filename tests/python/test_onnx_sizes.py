@@ -9,6 +9,7 @@ import sys
 import textwrap
 from pathlib import Path
 
+import hotforge
 import numpy as np
 import onnx
 import pytest
@@ -62,13 +63,18 @@ def test_a_model_in_parts_gives_what_onnxruntime_gives(rng):
     check(transformer(rng), *({"x0": rng.standard_normal((*shape, 128), f32)} for shape in [(1, 1), (2, 9), (1, 70)]))
 
 
-def test_every_length_gives_the_bits_of_a_fresh_session(rng):
-    model, x = transformer(rng).SerializeToString(), rng.standard_normal((1, 512, 128), f32)
-    session = InferenceSession(model)
-    for length in [*range(1, 40), *range(41, 513, 47), 512, 1]:
+def test_every_length_gives_the_bits_of_a_fresh_session_from_few_kernels(rng, monkeypatch):
+    model, x = transformer(rng, 2).SerializeToString(), rng.standard_normal((1, 512, 128), f32)
+    monkeypatch.setenv("HOTFORGE_TIER", "auto")
+    session, before = InferenceSession(model, SessionOptions(intra_op_num_threads=2)), hotforge.cache_stats()
+    monkeypatch.setenv("HOTFORGE_TIER", "interpreter")
+    for length in range(1, 513):
         feed = {"x0": x[:, :length]}
-        fresh = InferenceSession(model, SessionOptions(intra_op_num_threads=1 + length % 3))
-        assert_array_equal(session.run(["x3"], feed)[0], fresh.run(["x3"], feed)[0])
+        fresh = InferenceSession(model, SessionOptions(intra_op_num_threads=1 + length % 2))
+        assert session.run(["x2"], feed)[0].tobytes() == fresh.run(["x2"], feed)[0].tobytes(), length
+    after = hotforge.cache_stats()
+    assert after.native_kernels > before.native_kernels
+    assert after.compiles - before.compiles < 60 and after.kernels - before.kernels < 250
 
 
 def test_layers_share_their_plans(rng, plans):
@@ -111,6 +117,58 @@ def test_a_row_of_a_product_by_weights_has_the_same_bits_in_any_batch(rng):
     assert_same([whole], [f32(x.astype(float) @ w)])
     for rows in (0, 1, 2, 5, 33):
         assert_array_equal(session.run(None, {"x": x[:rows]})[0], whole[:rows])
+
+
+@pytest.mark.parametrize("width", [3, 5, 10, 37, 300])
+def test_a_row_has_the_same_bits_in_any_batch(rng, width):
+    text = """g (float[N,6,W] x) => (a, b, c, d, e, f) {
+      a = Softmax(x)  b = LayerNormalization(x, s)  c = ReduceSum(x, rows)  p = MatMul(x, w)  q = Tanh(p)
+      d = ReduceL2(q, both)  t = Transpose <perm = [0, 2, 1]> (x)  e = MatMul(x, t)  f = ReduceMean(x, both) }"""
+    w = rng.standard_normal((width, 7), f32)
+    session = load(text, s=rng.random(width, f32), w=w, rows=[1], both=[1, 2])
+    x = rng.standard_normal((130, 6, width), f32)
+    whole = session.run(None, {"x": x})
+    for count in (0, 1, 2, 3, 17, 64):
+        for got, want in zip(session.run(None, {"x": x[:count]}), whole, strict=True):
+            assert_array_equal(got, want[:count])
+
+
+def test_a_model_on_tables_plans_few_numbers_of_rows(rng, plans):
+    weights = {"w": rng.standard_normal((5, 9), f32), "b": rng.standard_normal((1, 9), f32)}
+    text = "g (float[N,5] x) => (y) {{ p = Gemm(x, w, b)  y = Softmax <axis = {}> (p) }}"
+    assert plans(parse(text.format(1), **weights), "[{'x': np.ones((n, 5), 'float32')} for n in range(1, 200)]") < 30
+    x = rng.standard_normal((99, 5), f32)
+    for axis in (0, 1):
+        check(parse(text.format(axis), **weights), *({"x": x[:rows]} for rows in (9, 35, 99)))
+    # The later runs have a plan for exactly these rows.
+    session = load(text.format(1), **weights)
+    assert len({session.run(None, {"x": x})[0].tobytes() for _ in range(20)}) == 1
+
+
+def test_filters_are_kept_once(tmp_path):
+    weights = {f"w{i}": np.full((512, 512, 3, 3), 2**-9, f32) for i in range(10)}
+    layers = " ".join(f"x{i + 1} = Conv <pads = [1, 1, 1, 1]> (x{i}, w{i})" for i in range(10))
+    onnx.save(parse(f"g (float[1,512,H,W] x0) => (x10) {{ {layers} }}", **weights), tmp_path / "m.onnx")
+    script = """
+        def resident(): return int(open("/proc/self/statm").read().split()[1]) * 4096
+        before = resident()
+        session = InferenceSession("m.onnx", SessionOptions(1))
+        assert (session.run(None, {"x0": np.ones((1, 512, 2, 2), "float32")})[0] == 4**10).all()
+        assert resident() - before < 1.6 * 10 * 9 * 2**20, resident() - before
+    """
+    run_python(script, tmp_path, HOTFORGE_TIER="interpreter")
+
+
+@pytest.mark.parametrize("dtype", [f32, np.float16, np.int8])
+def test_a_weight_that_was_freed_comes_back_for_another_form(rng, dtype):
+    """A batch of matrices packs it, and a product with the weight on the left then needs it as it was."""
+    w = rng.integers(-9, 9, (131, 301)).astype(dtype)
+    op, kind = ("MatMulInteger", "int8") if dtype == np.int8 else ("MatMul", {f32: "float"}.get(dtype, "float16"))
+    text = f"g ({kind}[N,131] x, {kind}[301,M] z) => (y, v) {{ y = {op}(x, w)  v = {op}(w, z) }}"
+    session = load(text, w=w)
+    feed = {"x": rng.integers(-1, 2, (9, 131)).astype(dtype), "z": np.eye(301, dtype=dtype)}
+    assert_array_equal(session.run(["y"], feed)[0], feed["x"].astype(int) @ w.astype(int))
+    assert_array_equal(session.run(["v"], feed)[0], w)
 
 
 def test_a_matrix_is_kept_once(tmp_path):

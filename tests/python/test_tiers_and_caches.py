@@ -52,6 +52,30 @@ def test_code_that_runs_once_is_not_compiled(run_script):
     assert run_script(script, HOTFORGE_TIER="auto").split() == ["0"]
 
 
+def test_programs_that_differ_only_in_sizes_share_native_code(run_script, tmp_path):
+    script = """
+        import time
+        f = jax.jit(lambda x: jax.nn.softmax(x * 0.5) / x.mean(1, keepdims=True))
+        for size in {sizes}:
+            x = np.random.default_rng(size).random((3 * size, size), np.float32) + 1
+            want = np.exp(x / 2.0, dtype=float)
+            for _ in range(3):
+                np.testing.assert_allclose(f(x), want / want.sum(1)[:, None] / x.mean(1)[:, None], rtol=1e-5)
+            while hotforge.cache_stats().pending:
+                time.sleep(0.01)
+            print(hotforge.cache_stats().compiles, hotforge.cache_stats().disk_hits)
+    """
+
+    def sweep(sizes):
+        printed = run_script(script.format(sizes=sizes), HOTFORGE_CACHE_DIR=tmp_path, HOTFORGE_TIER="auto")
+        return [tuple(map(int, line.split())) for line in printed.splitlines()]
+
+    counts = sweep(range(301, 341, 2))
+    assert 0 < counts[8][0] == counts[-1][0]
+    compiles, disk_hits = sweep([314, 326])[-1]
+    assert compiles == 0 < disk_hits
+
+
 def test_the_memory_cache_ignores_source_lines_and_is_bounded():
     hotforge.clear_cache()
     x = np.ones(5, np.float32)

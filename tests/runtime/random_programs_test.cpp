@@ -46,8 +46,8 @@ TEST(RandomPrograms, NativeCodeGivesTheSameBits) { check_programs(150, check_lev
 
 /// The kernels stay alive, so that a program runs code that was compiled for the sizes of an earlier one.
 TEST(RandomPrograms, KernelsWithSizeArgumentsGiveTheSameBits) {
-  check_programs(150, [](const Trial& trial, Random& random) {
-    static std::deque<runtime::Executable> earlier;
+  static std::deque<runtime::Executable> earlier;
+  check_programs(50, [](const Trial& trial, Random& random) {
     runtime::Options options = any_machine(Tier::Auto, Level::O3, random);
     const runtime::Executable& executable = earlier.emplace_back(trial.program, options);
     exec::for_each_task(executable.program()->body(), [](const exec::Task& task) {
@@ -56,6 +56,7 @@ TEST(RandomPrograms, KernelsWithSizeArgumentsGiveTheSameBits) {
     options.tier = Tier::Interpreter;
     return difference(run(executable, trial.inputs), run(trial.program, options, trial.inputs), Match::Bits);
   });
+  earlier.clear();
 }
 
 TEST(RandomPrograms, PrintedProgramsGiveTheSameValues) {

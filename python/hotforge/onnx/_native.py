@@ -7,6 +7,7 @@ import re
 import struct
 from collections.abc import Iterator
 from ctypes import POINTER, addressof, c_bool, c_char, c_char_p, c_int32, c_int64, c_void_p
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ STRING = 8
 ONNX_NAMES = {number: name.replace("_", "") for number, name in _TYPE_NAMES.items()}
 ONNX_NAMES |= {1: "float", STRING: "string", 11: "double", 23: "float4e2m1", 24: "float8e8m0"}
 _FIRST_ML_DTYPE = 16
+_TYPE_TEXTS = {number: np.dtype(name).str for number, name in _TYPE_NAMES.items() if number < _FIRST_ML_DTYPE}
 _CANCELLED, _INVALID = 1, 3
 _EXCEPTIONS: dict[int, type[BaseException]] = {
     _CANCELLED: KeyboardInterrupt,
@@ -104,10 +106,12 @@ def type_number(dtype: np.dtype[Any]) -> int | None:
 class _Memory:
     """Owns the memory of an output, for the arrays that view it."""
 
-    def __init__(self, address: int, owner: int, shape: tuple[int, ...], item_size: int) -> None:
+    __slots__ = ("__array_interface__", "_owner")
+    _release = staticmethod(_function("release", None, c_void_p))
+
+    def __init__(self, address: int, owner: int, shape: tuple[int, ...], type_text: str) -> None:
         self._owner = owner
-        self._release = _function("release", None, c_void_p)
-        self.__array_interface__ = {"version": 3, "shape": shape, "typestr": f"|V{item_size}", "data": (address, False)}
+        self.__array_interface__ = {"version": 3, "shape": shape, "typestr": type_text, "data": (address, False)}
 
     def __del__(self) -> None:
         self._release(self._owner)
@@ -134,11 +138,13 @@ def _read_value(number: int, words: Iterator[int], reply: Any) -> Any:
         return None
     if number == _SEQUENCE:
         return [_read_value(next(words), words, reply) for _ in range(next(words))]
-    shape = [next(words) for _ in range(next(words))]
+    shape = tuple(islice(words, next(words)))
     place, owner, dtype = next(words), next(words), dtype_numbered(number)
-    if owner:
-        return np.asarray(_Memory(place, owner, tuple(shape), dtype.itemsize)).view(dtype)
-    return np.ndarray(shape, dtype, reply, place).copy()
+    if not owner:
+        return np.ndarray(shape, dtype, reply, place).copy()
+    if number < _FIRST_ML_DTYPE:
+        return np.asarray(_Memory(place, owner, shape, _TYPE_TEXTS[number]))
+    return np.asarray(_Memory(place, owner, shape, f"|V{dtype.itemsize}")).view(dtype)
 
 
 class Model:
@@ -191,7 +197,7 @@ class Model:
         if (count := reply[0]) < _REPLY_WORDS:
             answer = iter(reply[1 : count + 1])
         else:
-            answer = iter(np.asarray(_Memory(reply[1], reply[2], (count,), 8)).view(np.int64).tolist())
+            answer = iter(np.asarray(_Memory(reply[1], reply[2], (count,), "=i8")).tolist())
         return [_read_value(number, answer, reply) for number in answer]
 
 

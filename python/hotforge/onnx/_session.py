@@ -80,7 +80,7 @@ class _Codes:
 
 
 class InferenceSession:
-    """A loaded model. It compiles for each set of input shapes on first use. Threads may share it."""
+    """A loaded model. It plans for each set of input shapes on first use. Threads may share it."""
 
     def __init__(
         self,

@@ -21,6 +21,7 @@
 #include "backends/llvm/native.h"
 #include "backends/llvm/skip_unchosen.h"
 #include "backends/llvm/split_blocks.h"
+#include "kernel/general.h"
 #include "support/fork_safe_mutex.h"
 
 namespace hotforge::native {
@@ -89,6 +90,20 @@ class ForkGate : public llvm::OptPassGate {
   static inline std::atomic<int> forks_{0};
 };
 
+/// Where strides are arguments, strength reduction takes a third of the compile, and the code is no faster.
+class GeneralGate : public llvm::OptPassGate {
+ public:
+  explicit GeneralGate(const ForkGate& forks) : forks_(forks) {}
+
+  bool isEnabled() const override { return true; }
+  bool shouldRunPass(llvm::StringRef name, llvm::StringRef code) const override {
+    return (!forks_.isEnabled() || forks_.shouldRunPass(name, code)) && name != "Loop Strength Reduction";
+  }
+
+ private:
+  const ForkGate& forks_;
+};
+
 /// All of LLVM's objects for one compile, so that they can be abandoned together.
 struct Job {
   std::string run(Isa isa, Format format, llvm::function_ref<void(llvm::Module&)> fill) {
@@ -124,14 +139,14 @@ struct Job {
 
 class Compiler {
  public:
-  std::string compile(Isa isa, Format format, llvm::function_ref<void(llvm::Module&)> fill) {
+  std::string compile(Isa isa, Format format, llvm::function_ref<void(llvm::Module&)> fill, bool is_general = false) {
     const std::lock_guard lock(gate_.mutex);
     const FloatMode mode(FloatMode::Subnormals::Keep);
     require_headroom(kLeastBytes);
     std::unique_ptr<Job> job;
     try {
       job = std::make_unique<Job>();
-      job->context.setOptPassGate(gate_);
+      job->context.setOptPassGate(is_general ? static_cast<llvm::OptPassGate&>(general_gate_) : gate_);
       // The job takes the machine, because another may start while it stands aside.
       std::unique_ptr<llvm::TargetMachine>& spare = machines_[static_cast<int>(isa)];
       job->machine = std::move(spare);
@@ -146,6 +161,7 @@ class Compiler {
 
  private:
   ForkGate gate_;
+  GeneralGate general_gate_{gate_};
   std::array<std::unique_ptr<llvm::TargetMachine>, 3> machines_;
 };
 
@@ -186,14 +202,14 @@ void add_function(llvm::Module& module, const std::string& name, const kernel::N
   emit_loop(function, loop, entry.getArg(0));
 }
 
-std::string compile_image(const kernel::Plan& plan, const ImageParts& parts) {
-  return compiler().compile(plan.target.isa, Format::Object,
-                            [&](llvm::Module& module) { emit_image(module, plan, parts); });
+std::string compile_image(const ImageParts& parts) {
+  return compiler().compile(parts.isa, Format::Object, [&](llvm::Module& module) { emit_image(module, parts); });
 }
 
 std::string compile(const kernel::Kernel& kernel, Isa isa, Format format) {
-  return compiler().compile(isa, format,
-                            [&](llvm::Module& module) { add_function(module, kEntrySymbol, kernel, isa); });
+  return compiler().compile(
+      isa, format, [&](llvm::Module& module) { add_function(module, kEntrySymbol, kernel, isa); },
+      kernel::is_general(kernel));
 }
 
 std::string compile(const kernel::NativeLoop& loop, Isa isa, Format format) {

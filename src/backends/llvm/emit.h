@@ -30,7 +30,7 @@ void add_function(llvm::Module& module, const std::string& name, const kernel::K
 void add_function(llvm::Module& module, const std::string& name, const kernel::NativeLoop& loop, Isa isa);
 
 struct ImageParts;
-void emit_image(llvm::Module& module, const kernel::Plan& plan, const ImageParts& parts);
+void emit_image(llvm::Module& module, const ImageParts& parts);
 
 std::string baseline_cpu(Isa isa);
 

@@ -1,4 +1,5 @@
 #include "backends/llvm/emit.h"
+#include "kernel/general.h"
 #include "kernel/math.h"
 
 namespace hotforge::native {
@@ -94,21 +95,38 @@ class KernelEmitter {
     return in.args[1] != kNoReg ? arg(in, 1) : integer(kernel_.buffers[in.buffer].bytes / ir::byte_size(in.type));
   }
 
+  /// A general kernel does without LLVM's strength reduction. So all that the lanes have in common moves from the
+  /// address into the pointer, which is then computed before the vector loop.
+  std::pair<Pointer, Address> locate(const Instruction& in) {
+    Pointer pointer = buffers_[in.buffer];
+    if (!kernel::is_general(kernel_) || !in.varying) return {pointer, address_of(in)};
+    Instruction along = in;
+    Instruction common = in;
+    along.address.terms.clear();
+    common.address = 0;
+    for (const kernel::Term& term : in.address.terms)
+      (kernel_[term.reg].varying ? along : common).address.terms.push_back(term);
+    pointer.base = b_.CreateGEP(b_.getIntNTy(8 * ir::byte_size(in.type)), pointer.base, address_of(common).first);
+    return {pointer, address_of(along)};
+  }
+
   Value* load(const Instruction& in) {
+    if (!in.guarded || (proven_inside_ && is_checked_ahead(in))) {
+      const auto [pointer, address] = locate(in);
+      return memory_.load(pointer, in.type, address, lanes_of(in));
+    }
     Address address = address_of(in);
     Lanes lanes = lanes_of(in);
-    if (in.guarded && !(proven_inside_ && is_checked_ahead(in))) {
-      Value* limit = elements_of(in);
-      if (const std::optional<int64_t> known = constant_of(limit)) {
-        address.limit = *known;
-      } else if (lanes.width == 0) {
-        address.first = b_.CreateSelect(b_.CreateICmpULT(address.first, limit), address.first, integer(0));
-      } else {
-        Value* places = memory_.ramp(address.first, address.stride, lanes.width);
-        if (address.offsets != nullptr) places = b_.CreateAdd(places, b_.CreateSExt(address.offsets, places->getType()));
-        lanes.mask =
-            b_.CreateAnd(memory_.active_lanes(lanes), b_.CreateICmpULT(places, arithmetic_.spread(limit, lanes.width)));
-      }
+    Value* limit = elements_of(in);
+    if (const std::optional<int64_t> known = constant_of(limit)) {
+      address.limit = *known;
+    } else if (lanes.width == 0) {
+      address.first = b_.CreateSelect(b_.CreateICmpULT(address.first, limit), address.first, integer(0));
+    } else {
+      Value* places = memory_.ramp(address.first, address.stride, lanes.width);
+      if (address.offsets != nullptr) places = b_.CreateAdd(places, b_.CreateSExt(address.offsets, places->getType()));
+      lanes.mask =
+          b_.CreateAnd(memory_.active_lanes(lanes), b_.CreateICmpULT(places, arithmetic_.spread(limit, lanes.width)));
     }
     return memory_.load(buffers_[in.buffer], in.type, address, lanes);
   }
@@ -250,7 +268,7 @@ class KernelEmitter {
     for (const Reg reg : loop.carries)
       values_[reg] = arithmetic_.spread(arg(kernel_[reg], 0), lanes_of(kernel_[reg]).width);
     repeat(loop, values_[loop.begin], values_[loop.end], 1, loop.carries,
-           loop.most_trips <= kUnrollBudget / std::max<int64_t>(1, body_size(loop)), [&] {
+           !in_rest_ && loop.most_trips <= kUnrollBudget / std::max<int64_t>(1, body_size(loop)), [&] {
              emit_body(loop);
              llvm::SmallVector<Value*, 8> next;
              for (const Reg reg : loop.carries)
@@ -330,17 +348,12 @@ class KernelEmitter {
     proven_inside_ = inside != nullptr;
     if (width <= loop.most_trips)
       repeat(loop, begin, middle, width, folds, unroll, [&] { with_lanes(width, width, nullptr); });
-    // An inner loop of unknown length may be short, and masks are slow.
-    if (!trips && width > natural && kernel_[loop.end].kind != Kind::Bound) {
-      Value* last = b_.CreateAdd(begin, b_.CreateAnd(b_.CreateSub(end, begin), integer(-natural)));
-      if (inside != nullptr) last = b_.CreateSelect(inside, last, begin);
-      repeat(loop, std::exchange(middle, last), last, natural, folds, false,
-             [&] { with_lanes(natural, natural, nullptr); });
-    }
+    in_rest_ = kernel::is_general(kernel_) && !trips;
     proven_inside_ = false;
 
-    // Guarded loads are far cheaper than masked stores.
-    if (inside != nullptr) {
+    // Guarded loads are far cheaper than masked stores. And an inner loop of unknown length may be short.
+    if (inside != nullptr ||
+        (in_rest_ && width > natural && kernel_[loop.end].kind != Kind::Bound && !is_heavy(loop))) {
       width = natural;
       Value* last = b_.CreateAdd(begin, b_.CreateAnd(b_.CreateSub(end, begin), integer(-width)));
       if (width <= loop.most_trips)
@@ -363,6 +376,14 @@ class KernelEmitter {
       });
     }
     lanes_ = {};
+    in_rest_ = false;
+  }
+
+  bool is_heavy(const Loop& loop) const {
+    return std::ranges::any_of(loop.body, [&](Reg reg) {
+      const Instruction& in = kernel_[reg];
+      return in.kind == Kind::Compute && ir::is_float(in.type) && kernel::math::is_function(in.op);
+    });
   }
 
   llvm::IRBuilder<>& b_;
@@ -375,6 +396,8 @@ class KernelEmitter {
   std::vector<Value*> values_;  ///< A vector loop's counter holds that of its first lane.
   Lanes lanes_;
   bool proven_inside_ = false;
+  /// In what a general kernel has left after its widest vectors. That is not worth the time to compile it unrolled.
+  bool in_rest_ = false;
 };
 
 }  // namespace

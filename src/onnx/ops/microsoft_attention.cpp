@@ -28,8 +28,15 @@ Array unpadded(Array mask, Array scores) {
   const int64_t batch = scores.dim(0);
   if (mask.rank() == 2) return (mask > 0).unsqueeze(1).unsqueeze(1);
   if (mask.rank() == 3) return (mask > 0).unsqueeze(1);
-  if (mask.rank() != 1 || (mask.size() != batch && mask.size() != 2 * batch))
-    unsupported("it cannot take a mask of {}", mask.type());
+  if (mask.rank() == 4) {
+    // Megatron's has room for the longest sequence, on both of its last axes.
+    const int64_t keys = scores.dim(3);
+    return mask.slice(2, keys - scores.dim(2), keys).slice(3, 0, keys) > 0;
+  }
+  // The third form has the lengths, and then starts that only matter once padding has been removed.
+  if (mask.rank() == 1 && mask.size() == 3 * batch + 2) mask = mask.slice(0, 0, batch);
+  require(mask.rank() == 1 && (mask.size() == batch || mask.size() == 2 * batch), "{} is not a mask for {} examples",
+          mask.type(), batch);
   const Array key = mask.iota(scores.dim(3), mask.dtype());
   const auto bound = [&](int64_t first) { return mask.slice(0, first, first + batch).along(scores, 0); };
   return mask.size() == batch ? key < bound(0) : (key < bound(0)) & (key >= bound(batch));
@@ -77,7 +84,14 @@ Arrays quantised_attention(Context& c) {
 
 Arrays multi_head_attention(Context& c) {
   const int64_t heads = c.positive("num_heads");
-  if (c[0].rank() == 5 || c[1].rank() == 5) unsupported("it cannot take a packed query, key and value");
+  if (const int64_t packed = c[0].rank() == 5 ? 0 : 1; c[packed].rank() == 5) {
+    // That input is [batch, position, head, kind, feature], and has the later ones too.
+    require(c[packed].dim(3) == 3 - packed, "{} should pack {} kinds of input", c[packed].type(), 3 - packed);
+    Arrays inputs = c.inputs();
+    inputs.resize(std::max<size_t>(inputs.size(), 3));
+    for (int64_t i = packed; i < 3; ++i) inputs[i] = c[packed].at(3, i - packed).merge(2);
+    return c.expand_as("com.microsoft.MultiHeadAttention", inputs);
+  }
   const int64_t width = c[0].with_rank(3).dim(2);
   const auto projected = [&](int64_t index) {
     // Cross attention gets its key and value as an earlier run left them.
@@ -139,7 +153,7 @@ Arrays group_query_attention(Context& c) {
   Array key = packed ? packed.slice(1, heads, heads + key_heads) : by_head(c[1], key_heads);
   const Array value = packed ? packed.slice(1, heads + key_heads, packed.dim(1)) : by_head(c[2], key_heads);
   const int64_t fresh = query.dim(2);
-  if (key.dim(2) != fresh) unsupported("it cannot take {} keys for {} queries", key.dim(2), fresh);
+  require(key.dim(2) == fresh, "it has {} keys for {} queries", key.dim(2), fresh);
   const int64_t stored = c.optional(3) ? c[3].with_rank(4).dim(2) : 0;
   // A cache of a fixed size compiles once, since only the larger of the two lengths is asked for.
   const Array longest = c[6].reshape({}).to(DType::I64);

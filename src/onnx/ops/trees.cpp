@@ -37,7 +37,27 @@ constexpr int64_t kRowsAtOnce = 64;
 // The routine's operands, and then its result.
 enum Buffer : uint8_t { kFeatures, kBranches, kRoots, kFirstWeights, kWeights, kAggregate, kScores };
 
-template <class T>
+/// What is known of the branches. For many rows it pays to look at them all first.
+enum class Tables : uint8_t { Unchecked, Sound, OnlyAtMost };
+
+Tables check_branches(const HostCall& call) {
+  constexpr uint32_t kAtMostOutcomes = 0b1010;
+  const int64_t count = call.types[kBranches].dims[0];
+  if (4 * (call.end - call.begin) * call.types[kRoots].elements() < count) return Tables::Unchecked;
+  const int64_t features = call.types[kFeatures].dims[1];
+  bool is_sound = true;
+  bool only_at_most = true;
+  for (int64_t i = 0; i < count; ++i) {
+    const auto& [threshold, feature, outcomes, next] = call.data<Branch>(kBranches)[i];
+    is_sound &= feature < features;
+    is_sound &= std::min(next[0], next[1]) >= i;
+    is_sound &= std::max(next[0], next[1]) < count;
+    only_at_most &= (outcomes == kAtMostOutcomes) != (next[0] == next[1]);
+  }
+  return !is_sound ? Tables::Unchecked : only_at_most ? Tables::OnlyAtMost : Tables::Sound;
+}
+
+template <class T, Tables kTables>
 void walk(const HostCall& call) {
   const int64_t features = call.types[kFeatures].dims[1];
   const auto targets = static_cast<uint64_t>(call.types[kScores].dims[1]);
@@ -61,9 +81,11 @@ void walk(const HostCall& call) {
 #pragma unroll
       for (uint32_t& place : at) {
         const Branch& branch = branches[place];
-        const double value = x[std::min<int64_t>(branch.feature, features - 1)];
+        const double value =
+            x[kTables == Tables::Unchecked ? std::min<int64_t>(branch.feature, features - 1) : branch.feature];
         const int order = static_cast<int>(value <= branch.threshold) + 2 * static_cast<int>(value >= branch.threshold);
-        const uint32_t next = std::min(std::max(branch.next[branch.outcomes >> order & 1], place), last);
+        uint32_t next = branch.next[kTables == Tables::OnlyAtMost ? order & 1 : branch.outcomes >> order & 1];
+        if (kTables == Tables::Unchecked) next = std::min(std::max(next, place), last);
         moved |= next ^ place;
         place = next;
       }
@@ -111,8 +133,17 @@ HostWork check_walk(const Types& types) {
   return {rows, 100 * static_cast<double>(rows) * static_cast<double>(types[kRoots].elements())};
 }
 
+template <class T>
+void walk_as_checked(const HostCall& call) {
+  switch (check_branches(call)) {
+    case Tables::Unchecked: return walk<T, Tables::Unchecked>(call);
+    case Tables::Sound: return walk<T, Tables::Sound>(call);
+    case Tables::OnlyAtMost: return walk<T, Tables::OnlyAtMost>(call);
+  }
+}
+
 const HostRoutine kWalk("trees", check_walk, [](const HostCall& call) {
-  call.types[kFeatures].dtype == DType::F32 ? walk<float>(call) : walk<double>(call);
+  call.types[kFeatures].dtype == DType::F32 ? walk_as_checked<float>(call) : walk_as_checked<double>(call);
 });
 
 /// Trees in any order of nodes, which may share children.
@@ -270,13 +301,18 @@ Forest read_named_nodes(const Lists& lists, const std::string& kind, int64_t tar
   const Dims ids = lists.integers("nodes_nodeids", count);
   std::vector<std::array<int64_t, 3>> index;
   for (int64_t i = 0; i < count; ++i) index.push_back({trees[i], ids[i], i});
-  std::ranges::sort(index);
+  if (!std::ranges::is_sorted(index)) std::ranges::sort(index);
   for (int64_t i = 1; i < count; ++i)
     require(index[i][0] != index[i - 1][0] || index[i][1] != index[i - 1][1], "tree {} has node {} twice", index[i][0],
             index[i][1]);
+  // Exporters list a tree's nodes together and in order, so the last one found shows where the next will be.
+  int64_t tree_start = 0;
   const auto named = [&](int64_t tree, int64_t id) {
+    if (id >= 0 && id < count - tree_start && trees[tree_start + id] == tree && ids[tree_start + id] == id)
+      return tree_start + id;
     const auto found = std::ranges::lower_bound(index, std::array<int64_t, 3>{tree, id, 0});
     require(found != index.end() && (*found)[0] == tree && (*found)[1] == id, "tree {} has no node {}", tree, id);
+    tree_start = id >= 0 && id <= (*found)[2] ? (*found)[2] - id : 0;
     return (*found)[2];
   };
   const std::vector<std::string> modes = lists.texts("nodes_modes", count);
@@ -293,7 +329,7 @@ Forest read_named_nodes(const Lists& lists, const std::string& kind, int64_t tar
     mode == kLeaf ? forest.add_leaf()
                   : forest.add_branch(mode, features[i], thresholds[i], missing[i] != 0, named(trees[i], if_not[i]),
                                       named(trees[i], if_so[i]));
-    if (seen.insert(trees[i]).second) forest.add_root(i);
+    if ((i == 0 || trees[i] != trees[i - 1]) && seen.insert(trees[i]).second) forest.add_root(i);
   }
   const std::vector<double> values = lists.reals(kind + "_weights");
   const Dims leaf_trees = lists.integers(kind + "_treeids", length(values));
