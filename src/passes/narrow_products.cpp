@@ -7,7 +7,6 @@
 
 #include "ir/packing.h"
 #include "ir/view.h"
-#include "passes/inference.h"
 #include "passes/passes.h"
 
 namespace hotforge::passes {
@@ -159,13 +158,13 @@ class ScaledMatch {
 };
 
 /// One row that meets its weights once does best as a fold, which dequantises them as it goes.
-Value scale_if_it_pays(Builder& b, const Node& node) {
+Value scale_if_it_pays(Builder& b, const Node& node, bool in_model) {
   constexpr int64_t kFewestWeights = 2048;
   if (node.op != Op::Dot || b.type(node.operands[1]).elements() < kFewestWeights) return kNoValue;
   const ScaledMatch match(b, node);
   if (!match.found()) return kNoValue;
   const Value codes = ir::deepest_view(b.graph(), match.found()->codes).base;
-  const bool is_reused = b[codes].op == Op::Parameter && codes >= b.first_invariant;
+  const bool is_reused = in_model || (b[codes].op == Op::Parameter && codes >= b.first_invariant);
   return is_reused || b.type(node.operands[0]).elements() > depth_of(b, node) ? match.build() : kNoValue;
 }
 
@@ -261,7 +260,7 @@ Value scaled_as_dot(Builder& b, const Node& node, const Values& unpacked) {
 PassStats narrow_products(Graph& graph, const PassOptions& options) {
   const bool for_gpu = options.target.is_gpu();
   const PassStats stats = rewrite(graph, [&](Builder& b, const Node& node) {
-    const Value scaled = for_gpu ? kNoValue : scale_if_it_pays(b, node);
+    const Value scaled = for_gpu ? kNoValue : scale_if_it_pays(b, node, options.weights != nullptr);
     return scaled != kNoValue ? scaled : narrow_operands(b, node, for_gpu);
   });
   if (for_gpu && stats.nodes_modified > 0) for_each_graph(graph, [](Graph& each) { narrow_results(each); });

@@ -4,9 +4,10 @@ namespace hotforge::passes {
 namespace {
 
 bool is_cheap(const Node& node) {
-  return !ir::is_complex(node.type.dtype) &&
-         (ir::has_trait(node.op, ir::kElementwise) || node.op == Op::Broadcast || node.op == Op::Reshape ||
-          node.op == Op::Transpose || node.op == Op::Slice);
+  // Complex arrays are by now only in memory, and nothing can slice them.
+  if (ir::is_complex(node.type.dtype) || node.op == Op::Real || node.op == Op::Imag) return false;
+  return ir::has_trait(node.op, ir::kElementwise) || node.op == Op::Broadcast || node.op == Op::Reshape ||
+         node.op == Op::Transpose || node.op == Op::Slice;
 }
 
 /// Where a part starts, and how long it is.
