@@ -42,7 +42,9 @@ def chlo(run):
     """Newer releases of JAX expand some of these ops themselves, so they are written out here."""
 
     def call(name, *inputs):
-        kind = jax.jit(lambda x: x).lower(inputs[0]).compiler_ir().body.operations[0].type.inputs[0]
+        # Its parts do not keep a module alive.
+        module = jax.jit(lambda x: x).lower(inputs[0]).compiler_ir()
+        kind = module.body.operations[0].type.inputs[0]
         names, kinds = ", ".join(f"%a{i}" for i in range(len(inputs))), ", ".join([str(kind)] * len(inputs))
         text = f"""func.func @main({", ".join(f"%a{i}: {kind}" for i in range(len(inputs)))}) -> {kind} {{
             %0 = chlo.{name} {names} : {kinds} -> {kind}

@@ -72,6 +72,8 @@ TEST(Harness, TheGeneratorReachesEveryOpAndType) {
   std::set ops = {Op::Tuple,     Op::Rotl,       Op::Windows,    Op::ArgSort,   Op::Pack,     Op::PackedDot,
                   Op::Winograd,  Op::RandomBits, Op::CustomCall, Op::Annotate,  Op::DeviceId, Op::AllReduce,
                   Op::AllGather, Op::AllToAll,   Op::Permute,    Op::Attention, Op::ScaledDot};
+  // Only kernels hold the first two. The reference takes functions to be monotonic, which the others are not.
+  ops.insert({Op::FromHalf, Op::ToHalf, Op::Lgamma, Op::Digamma});
   std::set<ir::DType> dtypes;
   for (uint64_t seed = 0; seed < 2000; ++seed) {
     const ir::Graph graph = random_trial(seed).program.graph;
