@@ -37,8 +37,9 @@ class NarrowProduct : public ProductRoutine {
         given_bytes_(ir::byte_size(p_.lhs.dtype)),
         bits_(p_.codes.bits > 0 ? p_.codes.bits : 8 * ir::byte_size(p_.rhs.dtype)),
         whole_chain_(round_up(chain_, kDepthMultiple)) {
-    const int64_t rows = std::min(rows_, TiledProduct::kRowBlock);
     const int64_t bytes = std::max(element_bytes(multipliers_.few), element_bytes(multipliers_.many));
+    if (row_block_ * bytes * whole_chain_ > kRowsBytes) row_block_ /= 2;
+    const int64_t rows = std::min(rows_, row_block_);
     // A few rows take the whole depth at once, so that each panel streams from memory in one piece.
     const int64_t row_bytes = std::min(kRowsBytes / rows, NarrowBlock::kLongestRowBytes);
     const int64_t chains = p_.packs_rhs() ? 1 : row_bytes / (bytes * whole_chain_);

@@ -157,8 +157,8 @@ void ProductRoutine::run(void* const* buffers, int64_t begin, int64_t end, const
     };
     std::byte* c = static_cast<std::byte*>(buffers[p_.codes.bits > 0 ? 4 : 2]) + batch * rows_ * row_bytes;
     const auto cover = [&](int64_t first_row, int64_t end_row, int64_t first_unit, int64_t end_unit) {
-      for (int64_t row = first_row; row < end_row; row += kRowBlock) {
-        const int64_t rows = std::min(kRowBlock, end_row - row);
+      for (int64_t row = first_row; row < end_row; row += row_block_) {
+        const int64_t rows = std::min(row_block_, end_row - row);
         list_offsets(p_.lhs.free, row, rows, row_offsets.data());
         multiply({buffers, matrix(0, p_.lhs), matrix(1, p_.rhs), c + row * row_bytes, row_offsets.data(), rows,
                   first_unit * column_unit_, std::min(end_unit * column_unit_, columns_), memory.as<std::byte>()});

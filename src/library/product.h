@@ -15,7 +15,7 @@ class ProductRoutine : public kernel::Routine {
   int64_t workspace_bytes() const final { return workspace_bytes_; }
 
  protected:
-  /// Some columns of at most kRowBlock rows, in one matrix of the batch.
+  /// Some columns of a block of rows, in one matrix of the batch.
   struct Part {
     void* const* buffers;
     const std::byte* a;
@@ -47,6 +47,8 @@ class ProductRoutine : public kernel::Routine {
   const int64_t depth_;
   /// The depth of one chain of FMAs.
   const int64_t chain_;
+  /// The most rows of a Part.
+  int64_t row_block_ = kernel::TiledProduct::kRowBlock;
 
  private:
   std::vector<int64_t> lhs_offsets_;

@@ -133,10 +133,15 @@ class ProductLowering {
 
   /// A transpose would be stored for a fold to read.
   void look_through_transpose(Operand& x) const {
-    const Node& node = b_[x.value];
-    if (node.op == Op::Transpose)
-      x = {node.operands[0], pick(node.list(), x.batch), pick(node.list(), x.contracted), pick(node.list(), x.free),
-           x.free_size};
+    const ir::View view = ir::deepest_view(b_.graph(), x.value);
+    Dims order = sequence(0, b_.rank(x.value));
+    std::ranges::stable_sort(order, std::greater(), [&](int64_t axis) { return view.axes.strides[axis]; });
+    if (view.axes.is_contiguous() || !view.pick(order).is_contiguous() ||
+        b_.type(view.base).elements() != view.axes.elements())
+      return;
+    const Dims places = inverse_permutation(order);
+    x = {b_.reshape(view.base, pick(view.axes.sizes, order)), pick(places, x.batch), pick(places, x.contracted),
+         pick(places, x.free), x.free_size};
   }
 
   Value as_fold() {

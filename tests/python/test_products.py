@@ -101,6 +101,13 @@ def test_narrow_operands_are_not_converted_whole(dtype):
         assert jax.jit(function).lower(a, b).compile().memory_analysis().temp_size_in_bytes < most
 
 
+@pytest.mark.parametrize("rows", [1, 2, 8])
+@pytest.mark.parametrize("batch", [(), (1,), (2,)])
+def test_a_few_rows_read_a_transposed_matrix_where_it_is(batch, rows):
+    shapes = [jax.ShapeDtypeStruct((*batch, size, 2048), f32) for size in (rows, 1024)]
+    assert jax.jit(lambda a, b: a @ b.mT).lower(*shapes).compile().memory_analysis().temp_size_in_bytes < 1 << 20
+
+
 def test_the_same_bits_on_every_isa_and_thread_count(run_script):
     script = """
         import hashlib, ml_dtypes
