@@ -106,6 +106,9 @@ class Cutter {
       if (!stage.sinks().empty() && (!best || waste(web, stage) < waste(web, *best))) best.emplace(std::move(stage));
     }
     if (!best) return false;
+    // Computing the scores again made a gradient up to a fifth slower at 32 MB, so that waits for larger ones.
+    const bool recomputes = best->sinks().size() < web.sinks.size();
+    if (recomputes && graph_.type(web.members[0]).bytes() <= 2 * least_bytes_) return false;
     const int64_t count = trip_size(web, best->cut());
     replace(*best, false, [&](Builder& b, const Values& inputs) {
       std::vector<Values> parts = {add_loop(b, *best, inputs, count)};

@@ -43,7 +43,12 @@ MASKS = {
 @pytest.mark.parametrize(
     ("mask", "heads", "shared", "rows", "keys"),
     [(name, 2, 1, 600, 650) for name in MASKS if name != "none"]
-    + [("none", 1, 1, 2111, 2050), ("none", 1, 1, 70, 62_000), ("none", 30, 15, 400, 390), ("padded", 6, 6, 900, 900)],
+    + [
+        ("none", 1, 1, 3011, 2850),
+        ("none", 1, 1, 70, 121_000),
+        ("none", 54, 27, 400, 390),
+        ("padded", 11, 11, 900, 900),
+    ],
 )
 def test_values_and_gradients(rng, mask, heads, shared, rows, keys):
     q, cotangent = rng.standard_normal((2, heads, rows, 4), np.float32)
