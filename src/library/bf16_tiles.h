@@ -21,19 +21,12 @@ struct Bf16Tiles {
   template <int kTileRows, int kVectors>
   HOTFORGE_INLINE void run(const NarrowBlock& block, int64_t row, int64_t column) const {
     using Sums = Vector<float, kLanes>;
-    const auto each = [&](const auto& visit) HOTFORGE_ALWAYS_INLINE {
-#pragma unroll
-      for (int i = 0; i < kTileRows * kVectors; ++i) {
-        const int64_t first = column + int64_t{i % kVectors} * kLanes;
-        visit(i, block.result<float>(row + i / kVectors, first),
-              (i + 1) % kVectors != 0 ? kLanes : block.columns - first);
-      }
-    };
     // Each total, and after it its even chain.
     auto* totals = reinterpret_cast<float*>(block.scratch);
-    each([&](int64_t i, float* c, int64_t count) HOTFORGE_ALWAYS_INLINE {
-      store_vector(totals + 2 * i * kLanes, block.adds ? load_first<kLanes>(c, count) : Sums{});
-    });
+    for_each_result<kTileRows, kVectors, kLanes>(
+        block, row, column, [&](int64_t i, float* c, int64_t count) HOTFORGE_ALWAYS_INLINE {
+          store_vector(totals + 2 * i * kLanes, block.adds ? load_first<kLanes>(c, count) : Sums{});
+        });
     const uint32_t* a[kTileRows];
     const uint32_t* b[kVectors];
     for (int i = 0; i < kTileRows; ++i) a[i] = block.row<uint32_t>(row + i);
@@ -62,8 +55,10 @@ struct Bf16Tiles {
         forget_memory();
       }
     }
-    each([&](int64_t i, float* c, int64_t count)
-             HOTFORGE_ALWAYS_INLINE { store_first<kLanes>(c, load_vector<kLanes>(totals + 2 * i * kLanes), count); });
+    for_each_result<kTileRows, kVectors, kLanes>(
+        block, row, column, [&](int64_t i, float* c, int64_t count) HOTFORGE_ALWAYS_INLINE {
+          store_first<kLanes>(c, load_vector<kLanes>(totals + 2 * i * kLanes), count);
+        });
   }
 };
 

@@ -166,14 +166,11 @@ struct InRegisters {
                                                      sums[i][v] =
                                                          __builtin_elementwise_fma(Sums(a[i][k]), weights, sums[i][v]);
                                                  });
-#pragma unroll
-      for (int i = 0; i < kTileRows * kVectors; ++i) {
-        const int64_t start = column + int64_t{i % kVectors} * kLanes;
-        const int64_t count = (i + 1) % kVectors != 0 ? kLanes : block.columns - start;
-        float* c = block.result<float>(row + i / kVectors, start);
-        const Sums sum = sums[i / kVectors][i % kVectors];
-        store_first<kLanes>(c, block.adds || first > 0 ? load_first<kLanes>(c, count) + sum : sum, count);
-      }
+      for_each_result<kTileRows, kVectors, kLanes>(
+          block, row, column, [&](int64_t i, float* c, int64_t count) HOTFORGE_ALWAYS_INLINE {
+            const Sums sum = sums[i / kVectors][i % kVectors];
+            store_first<kLanes>(c, block.adds || first > 0 ? load_first<kLanes>(c, count) + sum : sum, count);
+          });
     }
   }
 };

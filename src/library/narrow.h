@@ -98,6 +98,16 @@ bool agree(const Multiplier& candidate, const Multiplier& portable, ir::DType lh
 /// Keeps the compiler from holding what was stored in registers, which a tile has none to spare of.
 HOTFORGE_INLINE void forget_memory() { asm volatile("" : : : "memory"); }
 
+/// Calls `visit(i, c, count)` for each vector of a tile's floats, row by row. `count` of its lanes are in the block.
+template <int kRows, int kVectors, int kLanes, class Visit>
+HOTFORGE_INLINE void for_each_result(const NarrowBlock& block, int64_t row, int64_t column, const Visit& visit) {
+#pragma unroll
+  for (int i = 0; i < kRows * kVectors; ++i) {
+    const int64_t first = column + int64_t{i % kVectors} * kLanes;
+    visit(i, block.result<float>(row + i / kVectors, first), (i + 1) % kVectors != 0 ? kLanes : block.columns - first);
+  }
+}
+
 /// Calls `tile.run<rows, vectors>(block, row, column)` all over a block. A few rows of `a` stay in the first-level
 /// cache while `b` passes by. Only a tile's last vector may be partly outside the block.
 template <class Tile>

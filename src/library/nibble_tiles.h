@@ -28,18 +28,11 @@ struct NibbleTiles {
     using Floats = Vector<float, kLanes>;
     using Words = Vector<uint32_t, kLanes>;
     constexpr int64_t kWords = numerics::kRoundedRun / 8;
-    const auto each = [&](const auto& visit) HOTFORGE_ALWAYS_INLINE {
-#pragma unroll
-      for (int i = 0; i < kTileRows * kVectors; ++i) {
-        const int64_t first = column + int64_t{i % kVectors} * kLanes;
-        visit(i, block.result<float>(row + i / kVectors, first),
-              (i + 1) % kVectors != 0 ? kLanes : block.columns - first);
-      }
-    };
     auto* totals = reinterpret_cast<float*>(block.scratch);
-    each([&](int64_t i, float* c, int64_t count) HOTFORGE_ALWAYS_INLINE {
-      store_vector(totals + i * kLanes, block.adds ? load_first<kLanes>(c, count) : Floats{});
-    });
+    for_each_result<kTileRows, kVectors, kLanes>(
+        block, row, column, [&](int64_t i, float* c, int64_t count) HOTFORGE_ALWAYS_INLINE {
+          store_vector(totals + i * kLanes, block.adds ? load_first<kLanes>(c, count) : Floats{});
+        });
     const Scales scales = block.scales;
     const RoundedRun* a[kTileRows];
     const uint32_t* b[kVectors];
@@ -90,8 +83,10 @@ struct NibbleTiles {
       }
       if (kTileRows > 1) forget_memory();
     }
-    each([&](int64_t i, float* c, int64_t count)
-             HOTFORGE_ALWAYS_INLINE { store_first<kLanes>(c, load_vector<kLanes>(totals + i * kLanes), count); });
+    for_each_result<kTileRows, kVectors, kLanes>(
+        block, row, column, [&](int64_t i, float* c, int64_t count) HOTFORGE_ALWAYS_INLINE {
+          store_first<kLanes>(c, load_vector<kLanes>(totals + i * kLanes), count);
+        });
   }
 };
 
