@@ -61,7 +61,7 @@ def test_traces_show_kernels_and_background_compiles(run_script, tmp_path):
     with gzip.open(next(tmp_path.glob("traces/**/perfetto_trace.json.gz"))) as file:
         from_jax = json.load(file)["traceEvents"]
     for events in (from_jax, json.loads((tmp_path / "chrome.json").read_text())["traceEvents"]):
-        kernels = [e for e in events if e.get("name", "").startswith("tanh.")]
+        kernels = sorted((e for e in events if e.get("name", "").startswith("tanh.")), key=lambda e: e["ts"])
         (compile_,) = [e for e in events if e.get("name", "").startswith("compile tanh.")]
         tiers = [e.get("cat") or e["args"]["kind"] for e in kernels]
         assert (tiers[0], tiers[-1]) == ("interpreter", "native")

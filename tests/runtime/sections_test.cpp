@@ -84,7 +84,7 @@ func.func @main(%a: !t {tf.aliasing_output = 0 : i32}) -> !t {
   %zero = stablehlo.constant dense<0> : tensor<i32>
   %r:2 = stablehlo.while(%i = %zero, %x = %a) : tensor<i32>, !t
   cond {
-    %end = stablehlo.constant dense<40000> : tensor<i32>
+    %end = stablehlo.constant dense<400000> : tensor<i32>
     %more = stablehlo.compare LT, %i, %end : (tensor<i32>, tensor<i32>) -> tensor<i1>
     stablehlo.return %more : tensor<i1>
   } do {
@@ -159,7 +159,7 @@ TEST(QueuedCalls, ThreadsHandEachOtherArraysThatAreNotReady) {
   called(PJRT_Buffer_Destroy_Args{.buffer = array});
   called(PJRT_Client_Destroy_Args{.client = client});
   EXPECT_EQ(ready, kThreads * kTurns);
-  EXPECT_EQ(std::ranges::count(values, kThreads * kTurns * 20000), size);
+  EXPECT_EQ(std::ranges::count(values, kThreads * kTurns * 200000), size);
 }
 
 }  // namespace
