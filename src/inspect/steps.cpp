@@ -46,7 +46,8 @@ ir::Values nodes_of(const Step& step) {
   std::set<ir::Value> found;
   ir::Values pending;
   for (const auto& [root, stop] : origin.roots) {
-    if (found.insert(root).second && step.blocks.empty()) pending.push_back(root);
+    const bool fills_margins = step.work && (*origin.graph)[root].op == Op::Pad;
+    if (found.insert(root).second && step.blocks.empty() && !fills_margins) pending.push_back(root);
   }
   while (!pending.empty()) {
     const ir::Node& node = (*origin.graph)[pending.back()];

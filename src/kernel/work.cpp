@@ -147,6 +147,14 @@ WorkRange TiledTranspose::range() const {
           .cost = times({axes.elements(), element_bytes}) / 4};
 }
 
+std::string Margins::name() const { return fmt::format("margins of {}", sizes); }
+
+WorkRange Margins::range() const {
+  Dims padded = sizes;
+  for (size_t axis = 0; axis < sizes.size(); ++axis) padded[axis] += low[axis] + high[axis];
+  return {.extent = count, .cost = times({count, element_bytes}) * (times(padded) - times(sizes)) / 8};
+}
+
 std::string RunningFold::name() const { return fmt::format("scan {} of {}", ir::info(combiner).name, length); }
 
 WorkRange RunningFold::range() const {

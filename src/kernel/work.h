@@ -134,6 +134,20 @@ struct TiledTranspose {
   WorkRange range() const;
 };
 
+/// Fills what a pad adds to each of `count` arrays with the element in its first buffer. Kernels write the rest.
+struct Margins {
+  int64_t element_bytes;
+  int64_t count;
+  Dims sizes;
+  Dims low;
+  Dims high;
+
+  static constexpr std::string_view kTag = "margins";
+  HOTFORGE_FIELDS(element_bytes, count, sizes, low, high)
+  std::string name() const;
+  WorkRange range() const;
+};
+
 /// Along the middle axis of [outer, length, inner].
 struct RunningFold {
   ir::DType dtype;
@@ -267,8 +281,8 @@ struct ForeignCall {
   bool is_transfer() const { return target->name == "hotforge.send" || target->name == "hotforge.recv"; }
 };
 
-using Work = std::variant<TiledProduct, Packing, Attention, TiledTranspose, RunningFold, Sort, SortPass, Substitution,
-                          Cholesky, Lu, Fourier, Exchange, ForeignCall>;
+using Work = std::variant<TiledProduct, Packing, Attention, TiledTranspose, Margins, RunningFold, Sort, SortPass,
+                          Substitution, Cholesky, Lu, Fourier, Exchange, ForeignCall>;
 
 std::string name_of(const Work& work);
 WorkRange range_of(const Work& work);

@@ -13,6 +13,7 @@ using RoutinePointer = std::unique_ptr<kernel::Routine>;
 RoutinePointer make_routine(const kernel::TiledProduct& product, Isa isa);
 RoutinePointer make_routine(const kernel::Packing& packing, Isa isa);
 RoutinePointer make_routine(const kernel::TiledTranspose& transpose, Isa isa);
+RoutinePointer make_routine(const kernel::Margins& margins, Isa isa);
 RoutinePointer make_routine(const kernel::RunningFold& scan, Isa isa);
 RoutinePointer make_routine(const kernel::Sort& sort, Isa isa);
 RoutinePointer make_routine(const kernel::Substitution& solve, Isa isa);

@@ -34,6 +34,7 @@ kernel::Plan make_plan(ir::Graph& graph, const std::vector<bool>& donated, const
   pipeline.run(graph, after_pass);
   schedule::FusionPolicy fusion = options.fusion;
   fusion.fixes_sums = options.weights != nullptr;
+  fusion.fills_margins = !target.is_gpu();
   if (!fusion.fuses()) fusion.strategy = Strategy::Default;
   if (!(target.is_gpu() ? choices.fuse_ops : fuses(options))) fusion.strategy = Strategy::None;
   kernel::Plan plan = schedule::schedule(graph, donated, target, fusion);

@@ -18,6 +18,8 @@ struct FusionPolicy {
   std::function<std::vector<bool>(const ir::Graph&)> refused;
   /// The order of a sum follows from the summed axes, even where the others would suit another order better.
   bool fixes_sums = false;
+  /// A routine may fill the margins of a pad, so that its kernel has only the operand's loops.
+  bool fills_margins = false;
 
   bool fuses() const { return strategy != Strategy::None; }
 };

@@ -274,8 +274,8 @@ class NestLowering {
     }
     const Value source = domain_value(graph_, fusion_.placement, task);
     const Reg element = elements_.get(source, index);
-    if (node.op == Op::Concatenate) {
-      index[node.number()] = index[node.number()] + task.piece_start;
+    if (task.piece != ir::kNoValue) {
+      for (size_t axis = 0; axis < index.size(); ++axis) index[axis] = index[axis] + task.piece_start[axis];
     } else if (source != task.root) {
       const Index start = elements_.dynamic_start(node, graph_.type(source).dims);
       for (size_t axis = 0; axis < index.size(); ++axis) index[axis] = index[axis] + start[axis];

@@ -141,8 +141,8 @@ class Merger {
     leaves_.clear();
     nodes_ = 1;
     const Node& node = graph_[task.root];
-    if (node.op == Op::Concatenate || node.op == Op::Fold) {
-      walk(node.operands[task.piece], true);
+    if (task.piece != ir::kNoValue || node.op == Op::Fold) {
+      walk(domain_value(graph_, fusion_.placement, task), true);
     } else {
       walk_operands(node, true);
     }
@@ -151,7 +151,8 @@ class Merger {
   /// Whether a later task of the same nest can take the value from a register.
   bool is_forwarded(const Leaf& leaf) const {
     const Node& node = graph_[leaf.value];
-    const bool own_loops = node.op == Op::Concatenate || node.op == Op::Fold || node.op == Op::Complex;
+    const bool own_loops = node.op == Op::Concatenate || node.op == Op::Fold || node.op == Op::Complex ||
+                           fusion_.placement.framed[leaf.value];
     return leaf.same_index && place(leaf.value) == Place::Root && !own_loops &&
            fusion_.placement.stops[leaf.value] != kernel::Stop::Refused;
   }
@@ -169,10 +170,12 @@ class Merger {
     });
   }
 
-  int32_t find_nest(const Nest& wanted) const {
+  int32_t find_nest(const Nest& wanted, bool is_framed) const {
     for (const Leaf& leaf : leaves_) {
       if (fits(ready_[leaf.value], wanted)) return ready_[leaf.value];
     }
+    // Several pads of one array would all be in memory at once.
+    if (is_framed) return -1;
     for (const Leaf& leaf : leaves_) {
       const bool large = 4 * graph_.type(leaf.value).elements() > product(wanted.domain);
       if ((large || product(wanted.domain) > 4096) && graph_.type(leaf.value).elements() > 1 &&
@@ -202,7 +205,7 @@ class Merger {
     find_leaves(task);
     const Nest wanted = nest_for(task);
     const bool shared = enabled_ && place(task.root) == Place::Root && graph_[task.root].op != Op::Reduce;
-    int32_t unit = shared ? find_nest(wanted) : -1;
+    int32_t unit = shared ? find_nest(wanted, fusion_.placement.framed[task.root]) : -1;
     if (unit < 0) {
       unit = new_unit({wanted}, shared);
       if (shared && product(wanted.domain) <= kTinyDomain) latest_tiny_[wanted.domain] = unit;
@@ -224,11 +227,22 @@ class Merger {
 
   void add_tasks(Value root) {
     const Node& node = graph_[root];
-    if (node.op != Op::Concatenate) return add_task({root});
-    int64_t start = 0;
-    for (int32_t piece = 0; piece < length(node.operands); ++piece) {
+    if (node.op == Op::Concatenate) return add_pieces(root, node, Dims(node.type.rank(), 0));
+    if (!fusion_.placement.framed[root]) return add_task({root});
+    const Value inner = node.operands[0];
+    if (graph_[inner].op == Op::Concatenate && place(inner) == Place::Inline) {
+      add_pieces(root, graph_[inner], node.list(ir::pad::kLow));
+    } else {
+      add_task({root, inner, node.list(ir::pad::kLow)});
+    }
+    fusion_.stored[root] = true;
+    ready_[root] = new_unit({.opaque = root}, false);
+  }
+
+  void add_pieces(Value root, const Node& concatenation, Dims start) {
+    for (const Value piece : concatenation.operands) {
       add_task({root, piece, start});
-      start += graph_.type(node.operands[piece]).dims[node.number()];
+      start[concatenation.number()] += graph_.type(piece).dims[concatenation.number()];
     }
   }
 
@@ -256,7 +270,8 @@ Fusion fuse(const Graph& graph, bool enabled, const FusionPolicy& policy) {
 
 Value domain_value(const Graph& graph, const Placement& placement, const Task& task) {
   const Node& node = graph[task.root];
-  if (node.op == Op::Concatenate || node.op == Op::Fold || node.op == Op::Reduce) return node.operands[task.piece];
+  if (task.piece != ir::kNoValue) return task.piece;
+  if (node.op == Op::Fold || node.op == Op::Reduce) return node.operands[0];
   if (placement.places[task.root] == Place::InPlace)
     return node.op == Op::Scatter ? node.operands.back() : node.operands[1];
   return task.root;

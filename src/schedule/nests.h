@@ -4,11 +4,11 @@
 
 namespace hotforge::schedule {
 
-/// The work of one root, or of one piece of a root that is a concatenation.
+/// The work of one root, or of one piece of a root that is a concatenation or a framed pad.
 struct Task {
   ir::Value root;
-  int32_t piece = 0;
-  int64_t piece_start = 0;
+  ir::Value piece = ir::kNoValue;
+  Dims piece_start;
 };
 
 /// Tasks that share their loops, and so become one kernel.

@@ -22,6 +22,9 @@ constexpr size_t kMaxCopies = 12;
 constexpr int64_t kLongestUnrolledFold = 6;
 constexpr int kCheapCost = 4;
 constexpr int64_t kLargeTranspose = 2048;
+/// A smaller pad takes less time than one more step does.
+constexpr int64_t kLargePad = 4096;
+constexpr int64_t kShortestFramedRow = 12;
 
 class Placer {
  public:
@@ -30,6 +33,7 @@ class Placer {
     result_.places.resize(graph.size(), Place::Dead);
     result_.pinned.resize(graph.size());
     result_.stops.resize(graph.size());
+    result_.framed.resize(graph.size());
   }
 
   Placement run() {
@@ -45,6 +49,7 @@ class Placer {
       const auto [place, stop] = choose(value);
       result_.places[value] = place;
       if (result_.stops[value] != Stop::Refused) result_.stops[value] = stop;
+      result_.framed[value] = place == Place::Root && can_frame(node);
       pass_on(value);
       facts.readers = {};
     }
@@ -63,6 +68,8 @@ class Placer {
     SmallVector<Reader, 1> readers;
     bool too_many_readers = false;
     bool overwritten = false;
+    int32_t users = 0;
+    int32_t framing_users = 0;
     int depth = 0;
     /// The cost of recomputing it from memory, and the full-size arrays that this would read.
     int cost = 0;
@@ -122,6 +129,24 @@ class Placer {
            axes.sizes.back() >= 8;
   }
 
+  bool can_frame(const Node& node) const {
+    if (node.op != Op::Pad || !fuse_ || !policy_.fills_margins || !all_equal(node.list(ir::pad::kInterior), 0))
+      return false;
+    const ir::Type& operand = graph_.type(node.operands[0]);
+    // The margins are filled row by row.
+    int64_t row = 1;
+    for (int64_t axis = 0; axis < operand.rank(); ++axis) {
+      if (node.list(ir::pad::kLow)[axis] < 0 || node.list(ir::pad::kHigh)[axis] < 0) return false;
+      row = (operand.dims[axis] == node.type.dims[axis] ? row : 1) * operand.dims[axis];
+    }
+    return operand.elements() >= kLargePad && operand.elements() < node.type.elements() && row >= kShortestFramedRow;
+  }
+
+  /// Each piece of such a concatenation goes straight to its place within the margins.
+  static bool is_spread(const Node& node, const Facts& facts) {
+    return node.op == Op::Concatenate && facts.users == 1 && facts.framing_users == 1;
+  }
+
   /// A small read of an array that is updated in place happens first, or the update would need a copy.
   bool reads_overwritten(const Node& node) const {
     if (node.op != Op::Slice && node.op != Op::DynamicSlice && node.op != Op::Gather) return false;
@@ -149,6 +174,7 @@ class Placer {
     if (ir::is_reindexing(node.op) || node.op == Op::Iota) return Stop::None;
     if (!fuse_) return Stop::Disabled;
     if (node.op == Op::Fold && !is_unrolled_fold(node)) return Stop::Reduction;
+    if (is_spread(node, facts)) return Stop::None;
     if (facts.too_many_readers) return Stop::Reused;
     if (node.op == Op::Concatenate && !has_light_pieces(node)) return Stop::Concatenation;
     double evaluations = 0;
@@ -199,7 +225,7 @@ class Placer {
     const Node& node = graph_[value];
     const int64_t own = graph_.type(node.operands[operand]).elements();
     if (node.op == Op::Concatenate || node.op == Op::Fold || node.op == Op::Reduce ||
-        result_.places[value] == Place::InPlace)
+        result_.places[value] == Place::InPlace || result_.framed[value])
       return own;
     return node.type.elements();
   }
@@ -222,9 +248,13 @@ class Placer {
             node.op == Op::Barrier ? Stop::Barrier : Stop::ReadFromMemory);
       } else if (is_target || ir::is_complex(graph_.type(operand).dtype)) {
         pin(operand, is_target ? Stop::Target : Stop::Complex);
+      } else if (result_.framed[value] && i == 1) {
+        pin(operand, Stop::ReadFromMemory);
       } else {
+        ++facts_[operand].users;
+        facts_[operand].framing_users += static_cast<int>(result_.framed[value]);
         pass_readers(value, i,
-                     place == Place::Inline
+                     place == Place::Inline && !is_spread(node, facts)
                          ? facts.readers
                          : SmallVector<Reader, 1>{{value, 0, static_cast<double>(root_evaluations(value, i))}});
       }

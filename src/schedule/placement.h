@@ -23,6 +23,8 @@ struct Placement {
   /// Whether something other than a kernel reads the node, so that it has to exist in memory.
   std::vector<bool> pinned;
   std::vector<kernel::Stop> stops;
+  /// Whether it is a pad whose kernel writes only its operand's elements, and leaves the margins to a routine.
+  std::vector<bool> framed;
 };
 
 /// Decides, in one pass from the results back, which nodes are fused into their users.

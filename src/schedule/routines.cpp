@@ -117,6 +117,14 @@ Described describe_transpose(const Graph& graph, const Node& node) {
   return {{transpose}, {local_parts(graph, source, leading), transpose.range().extent}};
 }
 
+Described describe_margins(const Node& pad, const Dims& sizes) {
+  const int64_t first = std::ranges::mismatch(sizes, pad.type.dims).in1 - sizes.begin();
+  const auto rest = [&](const Dims& list) { return sublist(list, first, length(list)); };
+  const kernel::Margins margins{ir::byte_size(pad.type.dtype), product(sublist(sizes, 0, first)), rest(sizes),
+                                rest(pad.list(ir::pad::kLow)), rest(pad.list(ir::pad::kHigh))};
+  return {{margins}, {1, margins.count}};
+}
+
 Described describe_scan(const Node& node) {
   const Dims& dims = node.type.dims;
   const int64_t axis = node.number(ir::scan::kAxis);
@@ -167,6 +175,7 @@ Described describe_routine(const Graph& graph, const Node& node, const Target& t
     case Op::Pack: return describe_pack(graph, node);
     case Op::Attention: return {{describe_attention(graph, node)}};
     case Op::Transpose: return describe_transpose(graph, node);
+    case Op::Pad: return describe_margins(node, input.dims);
     case Op::Scan: return describe_scan(node);
     case Op::ArgSort: return describe_sort(input, node.number(), target);
     case Op::Fft: {

@@ -188,7 +188,8 @@ class BlockScheduler {
     const Node& node = graph_[value];
     SmallVector<Access, 3> accesses;
     ir::Values operands;
-    for (int i = 0; i < length(node.operands); ++i)
+    // A kernel has written a pad's first operand.
+    for (int i = node.op == Op::Pad ? 1 : 0; i < length(node.operands); ++i)
       accesses.push_back(reading(memory(operands.emplace_back(operand_view(graph_, node, i).base))));
     if (!ir::has_trait(node.op, ir::kMultiple)) accesses.push_back(writing(memory(value)));
     for (int64_t i = 0; ir::has_trait(node.op, ir::kMultiple) && i < length(node.results()); ++i)

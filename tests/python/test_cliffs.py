@@ -108,3 +108,29 @@ def test_a_loop_keeps_no_second_copy_of_weights_past_the_cache(rows):
         return lax.fori_loop(0, 5, lambda _, h: sum(jnp.tanh(h @ w) for w in weights), h)
 
     assert temporary_bytes(decode, (rows, 2048), *[(2048, 2048)] * 3) < 4 * MB
+
+
+@pytest.mark.parametrize("dtype", [np.bool_, np.uint8, jnp.bfloat16, np.float32, np.float64])
+@pytest.mark.parametrize(
+    "widths", [((0, 0), (1, 1), (2, 0), (0, 0)), ((1, 0), (0, 0), (0, 0), (0, 3)), ((0, 0), (0, 0), (0, 0), (5, 1))]
+)
+def test_large_pads(rng, x64, dtype, widths):
+    def padded(np_, x, y, fill):
+        joined = np_.concatenate([np_.maximum(x, y), x[..., :5], y], 3)
+        pads = [np_.pad(part, widths, constant_values=fill) for part in (x, np_.minimum(x, y), joined)]
+        return *pads, np_.maximum(pads[1], pads[0]), np_.minimum(x, y)
+
+    x, y = (abs(whole(rng, 3, 17, 9, 24)).astype(dtype) for _ in range(2))
+    fill = np.ones((), dtype)
+    for got, want in zip(jax.jit(lambda *given: padded(jnp, *given))(x, y, fill), padded(np, x, y, fill), strict=True):
+        assert_array_equal(got, want, strict=True)
+
+
+def test_what_is_padded_goes_straight_to_its_place():
+    def smooth(x, y):
+        joined = jnp.concatenate([jnp.exp(x), jnp.sin(y)], 2)
+        return lax.conv_general_dilated(
+            joined[None], jnp.ones((3, 3, 32, 16)), (4, 4), [(1, 1)] * 2, dimension_numbers=("NHWC", "HWIO", "NHWC")
+        )
+
+    assert temporary_bytes(smooth, (256, 256, 16), (256, 256, 16)) < 9 * MB
