@@ -131,8 +131,9 @@ class ProductLowering {
     return packs_constants_ && !streams && is_constant(b_.graph(), x.value);
   }
 
-  /// A transpose would be stored for a fold to read.
+  /// A transpose would be stored for a fold to read. That of a model's weights is stored once, and is meant.
   void look_through_transpose(Operand& x) const {
+    if (packs_constants_ && x.free_size * depth_ < kStreamedMatrix && is_constant(b_.graph(), x.value)) return;
     const ir::View view = ir::deepest_view(b_.graph(), x.value);
     Dims order = sequence(0, b_.rank(x.value));
     std::ranges::stable_sort(order, std::greater(), [&](int64_t axis) { return view.axes.strides[axis]; });
