@@ -93,6 +93,73 @@ struct PairedChain {
   }
 };
 
+/// For many rows, which repay pairing a panel's terms once. Both chains and the totals then stay in registers.
+template <class Instruction>
+class PairedTiles {
+ public:
+  static constexpr int kLanes = 16;
+  static constexpr int kRows = 4;
+  static constexpr int vectors(int) { return kNarrowPanel / kLanes; }
+
+  HOTFORGE_INLINE static void multiply(const NarrowBlock& block) {
+    // A panel this deep takes 32 KB of the first-level cache.
+    constexpr int64_t kDepth = 512;
+    auto* paired = reinterpret_cast<uint32_t*>(block.scratch);
+    for (int64_t column = 0; column < block.columns; column += kNarrowPanel) {
+      for (int64_t k = 0; k < block.depth; k += kDepth) {
+        NarrowBlock part = block;
+        part.columns = std::min(kNarrowPanel, block.columns - column);
+        part.depth = std::min(kDepth, block.depth - k);
+        part.a += 2 * k;
+        part.b = paired;
+        part.c = block.result<float>(0, column);
+        part.adds = block.adds || k > 0;
+        const uint32_t* words = block.words(column) + k / 2 * kNarrowPanel;
+        for (int64_t at = 0; at < ir::packed_words(ir::DType::BF16, part.depth) * kNarrowPanel;
+             at += 2 * kNarrowPanel) {
+          const auto first = load_vector<kNarrowPanel>(words + at);
+          const auto second = load_vector<kNarrowPanel>(words + at + kNarrowPanel);
+          store_vector(paired + at, even_terms(first, second));
+          store_vector(paired + at + kNarrowPanel, odd_terms(first, second));
+        }
+        TileWalk<PairedTiles>::run({}, part);
+      }
+    }
+  }
+
+  template <int kTileRows, int kVectors>
+  HOTFORGE_INLINE void run(const NarrowBlock& block, int64_t row, int64_t column) const {
+    using Sums = Vector<float, kLanes>;
+    Sums totals[kTileRows * kVectors];
+    for_each_result<kTileRows, kVectors, kLanes>(block, row, column,
+                                                 [&](int64_t i, float* c, int64_t count) HOTFORGE_ALWAYS_INLINE {
+                                                   totals[i] = block.adds ? load_first<kLanes>(c, count) : Sums{};
+                                                 });
+    const uint32_t* a[kTileRows];
+    for (int i = 0; i < kTileRows; ++i) a[i] = block.row<uint32_t>(row + i);
+    const uint32_t* b = block.b + column;
+    for (int64_t chunk = 0, depth = block.depth; 2 * chunk < depth; chunk += ir::kChunkWords) {
+      Sums sums[2][kTileRows * kVectors] = {};
+#pragma nounroll
+      for (int64_t word = chunk; word < chunk + ir::kChunkWords; word += 2) {
+#pragma unroll
+        for (int i = 0; i < 2 * kTileRows * kVectors; ++i) {
+          const int parity = i / (kTileRows * kVectors);
+          const int place = i % (kTileRows * kVectors);
+          Instruction::add(
+              sums[parity][place], Vector<uint32_t, kLanes>(a[place / kVectors][word + parity]),
+              load_vector<kLanes>(b + (word + parity) * kNarrowPanel + int64_t{place % kVectors} * kLanes));
+        }
+      }
+#pragma unroll
+      for (int i = 0; i < kTileRows * kVectors; ++i) totals[i] += sums[0][i] + sums[1][i];
+    }
+    for_each_result<kTileRows, kVectors, kLanes>(
+        block, row, column,
+        [&](int64_t i, float* c, int64_t count) HOTFORGE_ALWAYS_INLINE { store_first<kLanes>(c, totals[i], count); });
+  }
+};
+
 inline void pair_terms(const std::byte* given, std::byte* row, int64_t depth) {
   for (int64_t k = 0; k < depth; k += 16) {
     auto words = load_vector<8>(reinterpret_cast<const uint32_t*>(given + 2 * k));

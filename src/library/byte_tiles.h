@@ -5,12 +5,18 @@
 /// Products of 8-bit integers, for any instruction that multiplies four of them in each 32-bit lane. A `Dot` says how:
 ///
 ///   kLanes, kRows, vectors(rows)   the tile
-///   Left, left(row, word)          four elements of a row, in every lane
+///   Left, left(row, k)             four elements of a row, in every lane
 ///   Right, right(words)            four elements of each column
 ///   add(sums, left, right)
 ///   kIsOffset                      whether a row of zeros gives something else. That is then taken off every row
 ///   kHasRowTerm                    whether each row ends with a number to take off its sums
 namespace hotforge::library {
+
+HOTFORGE_INLINE uint32_t load_word(const std::byte* from) {
+  uint32_t word = 0;
+  std::memcpy(&word, from, sizeof(word));
+  return word;
+}
 
 template <class Dot>
 class ByteTiles {
@@ -25,6 +31,7 @@ class ByteTiles {
       NarrowBlock zeros = block;
       zeros.rows = 1;
       zeros.adds = false;
+      zeros.next_b = nullptr;
       zeros.c = block.scratch;
       std::byte* row = block.scratch + NarrowBlock::kMostColumns * sizeof(uint32_t);
       std::memset(row, Dot::kZero, block.a_stride);
@@ -39,19 +46,29 @@ class ByteTiles {
   HOTFORGE_INLINE void run(const NarrowBlock& block, int64_t row, int64_t column) const {
     using Sums = Vector<uint32_t, kLanes>;
     Sums sums[kTileRows][kVectors] = {};
-    const uint32_t* a[kTileRows];
+    const std::byte* a[kTileRows];
     const uint32_t* b[kVectors];
-    for (int i = 0; i < kTileRows; ++i) a[i] = block.row<uint32_t>(row + i);
+    const bool in_place = block.run > 0;
+    for (int i = 0; i < kTileRows; ++i)
+      a[i] = in_place ? block.a + block.row_offsets[row + i] : block.row<std::byte>(row + i);
     for (int v = 0; v < kVectors; ++v) b[v] = block.words(column + int64_t{v} * kLanes);
-    for (int64_t word = 0, words = ceil_div(block.depth, 4); word < words; ++word) {
-      typename Dot::Right right[kVectors];
+    Lookahead ahead = block.lookahead(row, kTileRows, column, int64_t{kVectors} * kLanes);
+    const int64_t run = in_place ? block.run : round_up(block.depth, 4);
+    for (int64_t k = 0, word = 0; k < block.depth; k += run) {
+      for (int64_t at = in_place ? block.depth_offsets[k] : 0, end = at + run; at < end;
+           at += 4, word += kNarrowPanel) {
+        typename Dot::Right right[kVectors];
+        ahead.fetch<4 * kVectors * kLanes>();
 #pragma unroll
-      for (int v = 0; v < kVectors; ++v) right[v] = Dot::right(load_vector<kLanes>(b[v] + word * kNarrowPanel));
+        for (int v = 0; v < kVectors; ++v) {
+          right[v] = Dot::right(load_vector<kLanes>(b[v] + word));
+        }
 #pragma unroll
-      for (int i = 0; i < kTileRows; ++i) {
-        const typename Dot::Left left = Dot::left(a[i], word);
+        for (int i = 0; i < kTileRows; ++i) {
+          const typename Dot::Left left = Dot::left(a[i], at);
 #pragma unroll
-        for (int v = 0; v < kVectors; ++v) Dot::add(sums[i][v], left, right[v]);
+          for (int v = 0; v < kVectors; ++v) Dot::add(sums[i][v], left, right[v]);
+        }
       }
     }
 #pragma unroll
@@ -61,7 +78,7 @@ class ByteTiles {
         const int64_t first = column + int64_t{v} * kLanes;
         const int64_t count = v + 1 < kVectors ? kLanes : block.columns - first;
         uint32_t* c = block.result<uint32_t>(row + i, first);
-        if (Dot::kHasRowTerm) sums[i][v] -= a[i][2 * round_up(block.depth, kDepthMultiple) / 4];
+        if (Dot::kHasRowTerm) sums[i][v] -= load_word(a[i] + 2 * round_up(block.depth, kDepthMultiple));
         if (Dot::kIsOffset && offsets_ != nullptr) sums[i][v] -= load_first<kLanes>(offsets_ + first, count);
         if (block.adds) sums[i][v] += load_first<kLanes>(c, count);
         store_first<kLanes>(c, sums[i][v], count);
@@ -96,7 +113,7 @@ struct FourBytes {
   using Left = Vector<uint32_t, kLanes>;
   using Right = Left;
 
-  HOTFORGE_INLINE static Left left(const uint32_t* row, int64_t word) { return row[word]; }
+  HOTFORGE_INLINE static Left left(const std::byte* row, int64_t k) { return load_word(row + k); }
   HOTFORGE_INLINE static Right right(Right words) { return words; }
   HOTFORGE_INLINE static void add(Left& sums, const Left& left, const Right& right) {
     Instruction::add(sums, left, right);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "library/lanes.h"
+#include "library/lookahead.h"
 
 namespace hotforge::library {
 namespace {
@@ -42,9 +43,13 @@ struct Tiles {
     }
     const int64_t b_stride = block.b_stride;
     const int64_t* const end = block.depth_offsets + block.depth;
-#pragma unroll 2
+    Lookahead ahead(block.next_b != nullptr ? block.next_b : b, block.next_b != nullptr ? b_stride * sizeof(T) : 0,
+                    block.depth, block.rows, row, kRows);
+    // Two steps of AVX-512 at once would spill its sums.
+#pragma unroll(kBytes == 64 ? 1 : 2)
     for (const int64_t* offset = block.depth_offsets; offset != end; ++offset, b += b_stride) {
       V right[kVectors];
+      ahead.fetch<kVectors * kBytes>();
 #pragma unroll
       for (int v = 0; v < kVectors && kRows >= 4 && kBytes == 64; ++v)
         __builtin_prefetch(b + kPrefetchRows * b_stride + v * kLanes);

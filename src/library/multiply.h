@@ -29,6 +29,8 @@ struct Block {
   Combine combine;
   /// Whether `b` may be read to the end of the last vector of each row.
   bool is_padded = false;
+  /// If `b` is one panel: the next one, as large, which is fetched meanwhile.
+  const T* next_b = nullptr;
 };
 
 template <class T>

@@ -44,9 +44,10 @@ struct Avx512Bf16 {
   }
 };
 
+template <class Tiles>
 [[gnu::target("avx512bw,avx512dq,avx512vl,avx512bf16"), clang::min_vector_width(512)]] void on_avx512_bf16(
     const NarrowBlock& block) {
-  Bf16Tiles<PairedChain<Avx512Bf16>>::multiply(block);
+  Tiles::multiply(block);
 }
 
 struct Amx : AmxMoves {
@@ -59,7 +60,10 @@ struct Amx : AmxMoves {
 HOTFORGE_AVX512 void on_amx(const NarrowBlock& block) { AmxTiles<Amx, 2>::multiply(block); }
 
 constexpr Multiplier kOnAmx{on_amx};
-constexpr Multiplier kOnAvx512Bf16{on_avx512_bf16, pair_terms, 2};
+constexpr Multiplier kFewOnAvx512{on_avx512_bf16<Bf16Tiles<PairedChain<Avx512Bf16>>>, pair_terms, 2};
+constexpr Multiplier kManyOnAvx512{on_avx512_bf16<PairedTiles<Avx512Bf16>>, pair_terms, 2};
+/// To pair a panel costs about as much as four rows do.
+constexpr int64_t kFewestPairingRows = 12;
 
 template <const Multiplier& kCandidate>
 bool works() {
@@ -74,7 +78,8 @@ Multipliers bf16_multipliers(Isa isa) {
 #if defined(__x86_64__)
   // Intel's vdpbf16ps is no faster than two FMAs, so it serves only where there is no AMX.
   if (has_feature(Feature::AmxBf16, isa) && works<kOnAmx>()) return {by_fma(isa), kOnAmx, kFewestAmxRows};
-  if (has_feature(Feature::Avx512Bf16, isa) && works<kOnAvx512Bf16>()) return {kOnAvx512Bf16};
+  if (has_feature(Feature::Avx512Bf16, isa) && works<kFewOnAvx512>() && works<kManyOnAvx512>())
+    return {kFewOnAvx512, kManyOnAvx512, kFewestPairingRows};
 #endif
   return {by_fma(isa)};
 }

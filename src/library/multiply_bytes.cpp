@@ -25,8 +25,9 @@ struct Widened {
   using Left = EvenAndOdd<kLanes>;
   using Right = Left;
 
-  HOTFORGE_INLINE static Left left(const uint32_t* row, int64_t word) {
-    return {(decltype(Left::even))Words(row[2 * word]), (decltype(Left::odd))Words(row[2 * word + 1])};
+  HOTFORGE_INLINE static Left left(const std::byte* row, int64_t k) {
+    return {(decltype(Left::even))Words(load_word(row + 2 * k)),
+            (decltype(Left::odd))Words(load_word(row + 2 * k + 4))};
   }
   HOTFORGE_INLINE static Right right(Words words) { return widen<kSignedRight, kLanes>(words); }
   HOTFORGE_INLINE static void add(Words& sums, const Left& left, const Right& right) {
@@ -119,20 +120,26 @@ class Choice {
 #if defined(__x86_64__)
     constexpr bool kFlipped = kSignedLeft == kSignedRight;
     if (const auto found = checked<Feature::Avx512Vnni, on_avx512_vnni<kSignedRight, kFlipped>, kFlipped>(isa)) {
-      best = {*found};
+      best = {in_place(*found)};
     } else if (const auto other = checked<Feature::AvxVnni, on_avx_vnni<kSignedRight, kFlipped>, kFlipped>(isa)) {
-      best = {*other};
+      best = {in_place(*other)};
     }
     if (const auto found = checked<Feature::AmxInt8, on_amx<kSignedLeft, kSignedRight>, false>(isa))
       best = {best.few, *found, kFewestAmxRows};
 #else
     constexpr bool kFlipped = kSignedLeft != kSignedRight;
-    if (const auto found = checked<Feature::ArmDot, on_arm_dot<kSignedRight, kFlipped>, kFlipped>(isa)) best = {*found};
+    if (const auto found = checked<Feature::ArmDot, on_arm_dot<kSignedRight, kFlipped>, kFlipped>(isa))
+      best = {in_place(*found)};
 #endif
     return best;
   }
 
  private:
+  static Multiplier in_place(Multiplier tiles) {
+    tiles.reads_in_place = tiles.prepare == nullptr;
+    return tiles;
+  }
+
   template <Feature kFeature, void (*kMultiply)(const NarrowBlock&), bool kFlipped>
   static std::optional<Multiplier> checked(Isa isa) {
     if (!has_feature(kFeature, isa)) return std::nullopt;

@@ -5,6 +5,7 @@
 
 #include "ir/packing.h"
 #include "library/lanes.h"
+#include "library/lookahead.h"
 
 /// The inner loops of products whose right operand is packed in words; see ir/packing.h.
 namespace hotforge::library {
@@ -17,8 +18,7 @@ constexpr int64_t kDepthMultiple = 64;
 constexpr int64_t kRowMultiple = 32;
 /// After each row, for a multiplier's own use. It also keeps rows out of each other's cache sets.
 constexpr int64_t kRowMargin = 64;
-/// Weights are fetched 1 KB ahead, since the processor's own prefetcher stops at each page.
-constexpr int64_t kPrefetchWords = 8 * kNarrowPanel;
+constexpr int64_t kPrefetchWords = kStreamAhead / 4;
 
 /// weight = (code - zero) * scale. Both arrays are [panel, block of the depth, column].
 struct Scales {
@@ -49,6 +49,12 @@ struct NarrowBlock {
   int64_t chain;  ///< The depth of one chain of FMAs.
   Scales scales;
   std::byte* scratch;  ///< kScratchBytes of it.
+  /// The next block, as large, if it should be fetched meanwhile.
+  const uint32_t* next_b = nullptr;
+  /// Only for a multiplier that `reads_in_place`: where each row starts, and where each run of it does from there.
+  const int64_t* row_offsets = nullptr;
+  const int64_t* depth_offsets = nullptr;
+  int64_t run = 0;  ///< Whole words.
 
   static constexpr int64_t kMostRows = 192;
   static constexpr int64_t kMostColumns = 512;
@@ -57,6 +63,12 @@ struct NarrowBlock {
 
   const uint32_t* words(int64_t column) const {
     return b + column / kNarrowPanel * panel_stride + column % kNarrowPanel;
+  }
+  /// For a tile of this many rows and columns, which takes one word of each column in a step.
+  HOTFORGE_INLINE Lookahead lookahead(int64_t row, int64_t tile_rows, int64_t column, int64_t tile_columns) const {
+    if (next_b == nullptr) return {b, 0, 0, 0, 0, 0};
+    const int64_t steps = panel_stride / kNarrowPanel;
+    return {next_b + column * steps, 4 * tile_columns, steps, rows, row, tile_rows};
   }
   template <class T>
   const T* row(int64_t number) const {
@@ -73,6 +85,7 @@ struct Multiplier {
   /// Turns a row into the form that `multiply` reads. Null if that is the row as it is.
   void (*prepare)(const std::byte* given, std::byte* row, int64_t depth) = nullptr;
   int64_t prepared_bytes = 0;  ///< Of an element then.
+  bool reads_in_place = false;
 };
 
 /// The best one for each number of rows. All give the same bits.

@@ -1,5 +1,6 @@
 // A product by a narrow operand takes a block of rows at a time. It gathers them, which is where a convolution's
-// patches come to be, and gives them the form that its multiplier reads. Nothing is ever converted whole.
+// patches come to be, and gives them the form that its multiplier reads, unless that takes them where they are. Nothing
+// is ever converted whole.
 
 #include "ir/numerics.h"
 #include "library/narrow.h"
@@ -99,19 +100,32 @@ class NarrowProduct : public ProductRoutine {
 
   void multiply(const Part& part) const override {
     const Multiplier& multiplier = multipliers_.for_rows(part.rows);
+    const ir::Axes& depth = p_.lhs.depth;
+    const bool in_place = multiplier.reads_in_place && !p_.packs_rhs() && !depth.sizes.empty() &&
+                          depth.strides.back() == 1 && depth.sizes.back() % 4 == 0;
+    const int64_t step = in_place ? depth_ : step_;
     NarrowBlock block{.rows = part.rows,
                       .a = part.workspace + rows_at_,
                       .c_stride = columns_,
                       .chain = whole_chain_,
                       .scratch = part.workspace};
-    for (int64_t k = 0; k < depth_; k += step_) {
-      block.depth = std::min(step_, depth_ - k);
-      block.a_stride = prepare_rows(multiplier, rows_of(part, k, block.depth), part.workspace);
+    const bool streams = !p_.packs_rhs() && rows_ > 1 && rows_ <= kMostStreamingRows && step >= depth_;
+    const int64_t at_once = streams || step > step_ ? p_.column_unit() : column_block_;
+    for (int64_t k = 0; k < depth_; k += step) {
+      block.depth = std::min(step, depth_ - k);
+      const Lines rows = rows_of(part, k, block.depth);
+      if (in_place) {
+        std::tie(block.a, block.row_offsets, block.depth_offsets, block.run) =
+            std::tie(rows.data, rows.line_offsets, rows.depth_offsets, depth.sizes.back());
+      } else {
+        block.a_stride = prepare_rows(multiplier, rows, part.workspace);
+      }
       block.adds = k > 0;
-      for (int64_t column = part.first_column; column < part.end_column; column += column_block_) {
-        block.columns = std::min(column_block_, part.end_column - column);
+      for (int64_t column = part.first_column; column < part.end_column; column += at_once) {
+        block.columns = std::min(at_once, part.end_column - column);
         block.c = reinterpret_cast<uint32_t*>(part.c) + column;
         find_columns(part, column, k, block);
+        if (streams) block.next_b = block.words(at_once);
         multiplier.multiply(block);
       }
     }

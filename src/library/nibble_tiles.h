@@ -42,6 +42,7 @@ struct NibbleTiles {
       b[v] = block.words(column + int64_t{v} * kLanes);
       first_scales[v] = scales.position(column + int64_t{v} * kLanes, scales.first / scales.block);
     }
+    Lookahead ahead = block.lookahead(row, kTileRows, column, int64_t{kVectors} * kLanes);
     int64_t scales_at = 0;
     int64_t left = scales.block - scales.first % scales.block;
     for (int64_t run = 0, runs = block.depth / numerics::kRoundedRun; run < runs; ++run) {
@@ -49,6 +50,7 @@ struct NibbleTiles {
 #pragma nounroll
       for (int64_t word = 0; word < kWords; ++word) {
         const int64_t at = (run * kWords + word) * kNarrowPanel;
+        if (kTileRows > 1) ahead.fetch<4 * kVectors * kLanes>();
 #pragma unroll
         for (int half = 0; half < 2; ++half) {
           Words codes[kVectors];

@@ -53,6 +53,17 @@ class WideProduct : public ProductRoutine {
   int64_t gathered_stride() const { return round_up(chain_, 64 / kSize) | 64 / kSize; }
 
   void multiply(const Part& part) const override {
+    if (p_.panel == 0 || part.rows == 1 || part.rows > kMostStreamingRows || !gathered_.empty() ||
+        depth_ * columns_ * kSize <= TiledProduct::kCachedBytes)
+      return multiply_columns(part, false);
+    Part panel = part;
+    for (; panel.first_column < part.end_column; panel.first_column += p_.panel) {
+      panel.end_column = std::min(panel.first_column + p_.panel, part.end_column);
+      multiply_columns(panel, true);
+    }
+  }
+
+  void multiply_columns(const Part& part, bool streams) const {
     for (int64_t k = 0; k < depth_; k += chain_) {
       const Lines rows = rows_of(part, k, std::min(chain_, depth_ - k));
       Block<T> block{.rows = rows.count,
@@ -73,6 +84,7 @@ class WideProduct : public ProductRoutine {
         block.columns = std::min(column_block_, part.end_column - column);
         block.c = reinterpret_cast<T*>(part.c) + column;
         find_columns(part, column, k, block);
+        if (streams) block.next_b = block.b + block.depth * block.b_stride;
         multiply_(block);
       }
     }

@@ -28,6 +28,10 @@ class ProductRoutine : public kernel::Routine {
     std::byte* workspace;
   };
 
+  /// So few rows would wait for their weights much of the time. They take one panel after another as those lie in
+  /// memory, and fetch the next meanwhile.
+  static constexpr int64_t kMostStreamingRows = 128;
+
   ProductRoutine(const kernel::TiledProduct& product, Isa isa);
   virtual void multiply(const Part& part) const = 0;
 

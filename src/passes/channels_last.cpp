@@ -18,7 +18,9 @@ Value wrap_convolution(Builder& b, const Node& node) {
   if (node.list(kOutput) == plain && node.list(kKernel) == kernel_order) return kNoValue;
   ir::Attributes attributes = *node.attributes;
   Values operands = node.operands;
-  if (b[operands[0]].op == Op::Transpose || b.dims(operands[0])[node.list(kInput).back()] >= kFewChannels)
+  const int64_t channels = b.dims(operands[0])[node.list(kInput).back()];
+  const bool fills_a_word = channels == 4 && ir::byte_size(b.dtype(operands[0])) == 1;
+  if (b[operands[0]].op == Op::Transpose || channels >= kFewChannels || fills_a_word)
     operands[0] = b.transpose(operands[0], std::exchange(attributes.lists[kInput], plain));
   operands[1] = b.transpose(operands[1], pick(node.list(kKernel), inverse_permutation(kernel_order)));
   attributes.lists[kKernel] = kernel_order;

@@ -110,6 +110,8 @@ TEST(EmulatedInstructions, DotProductsOfNibbles) {
 TEST(EmulatedInstructions, DotProductsOfBf16) {
   EXPECT_TRUE(agree({Bf16Tiles<PairedChain<Bf16Instruction>>::multiply, pair_terms, 2},
                     bf16_multipliers(Isa::Portable).few, DType::BF16));
+  EXPECT_TRUE(
+      agree({PairedTiles<Bf16Instruction>::multiply, pair_terms, 2}, bf16_multipliers(Isa::Portable).few, DType::BF16));
 }
 
 TEST(EmulatedInstructions, Amx) {

@@ -262,7 +262,10 @@ Array convolve_integers(const Context& c, Array x, Array x_zero, Array weights, 
       x.pad(join({0, 0}, window.low), join({0, 0}, window.high), x_zero ? x_zero.to(x.dtype()) : x.scalar(0));
   window.low = window.high = Dims(window.rank(), 0);
   const int64_t groups = c.positive("group", 1);
-  Array sums = convolution(padded, weights, window, groups);
+  // The routine reads whole words of channels where they are, and would have to gather those of a picture.
+  const int64_t spare =
+      groups == 1 && x.dim(1) == weights.dim(1) && x.dim(1) > 2 ? round_up(x.dim(1), 4) - x.dim(1) : 0;
+  Array sums = convolution(padded.pad_axis(1, 0, spare), weights.pad_axis(1, 0, spare), window, groups);
   require(sums.size() > 0 || x.size() == 0, "the kernel {} is larger than the padded input {}", weights.type(),
           x.type());
   x_zero = unless_zero(c, x_zero);
