@@ -15,8 +15,8 @@
 namespace hotforge::onnx {
 namespace {
 
-/// Two huge pages, so that no two threads fault on the same one.
-constexpr int64_t kPieceBytes = 4 << 20;
+/// What one page table covers, so that threads do not wait for its lock.
+constexpr int64_t kPieceBytes = 2 << 20;
 
 ForkSafeMutex& mutex() {
   static auto* instance = new ForkSafeMutex;
@@ -36,8 +36,12 @@ FileCopy::FileCopy(const std::filesystem::path& path, int threads) {
   const auto require_unchanged = [&](bool same) { require(same, "{} changed while it was being read", path.string()); };
   memory_ = Allocation(before.st_size);
   size_ = before.st_size;
+  // Huge pages stream no faster, and in a virtual machine they can take seconds longer to get.
+  madvise(memory_.data(), size_, MADV_NOHUGEPAGE);
   parallel_for(threads, ceil_div(before.st_size, kPieceBytes), [&](int64_t piece) {
     const int64_t end = std::min<int64_t>((piece + 1) * kPieceBytes, before.st_size);
+    // One call is a quarter cheaper than a fault for each page. It is only advice, and old kernels refuse it.
+    madvise(memory_.data() + piece * kPieceBytes, end - piece * kPieceBytes, MADV_POPULATE_WRITE);
     for (int64_t at = piece * kPieceBytes; at < end;) {
       const ssize_t got = pread(file, memory_.data() + at, end - at, at);
       if (got < 0 && errno != EINTR) fail("cannot read {}: {}", path.string(), std::strerror(errno));

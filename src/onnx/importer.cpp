@@ -267,6 +267,7 @@ Arrays Scope::expand(const Graph& graph, const Arrays& arguments, const Dims& wa
 }
 
 void Scope::bind_constant(std::string_view name, const Tensor& tensor, Value value) {
+  if (tensor.stands_for_f32) value = frame.builder.convert(value, DType::F32);
   bind(name, {.builder = &frame.builder, .value = value, .packed_columns = tensor.packed_columns});
 }
 

@@ -31,7 +31,12 @@ struct Tensor {
   bool is_text = false;
   /// As in `Array`. The type is then that of the packed form.
   int64_t packed_columns = 0;
+  /// The model has these same numbers in f32.
+  bool stands_for_f32 = false;
   std::shared_ptr<FileCopy> file;  ///< Set if the data lies in it.
+
+  /// The other's data moves into the room that this makes in the file's copy, if it fits.
+  void replace_with(Tensor other);
 };
 
 /// A string is computed with as its position here. A caller numbers the strings that the model lacks from the end on.
@@ -122,6 +127,9 @@ void link(Model& model);
 /// A part of `link`. Gives codes to the strings in attributes, and notes as unsupported whatever would mistake a code
 /// for a number, or ZipMap's result for a matrix.
 void link_strings_and_maps(Model& model);
+
+/// A part of `pack_weights`. Keeps the matrices of a large model in 16 bits, where that loses nothing.
+void narrow_weights(Model& model, int threads);
 
 /// Replaces the matrices that only products read by their packed form for this CPU, and frees the originals.
 void pack_weights(Model& model, Isa isa, int threads);

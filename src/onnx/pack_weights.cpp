@@ -32,7 +32,15 @@ Tensor packed(const Tensor& matrix, int64_t depth_axis, Isa isa) {
 
 }  // namespace
 
+void Tensor::replace_with(Tensor other) {
+  Tensor original = std::exchange(*this, std::move(other));
+  if (original.file) data = original.file->exchange(std::move(original.data), std::move(data));
+}
+
 void pack_weights(Model& model, Isa isa, int threads) {
+  std::set<std::shared_ptr<FileCopy>> files;
+  for (const auto& [name, tensor] : model.graph.initializers) files.insert(tensor.file);
+  narrow_weights(model, threads);
   std::unordered_map<std::string_view, int64_t> multiplied;
   std::unordered_set<std::string_view> read_otherwise;
   for (const Node& node : model.graph.nodes) {
@@ -49,12 +57,9 @@ void pack_weights(Model& model, Isa isa, int threads) {
     if (multiplied.contains(name) && !read_otherwise.contains(name) && is_worth_packing(tensor.type, multiplied[name]))
       matrices.emplace_back(&tensor, multiplied[name]);
   }
-  std::set<std::shared_ptr<FileCopy>> files;
-  for (const auto& [matrix, axis] : matrices) files.insert(matrix->file);
   parallel_for(threads, length(matrices), [&](int64_t index) {
     const auto [matrix, axis] = matrices[index];
-    Tensor original = std::exchange(*matrix, packed(*matrix, axis, isa));
-    if (original.file) matrix->data = original.file->exchange(std::move(original.data), std::move(matrix->data));
+    matrix->replace_with(packed(*matrix, axis, isa));
   });
   for (const std::shared_ptr<FileCopy>& file : files) {
     if (file) file->finish_exchanging();

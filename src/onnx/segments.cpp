@@ -46,7 +46,7 @@ const Tensor* constant_of(const Node& node) {
 int64_t count_products(const Graph& graph) { return std::ranges::count_if(graph.nodes, may_multiply); }
 
 void hash_tensor(Hasher& hasher, const Tensor& tensor, bool with_contents) {
-  hasher.add(tensor.type.dtype, tensor.packed_columns, tensor.is_text);
+  hasher.add(tensor.type.dtype, tensor.packed_columns, tensor.is_text, tensor.stands_for_f32);
   hasher.add_list(tensor.type.dims);
   if (tensor.data && with_contents) hasher.add_digest(tensor.data->digest());
 }

@@ -85,7 +85,7 @@ void StageCache::trim(const Model& model, std::span<const StagePointer> run) {
   {
     // A trim visits every entry, which is too slow to do on each trip of a loop that grows.
     const std::lock_guard lock(mutex());
-    if (added_bytes_ < kSpareBytes / 16) return;
+    if (added_bytes_ < kSpareBytes / 4) return;
     added_bytes_ = 0;
   }
   Held held(model);

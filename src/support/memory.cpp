@@ -19,8 +19,9 @@ namespace hotforge {
 namespace {
 
 constexpr int64_t kHugePage = 2 << 20;
-/// In a virtual machine the first touch of a huge page can take milliseconds, which only a very large array earns back.
-constexpr int64_t kHugePagesFrom = 64 << 20;
+/// In a virtual machine the first touch of a huge page can take 9 ms, six times that of as many small ones, which only
+/// a very large array earns back.
+constexpr int64_t kHugePagesFrom = 256 << 20;
 constexpr int64_t kLargeBytes = 1 << 20;
 constexpr int64_t kPooledLargeBytes = int64_t{1} << 30;
 /// A decoder frees its whole key/value cache with each token, in blocks of one size.

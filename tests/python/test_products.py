@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from jax import lax
 from numpy.testing import assert_allclose, assert_array_equal
-from onnx_helpers import InferenceSession, load, one_node
+from onnx_helpers import InferenceSession, load, one_node, parse
 
 f32, bf16 = np.float32, ml_dtypes.bfloat16
 BYTE_PAIRS = list(itertools.product((np.int8, np.uint8), repeat=2))
@@ -203,3 +203,34 @@ def test_onnx_accuracy_level_4_rounds_runs_of_32_to_bytes(rng):
         sizes = {"K": 320, "N": 45, "block_size": 64, "accuracy_level": level, "constants": [1, 2]}
         got = run_node("MatMulNBits", [x.reshape(11, -1), packed, scales], "com.microsoft", **sizes)
         assert_allclose(got, seen.reshape(11, -1) @ weights.reshape(45, -1).T, atol=3e-4)
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4, 6, 12, 64])
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+def test_onnx_convolutions_of_bytes_with_any_number_of_channels(rng, channels, dtype):
+    x = rng.integers(0, 256, (2, channels, 19, 14), np.uint8).view(dtype)
+    w = rng.integers(-128, 128, (70, channels, 3, 5), np.int8)
+    model, feed = one_node("ConvInteger", [x, w, dtype(7), np.int8(-3)], constants=[1, 2, 3], pads=[1, 2, 0, 1])
+    centred = np.pad(x.astype(int) - 7, [(0, 0), (0, 0), (1, 0), (2, 1)])
+    windows = np.lib.stride_tricks.sliding_window_view(centred, (3, 5), (2, 3))
+    want = np.einsum("nchwij,ocij->nohw", windows, w.astype(int) + 3)
+    assert_array_equal(InferenceSession(model).run(None, feed)[0], want)
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, np.float16])
+def test_onnx_weights_that_were_widened_for_export_lose_nothing(rng, tmp_path, dtype):
+    table, exact, other = (rng.standard_normal((n, 1024), np.float32) for n in (8192, 1024, 1024))
+    table, exact, other = (w.astype(dtype).astype(np.float32) for w in (table, exact, other))
+    table[5, :3] = [-0.0, 2.0**-24, 1 + 2.0**-7]
+    other[-1, -1] = 1 + 2.0**-20
+    text = """g (int64[N] ids, float[N,1024] x) => (rows, tied, a, b, exact) {
+      rows = Gather(table, ids)  t = Transpose(table)  tied = MatMul(x, t)  a = Gemm <transB = 1> (x, exact)
+      b = MatMul(x, other) }"""
+    (tmp_path / "m.onnx").write_bytes(parse(text, table=table, exact=exact, other=other).SerializeToString())
+    session = InferenceSession(tmp_path / "m.onnx")
+    for picked in ([1023], [0, 1, 2, 500, 1023]):
+        ids = np.arange(5, 5 + len(picked))
+        rows, *results = session.run(None, {"ids": ids, "x": np.eye(1024, dtype=np.float32)[picked]})
+        assert rows.tobytes() == table[ids].tobytes()
+        for got, want in zip(results, [table.T[picked], exact.T[picked], other[picked], exact], strict=True):
+            assert_array_equal(got, want, strict=True)
