@@ -279,8 +279,11 @@ void KernelCode::run(void* const* buffers, int64_t begin, int64_t end) {
 void KernelCode::warm(double nanoseconds, Urgency urgency) {
   const General& own = general();
   GeneralCode& shared = *own.code;
-  // The kernels of a program that repeats, and that nothing else resembles, go straight to code of their own.
-  const auto stays_fixed = [&] { return urgency == Urgency::Repeated && !shared.varies() && !own.sizes.empty(); };
+  // The kernels of a program that repeats, and that nothing else resembles, go straight to code of their own. Those
+  // of a model do not, since its layers resemble each other.
+  const auto stays_fixed = [&] {
+    return urgency == Urgency::Repeated && !setting_.is_model && !shared.varies() && !own.sizes.empty();
+  };
   if (shared.entry() == nullptr) {
     note_loss(nanoseconds);
     spend(nanoseconds);
@@ -291,7 +294,8 @@ void KernelCode::warm(double nanoseconds, Urgency urgency) {
     if (urgency != Urgency::Inlined && heat() >= kRepeatedHeat) shared.look_for_note();
     if (stays_fixed()) {
       if (heat() >= kRepeatedHeat) queue();
-    } else if (shared.varies() || urgency == Urgency::Repeated || (urgency == Urgency::FirstCall && before >= 1)) {
+    } else if (shared.varies() || urgency == Urgency::Repeated ||
+               (urgency == Urgency::FirstCall && (before >= 1 || setting_.is_model))) {
       shared.queue();
     }
   } else if (urgency != Urgency::Inlined && !own.sizes.empty()) {

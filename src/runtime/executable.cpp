@@ -56,21 +56,6 @@ bool fills_cores(const exec::Program& program, int threads) {
 
 }  // namespace
 
-passes::Evaluator constant_evaluator(Isa isa) {
-  return [isa](ir::Graph graph) {
-    const Executable executable({.name = "constants", .graph = std::move(graph)},
-                                {.tier = Tier::Interpreter, .level = passes::Level::O0, .isa = isa});
-    const ir::Graph& optimised = executable.graph();
-    std::vector<Allocation> results(optimised.results.size());
-    executable.run({}, results);
-    std::vector<std::shared_ptr<const ir::Literal>> literals;
-    literals.reserve(results.size());
-    for (size_t i = 0; i < results.size(); ++i)
-      literals.push_back(ir::Literal::adopt(std::move(results[i]), optimised.type(optimised.results[i]).bytes()));
-    return literals;
-  };
-}
-
 Executable::Executable(ir::Program program, const Options& options) : options_(options), name_(program.name) {
   if (!options.trace_file.empty()) trace_to_file(options.trace_file);
   const int64_t begin = now();

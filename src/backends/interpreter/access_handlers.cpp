@@ -36,9 +36,10 @@ HOTFORGE_INLINE void for_each_address(const Action& action, const State& state, 
   }
 }
 
-template <int kBytes, class T>
+/// With `kToTile` the last vector is stored whole, since a load from a masked store waits until that is in the cache.
+template <int kBytes, bool kToTile = false, class T>
 HOTFORGE_INLINE void copy_lanes(T* to, const T* from, int64_t count) {
-  constexpr int kLanes = kBytes / sizeof(T);
+  constexpr int kLanes = std::min<int>(kBytes / sizeof(T), kLaneMultiple);
   int64_t i = 0;
 #pragma clang loop unroll(disable)
   for (; i + kLanes <= count; i += kLanes) {
@@ -47,7 +48,9 @@ HOTFORGE_INLINE void copy_lanes(T* to, const T* from, int64_t count) {
     asm volatile("");
   }
   if (i == count) return;
-  if constexpr (kBytes == 64) {
+  if constexpr (kToTile && (kBytes == 64 || (kBytes == 32 && sizeof(T) >= 4))) {
+    store_vector(to + i, __builtin_masked_load(first_lanes<kLanes>(count - i), from + i, Vector<T, kLanes>{}));
+  } else if constexpr (kBytes == 64) {
     const auto rest = first_lanes<kLanes>(count - i);
     __builtin_masked_store(rest, __builtin_masked_load(rest, from + i, Vector<T, kLanes>{}), to + i);
   } else {
@@ -68,6 +71,7 @@ struct Load {
       const int64_t first = first_address(action, state);
       const int64_t begin = std::max<int64_t>(0, -first);
       const int64_t end = std::min(state.lanes, size - first);
+      if (begin == 0 && end > 0) return copy_lanes<kBytes, true>(out, buffer + first, end);
       if (begin < end) copy_lanes<kBytes>(out + begin, buffer + first + begin, end - begin);
       return;
     }

@@ -90,14 +90,16 @@ class ForkGate : public llvm::OptPassGate {
   static inline std::atomic<int> forks_{0};
 };
 
-/// Where strides are arguments, strength reduction takes a third of the compile, and the code is no faster.
+/// Where strides are arguments, strength reduction takes a third of the compile and the schedulers a seventh, and the
+/// code is no faster.
 class GeneralGate : public llvm::OptPassGate {
  public:
   explicit GeneralGate(const ForkGate& forks) : forks_(forks) {}
 
   bool isEnabled() const override { return true; }
   bool shouldRunPass(llvm::StringRef name, llvm::StringRef code) const override {
-    return (!forks_.isEnabled() || forks_.shouldRunPass(name, code)) && name != "Loop Strength Reduction";
+    return (!forks_.isEnabled() || forks_.shouldRunPass(name, code)) && name != "Loop Strength Reduction" &&
+           !name.starts_with("Post RA") && !name.ends_with("Instruction Scheduler");
   }
 
  private:

@@ -296,7 +296,21 @@ class KernelEmitter {
       size += in.kind == Kind::Compute ? ir::info(in.op).cost : 1;
     }
     if (loop.lanes > 0) return 1;
-    return carries > 0 ? (carries <= 2 && size < 40 ? 4 : 2) : size < 400 ? 2 : 1;
+    if (carries > 0) return carries <= 2 && size < 40 ? 4 : 2;
+    // General code is for jobs that wait for the compiler, whose time goes with the copies of the body.
+    return size < 400 && !kernel::is_general(kernel_) ? 2 : 1;
+  }
+
+  /// With AVX-512 a mask costs three instructions, so a long general body on dense arrays is written only with one.
+  bool is_always_masked(const Loop& loop) const {
+    constexpr int64_t kLongBody = 20;
+    const auto minds_a_mask = [&](Reg reg) {
+      const Instruction& in = kernel_[reg];
+      const bool is_dense = in.args[0] == kNoReg && !in.guarded && in.address.scale_of(loop.counter) == 1;
+      return in.kind == Kind::Loop || in.kind == Kind::Update || (in.buffer >= 0 && !is_dense);
+    };
+    return isa_ == Isa::Avx512 && kernel::is_general(kernel_) && body_size(loop) >= kLongBody &&
+           std::ranges::none_of(loop.body, minds_a_mask);
   }
 
   Value* all_inside(const Loop& loop, Value* begin, Value* end) {
@@ -346,8 +360,11 @@ class KernelEmitter {
     Value* middle = b_.CreateAdd(begin, b_.CreateAnd(b_.CreateSub(end, begin), integer(-width)));
     if (inside != nullptr) middle = b_.CreateSelect(inside, middle, begin);
     proven_inside_ = inside != nullptr;
-    if (width <= loop.most_trips)
+    if (!trips && is_always_masked(loop)) {
+      middle = begin;
+    } else if (width <= loop.most_trips) {
       repeat(loop, begin, middle, width, folds, unroll, [&] { with_lanes(width, width, nullptr); });
+    }
     in_rest_ = kernel::is_general(kernel_) && !trips;
     proven_inside_ = false;
 
