@@ -11,7 +11,7 @@ import jax
 from jax._src import xla_bridge
 
 from hotforge import _library
-from hotforge._jax import callbacks, dlpack, ffi, jobs, lowering, naming, reports
+from hotforge._jax import callbacks, compiling, dlpack, ffi, jobs, lowering, naming, reports
 from hotforge._jax.patches import PLUGIN, Setup, apply
 
 # JAX reads what these set while it registers a plugin. The rest need the platform to be known.
@@ -27,6 +27,7 @@ _PATCHES = (
     lowering.take_layouts_as_hints,
     lowering.allow_donation,
     lowering.reuse_ir_contexts,
+    compiling.skip_unused_cache_keys,
     callbacks.allow_callbacks,
     dlpack.allow_export,
     dlpack.allow_copying_import,
