@@ -90,20 +90,24 @@ class ForkGate : public llvm::OptPassGate {
   static inline std::atomic<int> forks_{0};
 };
 
-/// Where strides are arguments, strength reduction takes a third of the compile and the schedulers a seventh, and the
-/// code is no faster.
-class GeneralGate : public llvm::OptPassGate {
+/// Leaves out the passes that would make our code no faster.
+class PassFilter : public llvm::OptPassGate {
  public:
-  explicit GeneralGate(const ForkGate& forks) : forks_(forks) {}
+  PassFilter(const ForkGate& forks, bool is_general) : forks_(forks), is_general_(is_general) {}
 
   bool isEnabled() const override { return true; }
   bool shouldRunPass(llvm::StringRef name, llvm::StringRef code) const override {
-    return (!forks_.isEnabled() || forks_.shouldRunPass(name, code)) && name != "Loop Strength Reduction" &&
-           !name.starts_with("Post RA") && !name.ends_with("Instruction Scheduler");
+    if (forks_.isEnabled()) forks_.shouldRunPass(name, code);
+    // It turns selects into branches, which data would mispredict.
+    if (name == "X86 cmov Conversion") return false;
+    // Where strides are arguments, these take nearly half of the compile.
+    return !is_general_ ||
+           !(name == "Loop Strength Reduction" || name.starts_with("Post RA") || name.ends_with("Instruction Scheduler"));
   }
 
  private:
   const ForkGate& forks_;
+  bool is_general_;
 };
 
 /// All of LLVM's objects for one compile, so that they can be abandoned together.
@@ -148,7 +152,7 @@ class Compiler {
     std::unique_ptr<Job> job;
     try {
       job = std::make_unique<Job>();
-      job->context.setOptPassGate(is_general ? static_cast<llvm::OptPassGate&>(general_gate_) : gate_);
+      job->context.setOptPassGate(is_general ? general_filter_ : filter_);
       // The job takes the machine, because another may start while it stands aside.
       std::unique_ptr<llvm::TargetMachine>& spare = machines_[static_cast<int>(isa)];
       job->machine = std::move(spare);
@@ -163,7 +167,8 @@ class Compiler {
 
  private:
   ForkGate gate_;
-  GeneralGate general_gate_{gate_};
+  PassFilter filter_{gate_, false};
+  PassFilter general_filter_{gate_, true};
   std::array<std::unique_ptr<llvm::TargetMachine>, 3> machines_;
 };
 

@@ -307,16 +307,36 @@ void MemoryAccess::store_interleaved(const Pointer& pointer, DType type, Value* 
 void MemoryAccess::update(const Pointer& pointer, DType type, const Address& address, const Lanes& lanes, Op op,
                           Value* value, Value* condition) {
   known.erase(pointer.storage);
-  const auto apply = [&](Value* element, Value* wanted, const Lanes& part, Value* operand) {
-    const Pointer target{arithmetic_.compute(Op::Select, DType::I64, DType::I64, wanted,
-                                             b_.CreateGEP(memory_type(type), pointer.base, element), discard())};
+  const auto combine = [&](Value* place, const Lanes& part, Value* operand) {
     const Address start{b_.getInt64(0), 1};
-    store(target, type, start, part,
-          op == Op::Select ? operand : arithmetic_.compute(op, type, type, load(target, type, start, part), operand));
+    store({place}, type, start, part,
+          op == Op::Select ? operand : arithmetic_.compute(op, type, type, load({place}, type, start, part), operand));
+  };
+  const auto target = [&](Value* element, Value* wanted) {
+    return arithmetic_.compute(Op::Select, DType::I64, DType::I64, wanted,
+                               b_.CreateGEP(memory_type(type), pointer.base, element), discard());
+  };
+  const auto apply = [&](Value* element, Value* wanted, const Lanes& part, Value* operand) {
+    combine(target(element, wanted), part, operand);
   };
   if (lanes.width == 0 || (address.stride == 1 && address.offsets == nullptr && width_of(condition) == 0))
     return apply(address.first, condition, lanes, value);
   if (lanes.mask != nullptr) condition = b_.CreateAnd(lanes.mask, arithmetic_.spread(condition, lanes.width));
+  if (lanes.count >= 8 && address.offsets != nullptr && !llvm::isa<llvm::Constant>(address.offsets)) {
+    // A load from the stack is cheaper than taking a lane out of a register.
+    const auto on_stack = [&](Value* vector, llvm::Type* element) {
+      Value* memory = arithmetic_.stack_memory(int64_t{8} * lanes.width);
+      b_.CreateAlignedStore(vector, memory, llvm::Align(8), true);
+      return [=, this](int64_t lane) { return b_.CreateLoad(element, b_.CreateConstGEP1_64(element, memory, lane), true); };
+    };
+    const auto place_of = on_stack(target(element_addresses(address, lanes.width), condition), b_.getPtrTy());
+    const auto operand_of = on_stack(to_memory(arithmetic_.spread(value, lanes.width), type), memory_type(type));
+    for (int64_t lane = 0; lane < lanes.count; ++lane) {
+      Value* operand = operand_of(lane);
+      combine(place_of(lane), {}, type == DType::Bool ? b_.CreateIsNotNull(operand) : operand);
+    }
+    return;
+  }
   const auto lane_of = [&](Value* x, int64_t lane) { return width_of(x) == 0 ? x : b_.CreateExtractElement(x, lane); };
   for (int64_t lane = 0; lane < lanes.count; ++lane) {
     Value* element = b_.CreateAdd(address.first, b_.getInt64(lane * address.stride));
