@@ -9,6 +9,8 @@ namespace {
 
 /// An array this large is not stored just to save a little arithmetic.
 constexpr int64_t kLargeArray = 16384;
+/// A chain of cheap ops that costs this much in all, as a random generator's does, is no longer little.
+constexpr int kCostlyChain = 24;
 
 /// Rebuilds a loop or a branch around a new list of captured values.
 class Recapture {
@@ -58,7 +60,7 @@ class Recapture {
     });
   }
 
-  bool may_move(const Node& node) const {
+  bool may_move(const Node& node, bool leads_to_much) const {
     if (node_.op != Op::While || node.op == Op::While || node.op == Op::Case || node.op == Op::CustomCall ||
         node.op == Op::Barrier)
       return false;
@@ -67,7 +69,7 @@ class Recapture {
     // A padded constant is only a test of the index.
     if (node.op == Op::Pad && ir::splat_bits(outer_.graph(), node.operands[0])) return false;
     if (!ir::has_trait(node.op, ir::kElementwise) || node.type.elements() < kLargeArray) return true;
-    return ir::info(node.op).cost > 2 || std::ranges::any_of(node.operands, [&](Value operand) {
+    return leads_to_much || ir::info(node.op).cost > 2 || std::ranges::any_of(node.operands, [&](Value operand) {
              return outer_[operand].op != Op::Broadcast && outer_[operand].op != Op::Iota;
            });
   }
@@ -81,15 +83,38 @@ class Recapture {
     if (positions_.try_emplace(value, carries_.size() + captured_.size()).second) captured_.push_back(value);
   }
 
+  /// Marks the invariant nodes that are part of a costly chain.
+  static std::vector<bool> find_costly_chains(const Graph& region, const std::vector<Value>& outside) {
+    constexpr int kChanges = -1;
+    std::vector<int> costs(region.size());
+    for (Value value = 0; value < region.size(); ++value) {
+      int longest = 0;
+      bool changes = value < region.parameter_count && outside[value] == kNoValue;
+      for (const Value operand : region[value].operands) {
+        changes |= costs[operand] == kChanges;
+        longest = std::max(longest, costs[operand]);
+      }
+      costs[value] = changes ? kChanges : std::min(longest + ir::info(region[value].op).cost, kCostlyChain);
+    }
+    std::vector<bool> costly(region.size());
+    for (Value value = region.size() - 1; value >= 0; --value) {
+      if (!costly[value] && costs[value] < kCostlyChain) continue;
+      costly[value] = true;
+      for (const Value operand : region[value].operands) costly[operand] = true;
+    }
+    return costly;
+  }
+
   /// Copies the invariant nodes to the outer graph, and captures those that the rest read.
   std::vector<Value> move_out(const Graph& region) {
     std::vector<Value> outside(region.size(), kNoValue);
     for (Value i = 0; i < region.parameter_count; ++i) outside[i] = node_.operands[first_operand_ + i];
     for (const int64_t carry : carries_) outside[carry] = kNoValue;
+    const std::vector<bool> costly = find_costly_chains(region, outside);
     for (Value value = region.parameter_count; value < region.size(); ++value) {
       Node node = region[value];
       for (Value& operand : node.operands) operand = outside[operand];
-      if (!contains(node.operands, kNoValue) && may_move(node)) {
+      if (!contains(node.operands, kNoValue) && may_move(node, costly[value])) {
         outside[value] = outer_.insert(std::move(node));
         continue;
       }
