@@ -25,15 +25,20 @@ class ArgSortRoutine : public kernel::Routine {
   int64_t workspace_bytes() const override { return bytes_for(1); }
 
   void run(void* const* buffers, int64_t begin, int64_t end, const kernel::CallContext& context) const override {
+    if (length_ <= kLongestCountedRow) {
+      return with_isa(isa_, [&]<int kBytes>() HOTFORGE_ALWAYS_INLINE {
+        for (int64_t row = begin; row < end; ++row) {
+          sort_by_counting<kBytes / sizeof(Key)>(static_cast<const Key*>(buffers[0]) + row * length_,
+                                                 static_cast<int32_t*>(buffers[1]) + row * count_);
+        }
+      });
+    }
     const int64_t shares = shares_of_row(context.threads);
     const kernel::RoutineMemory memory(context, bytes_for(shares));
     for (int64_t row = begin; row < end; ++row) {
       const Key* keys = static_cast<const Key*>(buffers[0]) + row * length_;
       int32_t* order = static_cast<int32_t*>(buffers[1]) + row * count_;
-      if (length_ <= kLongestCountedRow) {
-        with_isa(isa_,
-                 [&]<int kBytes>() HOTFORGE_ALWAYS_INLINE { sort_by_counting<kBytes / sizeof(Key)>(keys, order); });
-      } else if (selects_) {
+      if (selects_) {
         select_in_shares(keys, memory.as<Item>(), order, shares, context.threads);
       } else if (shares > 1) {
         radix_sort_in_shares(keys, memory.as<Item>(), order, shares, context.threads);
@@ -74,6 +79,8 @@ class ArgSortRoutine : public kernel::Routine {
   template <int kLanes>
   HOTFORGE_INLINE void sort_by_counting(const Key* keys, int32_t* order) const {
     using Places = Vector<std::make_signed_t<Key>, kLanes>;
+    int32_t dropped[1];
+    asm volatile("" : : "r"(dropped));
     for (int64_t first = 0; first < length_; first += kLanes) {
       const int64_t end = std::min<int64_t>(first + kLanes, length_);
       const auto own = __builtin_masked_load(first_lanes<kLanes>(end - first), keys + first, Vector<Key, kLanes>{});
@@ -84,7 +91,9 @@ class ArgSortRoutine : public kernel::Routine {
       for (int32_t i = first; i < end; ++i) places -= (keys[i] < own) | ((keys[i] == own) & (i < position));
       for (int64_t i = end; i < length_; ++i) places -= keys[i] < own;
       for (int32_t i = first; i < end; ++i) {
-        if (places[i - first] < count_) order[places[i - first]] = i;
+        // Not a branch, which would be mispredicted.
+        const int64_t place = places[i - first];
+        *(__builtin_unpredictable(place < count_) ? order + place : dropped) = i;
       }
     }
   }

@@ -43,14 +43,14 @@ class NarrowProduct : public ProductRoutine {
     const int64_t rows = std::min(rows_, row_block_);
     // A few rows take the whole depth at once, so that each panel streams from memory in one piece.
     const int64_t row_bytes = std::min(kRowsBytes / rows, NarrowBlock::kLongestRowBytes);
-    const int64_t chains = p_.packs_rhs() ? 1 : row_bytes / (bytes * whole_chain_);
+    const int64_t chains = packs_rhs_ ? 1 : row_bytes / (bytes * whole_chain_);
     step_ = std::min(whole_chain_ * std::max<int64_t>(chains, 1), round_up(depth_, kDepthMultiple));
-    column_block_ = std::clamp<int64_t>(kColumnsBytes * 8 / (step_ * bits_) / p_.column_unit() * p_.column_unit(),
-                                        p_.column_unit(), NarrowBlock::kMostColumns);
+    column_block_ = std::clamp<int64_t>(kColumnsBytes * 8 / (step_ * bits_) / column_unit_ * column_unit_,
+                                        column_unit_, NarrowBlock::kMostColumns);
     reserve(NarrowBlock::kScratchBytes);
     rows_at_ = reserve(round_up(rows, kRowMultiple) * (step_ * bytes + kRowMargin));
     gathered_at_ = reserve(std::min(rows, kGatheredRows) * step_ * given_bytes_);
-    if (p_.packs_rhs()) packed_at_ = reserve(column_block_ * step_ * bits_ / 8);
+    if (packs_rhs_) packed_at_ = reserve(column_block_ * step_ * bits_ / 8);
   }
 
  private:
@@ -80,7 +80,7 @@ class NarrowProduct : public ProductRoutine {
   }
 
   void find_columns(const Part& part, int64_t column, int64_t k, NarrowBlock& block) const {
-    if (p_.packs_rhs()) {
+    if (packs_rhs_) {
       block.panel_stride = ir::packed_words(p_.rhs.dtype, block.depth) * kNarrowPanel;
       block.b = reinterpret_cast<const uint32_t*>(part.workspace + packed_at_);
       return pack(part, column, block.columns, k, block.depth, kNarrowPanel, part.workspace + packed_at_);
@@ -101,7 +101,7 @@ class NarrowProduct : public ProductRoutine {
   void multiply(const Part& part) const override {
     const Multiplier& multiplier = multipliers_.for_rows(part.rows);
     const ir::Axes& depth = p_.lhs.depth;
-    const bool in_place = multiplier.reads_in_place && !p_.packs_rhs() && !depth.sizes.empty() &&
+    const bool in_place = multiplier.reads_in_place && !packs_rhs_ && !depth.sizes.empty() &&
                           depth.strides.back() == 1 && depth.sizes.back() % 4 == 0;
     const int64_t step = in_place ? depth_ : step_;
     NarrowBlock block{.rows = part.rows,
@@ -109,8 +109,8 @@ class NarrowProduct : public ProductRoutine {
                       .c_stride = columns_,
                       .chain = whole_chain_,
                       .scratch = part.workspace};
-    const bool streams = !p_.packs_rhs() && rows_ > 1 && rows_ <= kMostStreamingRows && step >= depth_;
-    const int64_t at_once = streams || step > step_ ? p_.column_unit() : column_block_;
+    const bool streams = !packs_rhs_ && rows_ > 1 && rows_ <= kMostStreamingRows && step >= depth_;
+    const int64_t at_once = streams || step > step_ ? column_unit_ : column_block_;
     for (int64_t k = 0; k < depth_; k += step) {
       block.depth = std::min(step, depth_ - k);
       const Lines rows = rows_of(part, k, block.depth);

@@ -27,10 +27,10 @@ template <class T>
 class WideProduct : public ProductRoutine {
  public:
   WideProduct(const TiledProduct& product, Isa isa) : ProductRoutine(product, isa), multiply_(multiply_for<T>(isa)) {
-    const int64_t unit = p_.column_unit();
-    const int64_t cached = p_.packs_rhs() ? kPackedBytes : TiledProduct::kCachedBytes;
+    const int64_t unit = column_unit_;
+    const int64_t cached = packs_rhs_ ? kPackedBytes : TiledProduct::kCachedBytes;
     column_block_ = std::max<int64_t>(1, cached / (chain_ * unit * kSize)) * unit;
-    if (p_.packs_rhs()) reserve(std::min(column_block_, round_up(columns_, unit)) * chain_ * kSize);
+    if (packs_rhs_) reserve(std::min(column_block_, round_up(columns_, unit)) * chain_ * kSize);
     if (!should_gather_rows()) return;
     gathered_ = all_offsets({{chain_}, {1}});
     const int64_t rows = std::min(rows_, kRowBlock);
@@ -73,7 +73,7 @@ class WideProduct : public ProductRoutine {
                      .depth_offsets = rows.depth_offsets,
                      .c_stride = columns_,
                      .combine = k == 0 ? Combine::Assign : Combine::Add,
-                     .is_padded = p_.packs_rhs() || (p_.panel > 0 && p_.panel * kSize % vector_bytes(isa_) == 0)};
+                     .is_padded = packs_rhs_ || (p_.panel > 0 && p_.panel * kSize % vector_bytes(isa_) == 0)};
       if (!gathered_.empty()) {
         gather_lines(rows, part.workspace + gathered_at_, gathered_stride() * kSize, isa_);
         block.a = reinterpret_cast<const T*>(part.workspace + gathered_at_);
@@ -91,7 +91,7 @@ class WideProduct : public ProductRoutine {
   }
 
   void find_columns(const Part& part, int64_t column, int64_t k, Block<T>& block) const {
-    if (p_.packs_rhs()) {
+    if (packs_rhs_) {
       block.b_stride = block.panel = product_tile_vectors(vector_bytes(isa_)) * vector_bytes(isa_) / kSize;
       block.panel_stride = block.panel * block.depth;
       block.b = reinterpret_cast<const T*>(part.workspace);
@@ -148,10 +148,11 @@ ProductRoutine::ProductRoutine(const TiledProduct& product, Isa isa)
       columns_(product.rhs.free.elements()),
       depth_(product.lhs.depth.elements()),
       chain_(ceil_div(depth_, ceil_div(depth_, numerics::kDeepestProductBlock))),
-      lhs_offsets_(all_offsets(product.lhs.depth)),
+      packs_rhs_(product.packs_rhs()),
       column_unit_(product.column_unit()),
+      lhs_offsets_(all_offsets(product.lhs.depth)),
       units_(product.range().extent / product.lhs.batch.elements()) {
-  if (product.packs_rhs()) rhs_offsets_ = all_offsets(product.rhs.depth);
+  if (packs_rhs_) rhs_offsets_ = all_offsets(product.rhs.depth);
 }
 
 int64_t ProductRoutine::reserve(int64_t bytes) {
@@ -162,6 +163,8 @@ void ProductRoutine::run(void* const* buffers, int64_t begin, int64_t end, const
   const kernel::RoutineMemory memory(context, workspace_bytes_);
   const int64_t row_bytes = columns_ * ir::byte_size(p_.dtype);
   std::array<int64_t, kRowBlock> row_offsets;
+  // The matrices of a batch have the same rows.
+  std::pair<int64_t, int64_t> listed;
   for (int64_t batch = begin / units_; batch * units_ < end; ++batch) {
     const auto matrix = [&](int index, const TiledProduct::Operand& x) {
       return static_cast<const std::byte*>(buffers[index]) +
@@ -171,7 +174,8 @@ void ProductRoutine::run(void* const* buffers, int64_t begin, int64_t end, const
     const auto cover = [&](int64_t first_row, int64_t end_row, int64_t first_unit, int64_t end_unit) {
       for (int64_t row = first_row; row < end_row; row += row_block_) {
         const int64_t rows = std::min(row_block_, end_row - row);
-        list_offsets(p_.lhs.free, row, rows, row_offsets.data());
+        if (std::exchange(listed, {row, rows}) != std::pair(row, rows))
+          list_offsets(p_.lhs.free, row, rows, row_offsets.data());
         multiply({buffers, matrix(0, p_.lhs), matrix(1, p_.rhs), c + row * row_bytes, row_offsets.data(), rows,
                   first_unit * column_unit_, std::min(end_unit * column_unit_, columns_), memory.as<std::byte>()});
       }

@@ -38,7 +38,7 @@ class ProductRoutine : public kernel::Routine {
   Lines rows_of(const Part& part, int64_t first_k, int64_t depth) const {
     return {part.a, p_.lhs.dtype, part.row_offsets, part.rows, lhs_offsets_.data() + first_k, depth};
   }
-  /// Packs a block of the right operand, if `p_.packs_rhs()`.
+  /// Packs a block of the right operand, if `packs_rhs_`.
   void pack(const Part& part, int64_t column, int64_t columns, int64_t first_k, int64_t depth, int64_t panel,
             std::byte* to) const;
   /// Returns the offset of that many more bytes of the workspace.
@@ -51,13 +51,14 @@ class ProductRoutine : public kernel::Routine {
   const int64_t depth_;
   /// The depth of one chain of FMAs.
   const int64_t chain_;
+  const bool packs_rhs_;
+  const int64_t column_unit_;
   /// The most rows of a Part.
   int64_t row_block_ = kernel::TiledProduct::kRowBlock;
 
  private:
   std::vector<int64_t> lhs_offsets_;
   std::vector<int64_t> rhs_offsets_;
-  int64_t column_unit_;
   int64_t units_;  ///< Of the range, in one batch.
   int64_t workspace_bytes_ = 0;
 };
