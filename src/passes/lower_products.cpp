@@ -16,6 +16,7 @@ using namespace numerics::products;
 /// depends on it.
 constexpr int64_t kMostRowsUnpacked = 32;
 constexpr int64_t kMostNarrowRowsUnpacked = 96;
+constexpr int64_t kMostTallColumns = 64;
 
 struct Operand {
   Value value;
@@ -39,6 +40,7 @@ class ProductLowering {
   Value run() {
     if (node_.type.dtype == DType::Bool || depth_ == 1) return as_fold();
     if (target_.is_gpu()) return for_gpu();
+    if (Operand* matrix = tall_matrix()) return as_fold_along_depth(*matrix);
     if (is_better_as_fold()) return as_fold();
     // Integers of 16 bits or fewer, which wrap alike in 32.
     if (!ir::sum_type(b_.dtype(lhs_.value), b_.dtype(rhs_.value))) {
@@ -100,6 +102,30 @@ class ProductLowering {
       return false;
     return !is_invariant(matrix) || depth_ * matrix.free_size < kLargeMatrix ||
            matrix.free_size < kFewestPackedColumns || (&matrix == &lhs_ && !can_swap());
+  }
+
+  /// The data of a regression, by which a loop multiplies a residual. Its few columns would make only a few chains of
+  /// FMAs, and each FMA would wait for the last.
+  Operand* tall_matrix() {
+    Operand& matrix = rhs_.free_size > 1 ? rhs_ : lhs_;
+    const bool is_tall = std::min(lhs_.free_size, rhs_.free_size) == 1 && matrix.free_size > 1 &&
+                         matrix.free_size <= kMostTallColumns && depth_ >= kLongNarrowDepth &&
+                         depth_ * matrix.free_size < kStreamedMatrix;
+    const DType dtype = b_.dtype(matrix.value);
+    return is_tall && !packs_constants_ && (dtype == DType::F32 || dtype == DType::F64) && !runs_along_depth(matrix) &&
+                   is_invariant(matrix)
+               ? &matrix
+               : nullptr;
+  }
+
+  /// In panels of one column the matrix is transposed, which no later pass looks through.
+  Value as_fold_along_depth(Operand& x) {
+    const Value packed = b_.add(Op::Pack, {x.value}, {x.batch, x.contracted, {1}});
+    const int64_t batch = length(x.batch);
+    const int64_t kept = batch + length(x.free);
+    x = {b_.reshape(packed, sizes(x, join(x.batch, x.free, x.contracted))), sequence(0, batch),
+         sequence(kept, b_.rank(x.value)), sequence(batch, kept), x.free_size};
+    return as_fold();
   }
 
   Operand operand(int side) const {
