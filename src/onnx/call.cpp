@@ -13,6 +13,17 @@ using Results = SmallVector<Allocation, 8>;
 /// A question about smaller arrays is answered on the side, and does not cut the model in two.
 constexpr int64_t kLargeArray = 256;
 
+Stage compile(const SessionState& session, const Subject& subject, const ir::Graph& graph, const Values& results,
+              FunctionRef<bool(Value)> has_data) {
+  if (results.empty()) return {};
+  passes::Extract part = passes::extract(graph, results, has_data);
+  Stage stage{.arguments = part.sources, .results = results};
+  if (subject.segment != nullptr) stage.recipe = prepare_segment(part.graph, session.options);
+  stage.code =
+      std::make_shared<const runtime::Executable>(ir::Program{.graph = std::move(part.graph)}, session.options);
+  return stage;
+}
+
 class Call : public Oracle {
  public:
   Call(SessionState& session, const Subject& subject, std::span<const Input> inputs, const Dims& wanted,
@@ -22,33 +33,19 @@ class Call : public Oracle {
         inputs_(inputs),
         wanted_(wanted),
         record_(record),
-        seed_{session.entropy, session.calls++} {
-    // A Hasher would allocate, which the many calls of a model in segments would notice.
-    SmallVector<uint64_t, 96> words = {subject.key.low, subject.key.high, wanted.size()};
-    const auto add_digest = [&](Digest digest) { words.insert(words.end(), {digest.low, digest.high}); };
-    append(words, wanted);
-    for (const Input& input : inputs) {
-      if (subject.segment == nullptr) add_digest(Digest::of(input.name.data(), input.name.size()));
-      words.push_back(input.is_sequence ? input.items.size() : input.is_nothing ? kNothing : kTensor);
-    }
+        seed_{session.entropy, session.calls++},
+        key_(first_key(subject, inputs, wanted)) {
     for_each_tensor(inputs, [&](const Input& input) {
-      static const Handover kPlain;
-      const Handover& handover = input.handover != nullptr ? *input.handover : kPlain;
-      require(input.data != nullptr || input.type.elements() == 0 || handover.known, "the input '{}' has no data",
-              input.name);
-      words.insert(words.end(), {static_cast<uint64_t>(input.type.dtype), input.type.dims.size()});
-      append(words, input.type.dims);
-      words.push_back(static_cast<uint64_t>(handover.narrow.value_or(ir::DType::F32)) << 2 |
-                      static_cast<uint64_t>(handover.is_cast) << 1 | static_cast<uint64_t>(handover.known != nullptr));
-      if (handover.known) add_digest(handover.known->digest());
+      require(
+          input.data != nullptr || input.type.elements() == 0 || (input.handover != nullptr && input.handover->known),
+          "the input '{}' has no data", input.name);
       parameters_.push_back(input.handover != nullptr ? input.data : ir::normalised(input.type, input.data, memory_));
     });
     parameters_.push_back(seed_.data());
-    key_ = Digest::of(words.data(), words.size() * sizeof(uint64_t));
   }
 
   std::optional<std::vector<Output>> run() {
-    while (StagePointer found = session_.stages.find(key_)) {
+    while (StagePointer found = next_stage()) {
       const Stage& stage = *record_.stages.emplace_back(std::move(found));
       if (stage.needs_weights) return std::nullopt;
       if (stage.is_last()) return finish(stage);
@@ -93,35 +90,25 @@ class Call : public Oracle {
     std::vector<ir::Type> types;
   };
 
+  /// Null if it has to be compiled.
+  StagePointer next_stage() {
+    StagePointer found = session_.stages.find(key_);
+    if (found || !record_.on_new_size || !answers_.empty()) return found;
+    record_.has_compiled = true;
+    record_.on_new_size();
+    return session_.stages.find(key_);
+  }
+
   /// Imports the graph with the answers so far, and runs each new stage but the last.
   const Stage& add_stages() {
     Imported imported =
         import_graph(subject_, inputs_, wanted_, runtime::constant_evaluator(session_.options.isa), *this);
-    Stage last = compile(imported.graph, imported.graph.results);
-    last.forms = std::move(imported.forms);
-    last.types = std::move(imported.types);
-    last.handovers = std::move(imported.handovers);
-    last.checks = std::move(imported.checks);
-    return remember(std::move(last));
+    return remember(last_stage(session_, subject_, std::move(imported), [&](Value value) { return has_data(value); }));
   }
 
   bool has_data(Value value) const { return value < length(parameters_) || computed_.contains(value); }
   const void* data_of(Value value) const {
     return value < length(parameters_) ? parameters_[value] : computed_.at(value);
-  }
-
-  passes::Extract extract(const ir::Graph& graph, const Values& results) const {
-    return passes::extract(graph, results, [&](Value value) { return has_data(value); });
-  }
-
-  Stage compile(const ir::Graph& graph, const Values& results) const {
-    if (results.empty()) return {};
-    passes::Extract part = extract(graph, results);
-    Stage stage{.arguments = part.sources, .results = results};
-    if (subject_.segment != nullptr) stage.recipe = prepare_segment(part.graph, session_.options);
-    stage.code =
-        std::make_shared<const runtime::Executable>(ir::Program{.graph = std::move(part.graph)}, session_.options);
-    return stage;
   }
 
   /// A stage after which these values are at hand.
@@ -134,8 +121,10 @@ class Call : public Oracle {
     const auto is_large = [](const ir::Node& node) {
       return node.type.elements() >= kLargeArray || node.op == ir::Op::While;
     };
-    if (!results.empty() && ir::any_node(extract(graph, results).graph, is_large)) std::ranges::for_each(live(), add);
-    return compile(graph, results);
+    const auto is_given = [&](Value value) { return has_data(value); };
+    if (!results.empty() && ir::any_node(passes::extract(graph, results, is_given).graph, is_large))
+      std::ranges::for_each(live(), add);
+    return compile(session_, subject_, graph, results, is_given);
   }
 
   const Stage& remember(Stage stage) {
@@ -218,6 +207,37 @@ class Call : public Oracle {
 };
 
 }  // namespace
+
+Digest first_key(const Subject& subject, std::span<const Input> inputs, const Dims& wanted) {
+  // A Hasher would allocate, which the many calls of a model in segments would notice.
+  SmallVector<uint64_t, 96> words = {subject.key.low, subject.key.high, wanted.size()};
+  const auto add_digest = [&](Digest digest) { words.insert(words.end(), {digest.low, digest.high}); };
+  append(words, wanted);
+  for (const Input& input : inputs) {
+    if (subject.segment == nullptr) add_digest(Digest::of(input.name.data(), input.name.size()));
+    words.push_back(input.is_sequence ? input.items.size() : input.is_nothing ? kNothing : kTensor);
+  }
+  for_each_tensor(inputs, [&](const Input& input) {
+    static const Handover kPlain;
+    const Handover& handover = input.handover != nullptr ? *input.handover : kPlain;
+    words.insert(words.end(), {static_cast<uint64_t>(input.type.dtype), input.type.dims.size()});
+    append(words, input.type.dims);
+    words.push_back(static_cast<uint64_t>(handover.narrow.value_or(ir::DType::F32)) << 2 |
+                    static_cast<uint64_t>(handover.is_cast) << 1 | static_cast<uint64_t>(handover.known != nullptr));
+    if (handover.known) add_digest(handover.known->digest());
+  });
+  return Digest::of(words.data(), words.size() * sizeof(uint64_t));
+}
+
+Stage last_stage(const SessionState& session, const Subject& subject, Imported imported,
+                 FunctionRef<bool(Value)> has_data) {
+  Stage last = compile(session, subject, imported.graph, imported.graph.results, has_data);
+  last.forms = std::move(imported.forms);
+  last.types = std::move(imported.types);
+  last.handovers = std::move(imported.handovers);
+  last.checks = std::move(imported.checks);
+  return last;
+}
 
 RunRecord::~RunRecord() {
   try {

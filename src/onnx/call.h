@@ -33,10 +33,18 @@ class RunRecord {
 
   SmallVector<StagePointer, 2> stages;
   bool has_compiled = false;
+  /// Called when a segment's first stage is missing. It may add it.
+  std::function<void()> on_new_size;
 
  private:
   SessionState& session_;
 };
+
+/// Of the first stage for these inputs.
+Digest first_key(const Subject& subject, std::span<const Input> inputs, const Dims& wanted);
+/// Compiles all that is left of the graph, given the values that earlier stages have computed.
+Stage last_stage(const SessionState& session, const Subject& subject, Imported imported,
+                 FunctionRef<bool(ir::Value)> has_data);
 
 /// Runs the chain of stages for these inputs, and compiles those that the session lacks.
 std::vector<Output> run_graph(SessionState& session, const Subject& subject, std::span<const Input> inputs,
@@ -49,6 +57,9 @@ std::optional<std::vector<Output>> run_stages(SessionState& session, const Subje
 /// Null if the model runs whole. The inputs have to be in the model's order.
 std::shared_ptr<const Segments> segments_for(SessionState& session, std::span<const Input> inputs, const Dims& wanted);
 std::vector<Output> run_segments(SessionState& session, const Segments& segments, std::span<const Input> inputs);
+/// Adds the stages that the segments from `first` on are about to need. `input_in` gives what is in an earlier slot.
+void plan_ahead(SessionState& session, const Segments& segments, size_t first, FunctionRef<Input(int64_t)> input_in,
+                RunRecord& record);
 
 /// `data` is that of the loop's operands. Gives the condition, the carries and the stacked rows.
 std::vector<Output> run_loop(SessionState& session, const SessionLoop& loop, std::span<const void* const> data);

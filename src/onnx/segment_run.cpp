@@ -87,11 +87,14 @@ std::vector<Output> run_segments(SessionState& session, const Segments& segments
   const runtime::InterruptWatch watch(true);
   std::vector<Output> slots(segments.slot_count);
   std::vector<Input> given;
-  for (const Segment& segment : segments.list) {
+  const auto input_in = [&](int64_t slot) { return slot < length(inputs) ? inputs[slot] : handed_over(slots[slot]); };
+  size_t next = 0;
+  record.on_new_size = [&] { plan_ahead(session, segments, next, input_in, record); };
+  for (; next < segments.list.size(); ++next) {
+    const Segment& segment = segments.list[next];
     if (watch.flag() != 0) runtime::InterruptWatch::handle();
     given.clear();
-    for (const int64_t slot : segment.input_slots)
-      given.push_back(slot < length(inputs) ? inputs[slot] : handed_over(slots[slot]));
+    for (const int64_t slot : segment.input_slots) given.push_back(input_in(slot));
     std::ranges::move(run_segment(session, segment, given, record), slots.begin() + segment.first_output_slot);
     for (const int64_t slot : segment.last_uses) slots[slot] = {};
   }

@@ -17,7 +17,7 @@ bool is_list(const ir::Type& type) {
          type.elements() <= kLongestList;
 }
 
-/// Empty for any other op, and for the corners of division.
+/// Empty for any other op, and for the corners of division. An op with one operand ignores `b`.
 std::optional<int64_t> combine(Op op, int64_t a, int64_t b) {
   const auto wrapped = [](uint64_t bits) { return static_cast<int64_t>(bits); };
   switch (op) {
@@ -26,6 +26,8 @@ std::optional<int64_t> combine(Op op, int64_t a, int64_t b) {
     case Op::Mul: return wrapped(static_cast<uint64_t>(a) * b);
     case Op::Div: return b > 0 ? std::optional(a / b) : std::nullopt;
     case Op::Rem: return b > 0 ? std::optional(a % b) : std::nullopt;
+    case Op::Neg: return wrapped(-static_cast<uint64_t>(a));
+    case Op::Sign: return std::clamp<int64_t>(a, -1, 1);
     case Op::Max: return std::max(a, b);
     case Op::Min: return std::min(a, b);
     case Op::Eq: return a == b;
@@ -101,16 +103,16 @@ std::optional<Dims> ShapeArithmetic::compute(const ir::Graph& graph, const ir::N
     for (const Dims* piece : operands) append(list, *piece);
     return list;
   }
-  const bool is_arithmetic = ir::has_trait(node.op, ir::kElementwise) && operands.size() == 2 &&
+  const bool is_arithmetic = ir::has_trait(node.op, ir::kElementwise) && operands.size() <= 2 &&
                              graph.type(node.operands[0]).dtype != DType::Bool;
   if (!is_arithmetic && node.op != Op::Constant && node.op != Op::Convert && node.op != Op::Select) return std::nullopt;
   for (int64_t i = 0; i < node.type.elements(); ++i) {
     const auto element = [&](size_t operand) { return (*operands[operand])[operands[operand]->size() == 1 ? 0 : i]; };
-    const std::optional<int64_t> number = node.op == Op::Constant
-                                              ? ir::integer_value(dtype, node.attributes->literal->bits(dtype, i))
-                                          : node.op == Op::Convert ? element(0)
-                                          : node.op == Op::Select  ? element(element(0) != 0 ? 1 : 2)
-                                                                   : combine(node.op, element(0), element(1));
+    const std::optional<int64_t> number =
+        node.op == Op::Constant  ? ir::integer_value(dtype, node.attributes->literal->bits(dtype, i))
+        : node.op == Op::Convert ? element(0)
+        : node.op == Op::Select  ? element(element(0) != 0 ? 1 : 2)
+                                 : combine(node.op, element(0), element(operands.size() - 1));
     if (!number) return std::nullopt;
     list.push_back(dtype == DType::Bool ? static_cast<int>(*number != 0)
                                         : ir::integer_value(dtype, ir::truncate_bits(dtype, *number)));
