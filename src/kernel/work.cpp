@@ -75,7 +75,10 @@ WorkRange TiledProduct::cut_for(int threads) {
   const int64_t rows = lhs.free.elements();
   const int64_t row_bytes = rhs.free.elements() * ir::byte_size(dtype);
   const bool prepares_rhs = is_narrow() || packs_rhs();
-  if (batch * rows < (prepares_rhs ? kLeastPreparingRows : kLeastRows) * threads && row_bytes > kColumnUnitBytes) {
+  // Threads that shared a few rows would each fetch all of a large operand.
+  const bool is_large = lhs.depth.elements() * row_bytes > kCachedBytes;
+  if (batch * rows < (prepares_rhs || is_large ? kLeastPreparingRows : kLeastRows) * threads &&
+      row_bytes > kColumnUnitBytes) {
     const int64_t units = batch * ceil_div(rhs.free.elements(), column_unit());
     bands =
         units >= threads ? 1 : std::max<int64_t>(1, std::min(ceil_div(4 * int64_t{threads}, units), rows / kLeastRows));
@@ -86,9 +89,7 @@ WorkRange TiledProduct::cut_for(int threads) {
   }
   bands = 0;
   WorkRange cut = range();
-  const int64_t most = lhs.depth.elements() * row_bytes > kCachedBytes ? kRowBlock
-                       : prepares_rhs                                  ? kLeastPreparingRows
-                                                                       : kLeastRows;
+  const int64_t most = is_large ? kRowBlock : prepares_rhs ? kLeastPreparingRows : kLeastRows;
   const int64_t wanted = std::clamp(cut.extent / threads / kLeastRows, int64_t{1}, most / kLeastRows) * kLeastRows;
   cut.grain = rows < 2 * wanted && batch >= threads ? rows : wanted;
   // Single strips run less well, but not as badly as idle threads.
@@ -116,8 +117,9 @@ std::string Packing::name() const {
 WorkRange Packing::range() const {
   const int64_t panels = source.batch.elements() * ceil_div(source.free.elements(), panel);
   // Rows are read a few cache lines at a time.
-  const int64_t grain =
-      panels >= 64 && source.free.is_contiguous() ? ceil_div(512, panel * ir::byte_size(source.dtype)) : 1;
+  const int64_t grain = (panels >= 64 || panel == 1) && source.free.is_contiguous()
+                            ? ceil_div(512, panel * ir::byte_size(source.dtype))
+                            : 1;
   return {.extent = panels,
           .grain = grain,
           .cost = times({panels, source.depth.elements(), panel, ir::byte_size(source.dtype)}) / 8};

@@ -147,6 +147,7 @@ int64_t panel_bytes(ir::DType dtype, int64_t depth, int64_t panel) {
 void pack_panels(const Lines& lines, std::byte* to, int64_t panel, Isa isa) {
   const int64_t size = ir::byte_size(lines.dtype);
   const int64_t stride = panel_bytes(lines.dtype, lines.depth, panel);
+  if (panel == 1) return gather_lines(lines, to, stride, isa);
   for (int64_t first = 0; first < lines.count;) {
     Lines some = lines;
     some.line_offsets += first;
