@@ -15,7 +15,7 @@ std::string_view describe(Stop stop) {
   switch (stop) {
     case Stop::None: return "";
     case Stop::Result: return "it is a result";
-    case Stop::ReadFromMemory: return "a library routine, a loop or a branch reads it from memory";
+    case Stop::ReadFromMemory: return "a library routine, a scatter, a loop or a branch reads it from memory";
     case Stop::Routine: return "a library routine writes it";
     case Stop::Reduction: return "a reduction has to finish before its users start";
     case Stop::Reused: return "its users would compute each element several times";

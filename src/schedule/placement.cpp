@@ -129,6 +129,11 @@ class Placer {
            axes.sizes.back() >= 8;
   }
 
+  /// A scatter runs on one thread, and often on one lane.
+  bool is_costly_update(Value value) const {
+    return facts_[value].cost > 5 * kCheapCost && graph_.type(value).elements() >= 256;
+  }
+
   bool can_frame(const Node& node) const {
     if (node.op != Op::Pad || !fuse_ || !policy_.fills_margins || !all_equal(node.list(ir::pad::kInterior), 0))
       return false;
@@ -248,7 +253,7 @@ class Placer {
             node.op == Op::Barrier ? Stop::Barrier : Stop::ReadFromMemory);
       } else if (is_target || ir::is_complex(graph_.type(operand).dtype)) {
         pin(operand, is_target ? Stop::Target : Stop::Complex);
-      } else if (result_.framed[value] && i == 1) {
+      } else if ((node.op == Op::Scatter && is_costly_update(operand)) || (result_.framed[value] && i == 1)) {
         pin(operand, Stop::ReadFromMemory);
       } else {
         ++facts_[operand].users;

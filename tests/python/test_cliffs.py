@@ -134,3 +134,34 @@ def test_what_is_padded_goes_straight_to_its_place():
         )
 
     assert temporary_bytes(smooth, (256, 256, 16), (256, 256, 16)) < 9 * MB
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("shape", "vector", "matrix", "result"),
+    [
+        ((128, 2), "i", "ij", "j"),
+        ((1000, 25), "i", "ij", "j"),
+        ((3, 301, 64), "bi", "bij", "bj"),
+        ((20, 13, 7), "hi", "hij", "j"),
+    ],
+)
+def test_a_loop_multiplies_by_a_tall_matrix_from_either_side(rng, x64, dtype, shape, vector, matrix, result):
+    def products(np_, x, r):
+        return np_.einsum(f"{vector},{matrix}->{result}", r, x), np_.einsum(f"{matrix},{vector}->{result}", x, r)
+
+    x, residuals = whole(rng, *shape, dtype=dtype), whole(rng, 3, *shape[:-1], dtype=dtype)
+    got = jax.jit(lambda x, rs: lax.map(lambda r: products(jnp, x, r), rs))(x, residuals)
+    assert_array_equal(np.stack(got, 1), [products(np, x, r) for r in residuals])
+
+
+def test_random_numbers_that_a_loop_never_changes_are_drawn_once():
+    def add_noise(key, x):
+        return lax.fori_loop(0, 5, lambda _, y: y * 3 + jax.random.bits(key, x.shape), x)
+
+    key, x = jax.random.key(1), np.zeros(1 << 15, np.uint32)
+    compiled = jax.jit(add_noise).lower(key, x).compile()
+    assert_array_equal(compiled(key, x), np.asarray(jax.random.bits(key, x.shape)) * 121)
+    before, _, after = compiled.as_text().partition("while")
+    assert "xor" in before
+    assert "xor" not in after

@@ -80,6 +80,18 @@ def test_orbax_checkpoints_pass_both_ways_without_a_target(run_script):
     assert printed == [1, 2, 2]
 
 
+def test_no_key_is_made_for_a_persistent_cache_that_is_not_there(run_script):
+    script = """
+        events = []
+        jax.monitoring.register_event_listener(lambda event, **_: events.append(event))
+        for folder in (None, "cache"):
+            jax.config.update("jax_compilation_cache_dir", folder)
+            jax.jit(lambda x: x * 7)(np.float32(2))
+            print("/jax/compilation_cache/compile_requests_use_cache" in events)
+        """
+    assert run_script(script).split() == ["False", "True"]
+
+
 def test_the_persistent_cache_keeps_the_back_ends_apart(run_script, tmp_path):
     script = """
         events = []
