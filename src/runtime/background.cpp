@@ -16,6 +16,8 @@ namespace {
 constexpr double kPayingHeat = 0.25;
 /// A caller that pauses for less than this between its calls has no core to spare.
 constexpr int64_t kPauseNanoseconds = 2'000'000;
+/// Cooler code takes a busy core after this wait, so that the queue ends. That is about a twentieth of one core.
+constexpr int64_t kLongestWaitNanoseconds = 150'000'000;
 constexpr std::chrono::milliseconds kLookAgain{4};
 
 std::atomic<int64_t> busy_calls{0};
@@ -49,7 +51,7 @@ class Compiler {
 
   /// Code is released only outside the lock, because unloading it takes another.
   /// Gives null if there is none, or none that should start now.
-  std::shared_ptr<Code> take_hottest(bool& has_more) {
+  std::shared_ptr<Code> take_hottest(bool has_waited, bool& has_more) {
     std::vector<std::shared_ptr<Code>> alive;
     const std::lock_guard lock(mutex_);
     try {
@@ -65,21 +67,23 @@ class Compiler {
     if (running_)
       std::iter_swap(std::ranges::max_element(alive, {}, [](const auto& code) { return code->heat(); }),
                      alive.end() - 1);
-    const bool starts = running_ && (alive.back()->heat() >= kPayingHeat || is_core_free());
+    const bool starts = running_ && (has_waited || alive.back()->heat() >= kPayingHeat || is_core_free());
     queue_.assign(alive.begin(), alive.end() - static_cast<int>(starts));
     current_ = starts ? alive.back() : nullptr;
     return starts ? alive.back() : nullptr;
   }
 
   void work() {
+    int64_t idle_since = now();
     for (bool has_more = true; has_more;) {
-      if (const std::shared_ptr<Code> code = take_hottest(has_more)) {
+      if (const std::shared_ptr<Code> code = take_hottest(now() - idle_since > kLongestWaitNanoseconds, has_more)) {
         const ReservedCore core;
         try {
           code->make_native();
         } catch (const std::exception& error) {
           warn(error.what());
         }
+        idle_since = now();
       } else if (has_more) {
         std::this_thread::sleep_for(kLookAgain);
       }
