@@ -71,6 +71,16 @@ class ScanRoutine : public kernel::Routine {
       : outer_(scan.outer), length_(scan.length), inner_(scan.inner), reverse_(scan.reverse), isa_(isa) {}
 
   void run(void* const* buffers, int64_t begin, int64_t end, const kernel::CallContext& context) const override {
+    // Short rows would spend their time finding out that threads cannot share them.
+    if (inner_ == 1 && length_ < kernel::kLeastShare) {
+      for (int64_t row = begin; row < end; ++row) {
+        const int64_t start = row * length_ + (reverse_ ? length_ - 1 : 0);
+        const T* from = static_cast<const T*>(buffers[0]) + start;
+        T* to = static_cast<T*>(buffers[1]) + start;
+        walk(to[0] = from[0], from, to, 1, length_);
+      }
+      return;
+    }
     const int64_t blocks = ceil_div(inner_, kColumnBlock);
     for (int64_t unit = begin; unit < end; ++unit) {
       const int64_t column = unit % blocks * kColumnBlock;

@@ -55,7 +55,7 @@ HOTFORGE_INLINE V interleave_in_blocks(V a, V b, std::index_sequence<kLane...>) 
 template <int kLanes, int kBlock = kLanes / 2, class V>
 HOTFORGE_INLINE void transpose_square(V (&rows)[kLanes]) {
   constexpr int kNarrow = std::min<int>(kLanes, 16 / sizeof(rows[0][0]));
-  constexpr auto kEach = std::make_index_sequence<kLanes>();
+  constexpr auto kEach = std::make_index_sequence<sizeof(V) / sizeof(rows[0][0])>();
   if constexpr (kBlock >= kNarrow) {
 #pragma unroll
     for (int pair = 0; pair < kLanes / 2; ++pair) {
@@ -103,6 +103,42 @@ HOTFORGE_INLINE void transpose_block(const T* from, const int64_t* column_offset
       transpose_square<kLanes>(square);
 #pragma unroll
       for (int k = 0; k < kLanes; ++k) store_vector(to + (i + k) * to_stride + j, square[k]);
+    }
+  }
+}
+
+/// A run of `kSide` elements from every `kSide`th offset.
+template <int kWidth, int kSide, class T>
+HOTFORGE_INLINE Vector<T, kWidth> side_by_side(const T* from, const int64_t* offsets) {
+  if constexpr (kWidth == kSide) {
+    return load_vector<kSide>(from + offsets[0]);
+  } else {
+    Vector<T, kWidth> both;
+    both.lo = side_by_side<kWidth / 2, kSide>(from, offsets);
+    both.hi = side_by_side<kWidth / 2, kSide>(from, offsets + kWidth / 2);
+    return both;
+  }
+}
+
+/// As `transpose_block`, for elements of one or two bytes. Squares of 16 bytes lie side by side in each vector, so that
+/// one set of shuffles serves them all, and a store fills a cache line.
+template <int kBytes, class T>
+HOTFORGE_INLINE void transpose_narrow_block(const T* from, const int64_t* column_offsets, int64_t rows, int64_t columns,
+                                            T* to, int64_t to_stride) {
+  constexpr int kSide = 16 / sizeof(T);
+  constexpr int kWidth = kBytes / sizeof(T);
+  if (rows < kSide || columns < kWidth)
+    return transpose_block<kSide>(from, column_offsets, rows, columns, to, to_stride);
+  for (int64_t next_j = 0; next_j < columns; next_j += kWidth) {
+    const int64_t j = std::min(next_j, columns - kWidth);
+    for (int64_t next_i = 0; next_i < rows; next_i += kSide) {
+      const int64_t i = std::min(next_i, rows - kSide);
+      Vector<T, kWidth> squares[kSide];
+#pragma unroll
+      for (int k = 0; k < kSide; ++k) squares[k] = side_by_side<kWidth, kSide>(from + i, column_offsets + j + k);
+      transpose_square<kSide>(squares);
+#pragma unroll
+      for (int k = 0; k < kSide; ++k) store_vector(to + (i + k) * to_stride + j, squares[k]);
     }
   }
 }

@@ -30,7 +30,11 @@ class TransposeRoutine : public kernel::Routine {
         const T* from = static_cast<const T*>(buffers[0]) + offset_ + offset_of(outer_, row / rows_) + row % rows_;
         T* to = static_cast<T*>(buffers[1]) + row * columns + column;
         with_isa(isa_, [&]<int kBytes>() HOTFORGE_ALWAYS_INLINE {
-          transpose_block<std::min<int>(16, kBytes / sizeof(T))>(from, offsets.data(), count, width, to, columns);
+          if constexpr (sizeof(T) < 4) {
+            transpose_narrow_block<kBytes>(from, offsets.data(), count, width, to, columns);
+          } else {
+            transpose_block<kBytes / sizeof(T)>(from, offsets.data(), count, width, to, columns);
+          }
         });
       }
     }

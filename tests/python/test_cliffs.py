@@ -165,3 +165,10 @@ def test_random_numbers_that_a_loop_never_changes_are_drawn_once():
     before, _, after = compiled.as_text().partition("while")
     assert "xor" in before
     assert "xor" not in after
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_transposes_of_narrow_elements(rng, dtype):
+    for shape in [(2, 2048, 32), (3, 65, 17), (1, 300, 9), (2, 31, 100), (1, 257, 131)]:
+        x = rng.integers(0, np.iinfo(dtype).max, shape, dtype)
+        assert_array_equal(jax.jit(lambda x: x.mT)(x), x.mT)
