@@ -21,6 +21,8 @@ constexpr int64_t kNarrowSide = 4;
 constexpr int64_t kNarrowDepth = 8;
 /// Or with fewer columns than that, from this depth on, if both operands run along it.
 constexpr int64_t kLongNarrowDepth = 128;
+/// Or a vector times a matrix that never changes, from that depth on, with up to this many columns.
+constexpr int64_t kMostTallColumns = 64;
 /// A vector times a matrix is a fold, unless the matrix never changes, and has this many elements and columns.
 constexpr int64_t kLargeMatrix = 2048;
 constexpr int64_t kFewestPackedColumns = 16;

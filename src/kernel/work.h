@@ -34,6 +34,8 @@ constexpr int64_t kLeastShare = 1 << 14;
 
 /// Threads in a block, unless a routine asks for another number.
 constexpr int64_t kBlockThreads = GpuLimits{}.threads;
+/// Threads that run in step.
+constexpr int64_t kWarp = 32;
 /// Enough blocks to occupy a large GPU.
 constexpr int64_t kManyBlocks = 128;
 

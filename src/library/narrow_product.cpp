@@ -45,8 +45,8 @@ class NarrowProduct : public ProductRoutine {
     const int64_t row_bytes = std::min(kRowsBytes / rows, NarrowBlock::kLongestRowBytes);
     const int64_t chains = packs_rhs_ ? 1 : row_bytes / (bytes * whole_chain_);
     step_ = std::min(whole_chain_ * std::max<int64_t>(chains, 1), round_up(depth_, kDepthMultiple));
-    column_block_ = std::clamp<int64_t>(kColumnsBytes * 8 / (step_ * bits_) / column_unit_ * column_unit_,
-                                        column_unit_, NarrowBlock::kMostColumns);
+    column_block_ = std::clamp<int64_t>(kColumnsBytes * 8 / (step_ * bits_) / column_unit_ * column_unit_, column_unit_,
+                                        NarrowBlock::kMostColumns);
     reserve(NarrowBlock::kScratchBytes);
     rows_at_ = reserve(round_up(rows, kRowMultiple) * (step_ * bytes + kRowMargin));
     gathered_at_ = reserve(std::min(rows, kGatheredRows) * step_ * given_bytes_);

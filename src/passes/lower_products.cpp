@@ -16,7 +16,6 @@ using namespace numerics::products;
 /// depends on it.
 constexpr int64_t kMostRowsUnpacked = 32;
 constexpr int64_t kMostNarrowRowsUnpacked = 96;
-constexpr int64_t kMostTallColumns = 64;
 
 struct Operand {
   Value value;

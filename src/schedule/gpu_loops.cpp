@@ -10,12 +10,12 @@ namespace hotforge::schedule {
 namespace {
 
 using kernel::kBlockThreads;
+using kernel::kWarp;
 using kernel::power_of_two_from;
 
 /// Enough to hide the latency of memory.
 constexpr int64_t kManyThreads = 2 * kernel::kManyBlocks * kBlockThreads;
 constexpr int64_t kElementsPerThread = 4;
-constexpr int64_t kWarp = 32;
 
 void add_outer(Loops& loops, const LoopAxis& axis) {
   loops.outer.push_back({length(loops.axes), length(loops.axes) + 1, axis.extent, false});

@@ -2,11 +2,11 @@
 
 #include "backends/gpu/arithmetic.h"
 #include "backends/gpu/ptx.h"
+#include "kernel/work.h"
 
 namespace hotforge::gpu {
 namespace {
 
-constexpr int64_t kWarp = 32;
 constexpr int64_t kSquare = 16;
 /// The depth of one matrix instruction, and of one vector load.
 constexpr int64_t kMatrixBytes = 32;
@@ -19,7 +19,7 @@ bool is_interleaved(const Slab& slab) { return !slab.along_depth && slab.element
 
 Tile::Tile(Slab lhs, Slab rhs, int64_t down, bool on_matrix_units)
     : on_matrix_units_(on_matrix_units), lhs_{std::move(lhs), down}, rhs_{std::move(rhs)} {
-  const int64_t threads = on_matrix_units ? kWarp : 1;
+  const int64_t threads = on_matrix_units ? kernel::kWarp : 1;
   rhs_.workers = kernel::kBlockThreads / threads / down;
   lhs_.worker = fmt::format("(u32)tid / {}", threads * rhs_.workers);
   rhs_.worker = fmt::format("(u32)tid / {} % {}", threads, rhs_.workers);

@@ -101,8 +101,8 @@ class PassFilter : public llvm::OptPassGate {
     // It turns selects into branches, which data would mispredict.
     if (name == "X86 cmov Conversion") return false;
     // Where strides are arguments, these take nearly half of the compile.
-    return !is_general_ ||
-           !(name == "Loop Strength Reduction" || name.starts_with("Post RA") || name.ends_with("Instruction Scheduler"));
+    return !is_general_ || !(name == "Loop Strength Reduction" || name.starts_with("Post RA") ||
+                             name.ends_with("Instruction Scheduler"));
   }
 
  private:

@@ -327,7 +327,9 @@ void MemoryAccess::update(const Pointer& pointer, DType type, const Address& add
     const auto on_stack = [&](Value* vector, llvm::Type* element) {
       Value* memory = arithmetic_.stack_memory(int64_t{8} * lanes.width);
       b_.CreateAlignedStore(vector, memory, llvm::Align(8), true);
-      return [=, this](int64_t lane) { return b_.CreateLoad(element, b_.CreateConstGEP1_64(element, memory, lane), true); };
+      return [=, this](int64_t lane) {
+        return b_.CreateLoad(element, b_.CreateConstGEP1_64(element, memory, lane), true);
+      };
     };
     const auto place_of = on_stack(target(element_addresses(address, lanes.width), condition), b_.getPtrTy());
     const auto operand_of = on_stack(to_memory(arithmetic_.spread(value, lanes.width), type), memory_type(type));
