@@ -108,6 +108,7 @@ bool is_one_of(Op op) {
 }
 
 bool is_elementwise(Op op) { return ir::has_trait(op, ir::kElementwise); }
+bool is_costly(Op op) { return is_elementwise(op) && ir::info(op).cost >= ir::info(Op::Sqrt).cost; }
 
 // clang-format off
 #define ROW(stage, name, root, condition, replacement) \
@@ -139,6 +140,7 @@ constexpr std::array kRows = {
   ROW(Simplify, "absorb-ones",         OPS(Or),               m.y_is_identity(And),              m.operand(1)),
   ROW(Simplify, "identity",            (OPS(Mul, Max, Min, And, Or, Xor)), m.y_is_identity(m.node.op), m.x()),
   ROW(Simplify, "before-broadcast",    is_elementwise,        true,                              apply_before_broadcast(m.b, m.node)),
+  ROW(Simplify, "two-values",          is_costly,             true,                              choose_between_two(m.b, m.node)),
 
   ROW(ReduceStrength, "rotate",        OPS(Or),               true,                              match_rotation(m.b, m.node)),
   ROW(ReduceStrength, "divide-to-shift", OPS(Div),            m.y_is_unsigned_bit(),             m.x() >> std::countr_zero(*m.y_bits())),

@@ -11,6 +11,9 @@ Value simplify_indexing(Builder& b, const Node& node);
 /// For a select between an array and updates of it: those updates, each applied where its side is chosen.
 Value guard_updates(Builder& b, const Node& select);
 
+/// For an elementwise op on constants and one array of booleans: a select between its two results.
+Value choose_between_two(Builder& b, const Node& node);
+
 /// Whether two shapes differ only in axes of size 1.
 bool same_but_for_ones(const Dims& a, const Dims& b);
 

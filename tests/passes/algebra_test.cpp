@@ -40,7 +40,7 @@ class Arithmetic {
   Value next() {
     const bool is_float = ir::is_float(type_.dtype);
     const ir::Expr x{&b_, value()};
-    switch (random_() % 13) {
+    switch (random_() % 14) {
       case 0: return b_.add(Op::Select, {test(), x, value()});
       case 1: return x.apply(is_float ? one_of({Op::Neg, Op::Abs}) : Op::Not);
       case 2:
@@ -62,6 +62,10 @@ class Arithmetic {
             b_.add(Op::Convolution, operands, {order, order, order, {1}, {0, 1}, {1}, {1}, {0}, {1}, {1}},
                    {is_float ? DType::F64 : DType::I64, {}});
         return b_.convert(b_.reshape(sums, type_.dims), type_.dtype);
+      }
+      case 7: {
+        const ir::Expr two{&b_, b_.add(Op::Select, {test(), constant(), constant()})};
+        return (two + x.wrap(b_.convert(test(), type_.dtype))).apply(Op::Rem, x.wrap(constant()));
       }
       default: break;
     }
