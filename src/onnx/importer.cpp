@@ -40,7 +40,8 @@ class Entered {
 std::optional<DType> widened_from(Precision precision, const Arrays& inputs) {
   const auto first = std::ranges::find_if(inputs, [](Array x) { return x && x.dtype() != DType::Bool; });
   const bool unrounded = std::ranges::any_of(inputs, [](Array x) { return x.unrounded != ir::kNoValue; });
-  const bool widens = precision == Precision::Wide || (precision == Precision::Carried && unrounded);
+  const bool widens =
+      precision == Precision::Wide || precision == Precision::Product || (precision == Precision::Carried && unrounded);
   return widens && first != inputs.end() ? std::optional(first->dtype()) : std::nullopt;
 }
 
@@ -221,7 +222,8 @@ Arrays Scope::expand_operator(const Node& node, Arrays inputs) {
   for (size_t i = 0; i < inputs.size() && node.built_in->precision != Precision::AnyValue; ++i)
     require(inputs[i].items == nullptr, "input {} should be a tensor, and is a sequence", i);
   const std::optional<DType> given = widened_from(node.built_in->precision, inputs);
-  for (Array& input : inputs) input = given && input ? input.widened() : input;
+  const bool rounds = node.built_in->precision == Precision::Product && given == DType::BF16;
+  for (Array& input : inputs) input = given && input ? (rounds ? input.wrap(input.value) : input).widened() : input;
   Context context(*this, node, std::move(inputs));
   const Expansion& expansion = node.built_in->expansion;
   Arrays outputs = expansion.one != nullptr ? Arrays{expansion.one(context)} : expansion.all(context);

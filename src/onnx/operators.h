@@ -24,12 +24,14 @@ struct Expansion {
   Arrays (*all)(Context&) = nullptr;
 };
 
-/// How an expansion gets narrow floats. The f32 results of the first two kinds go back to the type of the first such
+/// How an expansion gets narrow floats. The f32 results of the first three kinds go back to the type of the first such
 /// input, and keep their unrounded values.
 enum class Precision : uint8_t {
   /// For ops that only move, compare or choose: in f32 if one of them has an unrounded value, so that none is lost.
   Carried,
   Wide,  ///< In f32.
+  /// The same, but bf16 is rounded first, so that a product can use the processor's instructions for it.
+  Product,
   /// As they are, for ops whose results have types of their own or depend on the type.
   AsGiven,
   /// The same, for the only ops that may get sequences.

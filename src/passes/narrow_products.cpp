@@ -222,8 +222,10 @@ Value pack_narrow_product(Builder& b, const Node& dot) {
   const Value rhs = before_widening(b, dot.operands[1]);
   if (!ir::packs_in_words(b.dtype(rhs)) || ir::sum_type(b.dtype(dot.operands[0]), b.dtype(rhs)) != dot.type.dtype)
     return kNoValue;
+  Value lhs = before_widening(b, dot.operands[0]);
+  if (b.dtype(lhs) != DType::BF16 || b.dtype(rhs) != DType::BF16) lhs = dot.operands[0];
   const Value packed = b.add(Op::Pack, {rhs}, {Dims{}, dot.list(kRhsContract), Dims{ir::kNarrowPanel}});
-  return b.add(Op::PackedDot, {dot.operands[0], packed}, {Dims{}, dot.list(kLhsContract)}, dot.type);
+  return b.add(Op::PackedDot, {lhs, packed}, {Dims{}, dot.list(kLhsContract)}, dot.type);
 }
 
 Value scaled_as_dot(Builder& b, const Node& node, const Values& unpacked) {

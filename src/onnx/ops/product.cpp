@@ -153,9 +153,9 @@ Array einsum(Context& c) {
 constexpr Operator kOperators[] = {
     {"Det", "", determinant, Precision::Wide},
     {"Einsum", "equation", einsum, Precision::Wide},
-    {"Gemm", "alpha beta transA transB", gemm, Precision::Wide},
+    {"Gemm", "alpha beta transA transB", gemm, Precision::Product},
     {"GroupedMatMul", "transB", grouped_matmul, Precision::Wide},
-    {"MatMul", "", [](Context& c) { return matmul_by_weight(c, c[0], c[1]); }, Precision::Wide},
+    {"MatMul", "", [](Context& c) { return matmul_by_weight(c, c[0], c[1]); }, Precision::Product},
 };
 
 }  // namespace
