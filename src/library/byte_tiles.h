@@ -120,6 +120,9 @@ struct FourBytes {
   }
 };
 
+/// For AVX2 without VNNI, and signed weights.
+void add_byte_pairs(Multipliers& multipliers, ir::DType lhs);
+
 inline void flip(const std::byte* given, std::byte* row, int64_t depth) {
   for (int64_t k = 0; k < depth; ++k) row[k] = given[k] ^ std::byte{0x80};
 }

@@ -1,5 +1,4 @@
-// Products of 8-bit integers. They are exact, so each processor may use what it has. AVX2's vpmaddubsw saturates, and
-// is not used.
+// Products of 8-bit integers. They are exact, so each processor may use what it has.
 
 #include "library/amx_tiles.h"
 #include "library/byte_tiles.h"
@@ -118,6 +117,7 @@ class Choice {
     Multipliers best{widened<kSignedLeft, kSignedRight, false>(isa), widened<kSignedLeft, kSignedRight, true>(isa),
                      kFewestPairedRows};
 #if defined(__x86_64__)
+    if (isa == Isa::Avx2 && kSignedRight) add_byte_pairs(best, kSignedLeft ? DType::I8 : DType::U8);
     constexpr bool kFlipped = kSignedLeft == kSignedRight;
     if (const auto found = checked<Feature::Avx512Vnni, on_avx512_vnni<kSignedRight, kFlipped>, kFlipped>(isa)) {
       best = {in_place(*found)};

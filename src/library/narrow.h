@@ -93,8 +93,9 @@ struct Multipliers {
   Multiplier few;
   Multiplier many = few;
   int64_t fewest_of_many = 0;
-
-  const Multiplier& for_rows(int64_t rows) const { return rows < fewest_of_many ? few : many; }
+  /// Faster than `many` where a sample of a panel's weights says so.
+  Multiplier by_small_weights;
+  bool (*has_small_weights)(const uint32_t* panel, int64_t words) = nullptr;
 };
 
 Multipliers byte_multipliers(ir::DType lhs, ir::DType rhs, Isa isa);

@@ -98,8 +98,17 @@ class NarrowProduct : public ProductRoutine {
                     k};
   }
 
+  const Multiplier& multiplier_for(const Part& part) const {
+    if (part.rows < multipliers_.fewest_of_many) return multipliers_.few;
+    if (packs_rhs_ || multipliers_.has_small_weights == nullptr) return multipliers_.many;
+    NarrowBlock first{};
+    find_columns(part, part.first_column, 0, first);
+    return multipliers_.has_small_weights(first.b, ceil_div(depth_, 4)) ? multipliers_.by_small_weights
+                                                                        : multipliers_.many;
+  }
+
   void multiply(const Part& part) const override {
-    const Multiplier& multiplier = multipliers_.for_rows(part.rows);
+    const Multiplier& multiplier = multiplier_for(part);
     const ir::Axes& depth = p_.lhs.depth;
     const bool in_place = multiplier.reads_in_place && !packs_rhs_ && !depth.sizes.empty() &&
                           depth.strides.back() == 1 && depth.sizes.back() % 4 == 0;

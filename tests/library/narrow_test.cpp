@@ -119,6 +119,38 @@ TEST(EmulatedInstructions, Amx) {
   EXPECT_TRUE(agree({AmxTiles<Unit<add_halves>, 2>::multiply}, bf16_multipliers(Isa::Portable).few, DType::BF16));
 }
 
+#if defined(__x86_64__)
+TEST(BytePairs, EveryPairOfWeightsIsExactUnderTheLargestBytes) {
+  if (best_isa() == Isa::Portable) GTEST_SKIP();
+  Multipliers multipliers;
+  add_byte_pairs(multipliers, DType::U8);
+  // One pair in each strip of 16 columns, so that it alone decides how its word is multiplied.
+  constexpr int64_t kRows = 7;
+  const std::vector<uint32_t> a(kRows, 0xffffffff);
+  std::vector<std::byte> scratch(NarrowBlock::kScratchBytes);
+  for (uint32_t pair = 0; pair < 1 << 16; ++pair) {
+    std::array<uint32_t, kNarrowPanel> b{};
+    const uint32_t column = pair % 31;
+    b[column] = pair << (pair % 3 == 0 ? 16 : 0);
+    std::array<uint32_t, kRows * kNarrowPanel> c{};
+    multipliers.by_small_weights.multiply({kRows, kNarrowPanel, 4, reinterpret_cast<const std::byte*>(a.data()), 4,
+                                           b.data(), kNarrowPanel, c.data(), kNarrowPanel, false, 4, Scales{},
+                                           scratch.data()});
+    const uint32_t wanted = dot_of_bytes<false, true>(a[0], b[column]);
+    for (int64_t row = 0; row < kRows; ++row) ASSERT_EQ(c[row * kNarrowPanel + column], wanted) << pair;
+  }
+}
+
+TEST(BytePairs, AgreeOnLargeWeightsToo) {
+  if (best_isa() == Isa::Portable) GTEST_SKIP();
+  for (const DType lhs : {DType::U8, DType::I8}) {
+    Multipliers multipliers;
+    add_byte_pairs(multipliers, lhs);
+    EXPECT_TRUE(agree(multipliers.by_small_weights, portable_bytes(lhs, DType::I8), DType::U8));
+  }
+}
+#endif
+
 TEST(FirstUse, NoticesAnotherSignOrOrder) {
   EXPECT_FALSE(agree(portable_bytes(DType::I8, DType::I8), portable_bytes(DType::U8, DType::I8), DType::U8));
   EXPECT_FALSE(agree(widening_multipliers(DType::BF16, DType::BF16, 0, Isa::Portable).few,

@@ -156,6 +156,34 @@ def test_onnx_integers_with_zero_points(rng, left, right, constants):
         assert_array_equal(run_node("ConvInteger", [x, w, a_zero, w_zero], **shape), want)
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+def test_onnx_small_weights_with_a_few_large_ones_are_exact(rng, dtype):
+    def weights(*shape):
+        return np.clip(rng.laplace(0, 14, shape).round(), -128, 127).astype(np.int8)
+
+    def extremes(*shape):
+        return rng.choice(np.array([np.iinfo(dtype).min, np.iinfo(dtype).max], dtype), shape, p=[0.2, 0.8])
+
+    for rows, depth, columns in [(8, 70, 77), (37, 129, 67), (201, 2300, 35), (11, 9000, 600), (9, 4100, 24)]:
+        a, b = extremes(rows, depth), weights(depth, columns)
+        assert_array_equal(run_node("MatMulInteger", [a, b], constants=[1]), a.astype(float) @ b.astype(float))
+    for channels in (3, 12, 500):
+        x, w = extremes(1, channels, 8, 7), weights(40, channels, 3, 3)
+        windows = np.lib.stride_tricks.sliding_window_view(x.astype(int), (3, 3), (2, 3))
+        assert_array_equal(run_node("ConvInteger", [x, w], constants=[1]), np.einsum("nchwij,ocij->nohw", windows, w))
+
+
+@pytest.mark.parametrize("node", ["MatMul(x, w)", "Gemm<transB=1>(x, w)"])
+def test_onnx_bfloat16_products_round_their_operands_and_sum_in_the_order_of_amx(rng, node):
+    a, b = rng.normal(size=(9, 96)).astype(bf16), rng.normal(size=(96, 40)).astype(bf16)
+    text = f"g (bfloat16[n,96] a) => (float[n,40] z) {{ x = Mul(a, a)  y = {node}  z = Cast<to=1>(y) }}"
+    session = load(text, w=b.T.copy() if node.startswith("Gemm") else b)
+    terms = (a * a).astype(f32)[:, :, None] * b.astype(f32)
+    chains = np.cumsum(terms.reshape(9, 3, 16, 2, 40), 2)[:, :, -1]
+    for rows in (1, 9):
+        assert_array_equal(session.run(None, {"a": a[:rows]})[0], np.cumsum(chains.sum(2), 1)[:rows, -1])
+
+
 @pytest.mark.parametrize("node", ["MatMul(x, w)", "Gemm<transB=1>(x, w)", "Conv(x, w)"])
 def test_onnx_products_between_dequantisations_are_sums_of_integers(rng, node):
     """In f32, the large terms that cancel would swallow the small one."""
