@@ -98,17 +98,24 @@ Affine Builder::recombined(Affine x) const {
       if (kernel_[remainder].kind != Kind::Remainder) continue;
       const int64_t divisor = kernel_[remainder].immediate;
       const Affine& source = facts_[remainder].dividend;
-      // (y / a) / b was made as y / (a b).
-      const Reg inner = source.terms[0].reg;
-      const bool nested = kernel_[inner].kind == Kind::Quotient && source == Affine::of(inner);
-      const Affine& base = nested ? facts_[inner].dividend : source;
-      const int64_t total = divisor * (nested ? kernel_[inner].immediate : 1);
-      const auto partner = std::ranges::find_if(x.terms, [&, scale = scale](const Term& term) {
-        return kernel_[term.reg].kind == Kind::Quotient && kernel_[term.reg].immediate == total &&
-               term.scale == scale * divisor && facts_[term.reg].dividend == base;
-      });
-      if (partner == x.terms.end()) continue;
-      x = x + (source - Affine::of(remainder) - Affine::of(partner->reg) * divisor) * scale;
+      // (y / a + z) / b was made as (y + a z) / (a b), less the whole part of that.
+      const auto try_with = [&, remainder = remainder, scale = scale](const Affine& base, int64_t total) {
+        return std::ranges::any_of(x.terms, [&](Term partner) {
+          if (kernel_[partner.reg].kind != Kind::Quotient || kernel_[partner.reg].immediate != total ||
+              partner.scale != scale * divisor)
+            return false;
+          const auto [whole, rest] = split(*this, base - facts_[partner.reg].dividend, total);
+          if (rest != Affine()) return false;
+          x = x + (source - Affine::of(remainder) - (Affine::of(partner.reg) + whole) * divisor) * scale;
+          return true;
+        });
+      };
+      const auto try_through = [&](Term inner) {
+        if (kernel_[inner.reg].kind != Kind::Quotient || inner.scale != 1) return false;
+        const int64_t first = kernel_[inner.reg].immediate;
+        return try_with(facts_[inner.reg].dividend + (source - Affine::of(inner.reg)) * first, divisor * first);
+      };
+      if (!try_with(source, divisor) && std::ranges::none_of(source.terms, try_through)) continue;
       changed = true;
       break;
     }
