@@ -42,9 +42,10 @@ Constraints constraints_of(const ir::Graph& graph, const Fusion& fusion, const N
     return {.vectorise_reduced = node.op != Op::Reduce,
             .fixed_order = fusion.fixes_sums && std::ranges::any_of(nest.tasks, rounds)};
   const Dims& dims = graph.type(node.operands.back()).dims;
-  const Dims batching = ir::ScatterAxes(graph, node).batch;
+  const ir::ScatterAxes apart(graph, node);
+  const Dims never_collide = join(apart.batch, apart.free);
   int64_t independent = 0;
-  for (int64_t axis = 0; axis < length(dims) && (dims[axis] == 1 || contains(batching, axis)); ++axis)
+  for (int64_t axis = 0; axis < length(dims) && (dims[axis] == 1 || contains(never_collide, axis)); ++axis)
     independent += static_cast<int>(dims[axis] > 1);
   return {std::ranges::count_if(axes, [&](const LoopAxis& axis) { return axis.domain_axis < independent; }),
           update_op(node).has_value()};
