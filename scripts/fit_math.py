@@ -85,6 +85,8 @@ def tables(bits: int) -> dict[str, list[Real]]:
         "Sin": fit(of_square(lambda r: (mp.sin(r) - r) / r**3), 0, quarter_pi**2, terms(4, 7)),
         "Cos": fit(of_square(lambda r: (mp.cos(r) - 1 + r * r / 2) / r**4), TINY**0.5, quarter_pi**2, terms(3, 6)),
         "Atan": fit(of_square(lambda t: (mp.atan(t) - t) / t**3), 0, 0.25, terms(6, 13)),
+        "WiderAtan": fit(of_square(lambda t: (mp.atan(t) - t) / t**3), 0, (9 / 16) ** 2, terms(7, 14)),
+        "Asin": fit(of_square(lambda s: (mp.asin(s) - s) / s**3), 0, (9 / 16) ** 2, terms(6, 15)),
         "Erf": fit(of_square(lambda x: mp.erf(x) / x - 1), 0, 1, terms(7, 13)),
         "Erfc": fit(scaled_erfc, -1, mp.mpf(erfc_limit - pivot) / (erfc_limit + pivot), terms(11, 24)),
         "ErfInvCentre": fit(lambda t: erf_inv_ratio(t + 2.5), -2.5, 2.5, terms(10, 22)),

@@ -21,10 +21,6 @@ constexpr double kLargeExponent = 20;
 
 Expr log(Expr x) { return x.apply(Op::Log); }
 Expr log1p(Expr x) { return x.apply(Op::Log1p); }
-Expr other_side(Expr x) {
-  const Expr below = 1 - x;
-  return sqrt(below * (1 + x));
-}
 
 /// exp(x) / 2, which overflows later than exp(x).
 Expr half_exp(Expr x) {
@@ -165,16 +161,15 @@ ir::Values scan(Site& site) {
 
 struct Function {
   std::string_view name;
-  DType least;  ///< The narrowest real type to compute in.
-  Expr (*of_real)(Expr);
+  DType least;            ///< The narrowest real type to compute in.
+  Expr (*of_real)(Expr);  ///< Null if there is an op for it.
   Expr (*of_complex)(Expr) = nullptr;
 };
 
 constexpr auto kFunctions = std::to_array<Function>({
-    {"acos", DType::F32, [](Expr x) { return other_side(x).apply(Op::Atan2, x); }, complex_acos},
-    {"asin", DType::F32, [](Expr x) { return x.apply(Op::Atan2, other_side(x)); }, complex_asin},
-    {"atan", DType::F32, [](Expr x) { return x.apply(Op::Atan2, x.like(1)); },
-     [](Expr z) { return over_i(complex_atanh(times_i(z))); }},
+    {"acos", DType::F32, nullptr, complex_acos},
+    {"asin", DType::F32, nullptr, complex_asin},
+    {"atan", DType::F32, nullptr, [](Expr z) { return over_i(complex_atanh(times_i(z))); }},
     {"sinh", DType::F32, sinh, [](Expr z) { return over_i(times_i(z).apply(Op::Sin)); }},
     {"cosh", DType::F32, cosh, [](Expr z) { return times_i(z).apply(Op::Cos); }},
     {"asinh", DType::F32, asinh, [](Expr z) { return over_i(complex_asin(times_i(z))); }},
@@ -202,7 +197,7 @@ std::optional<ir::Value> elementwise(Site& site) {
   if (name == "next_after") return next_after(x, second());
   if (name == "zeta" || name == "polygamma")
     return (name == "zeta" ? zeta : polygamma)(x.to(DType::F64), second().to(DType::F64)).to(dtype);
-  if (function == kFunctions.end()) return std::nullopt;
+  if (function == kFunctions.end() || function->of_real == nullptr) return std::nullopt;
   return function->of_real(x.to(std::max(dtype, function->least))).to(dtype);
 }
 

@@ -139,6 +139,7 @@ Values translate_host_transfer(Site& site) {
 std::optional<Values> translate_chlo(Site& site, std::string_view name) {
   const std::optional<Op> op = ir::op_named(name);
   if (!op || (!ir::is_chlo(*op) && op != Op::Tan)) return std::nullopt;
+  if (op != Op::Tan && ir::is_complex(site.builder.dtype(site.operand(0)))) return std::nullopt;
   return translate_by_table(site, *op);
 }
 

@@ -27,7 +27,8 @@ double count_operations(const Graph& graph, const Node& node) {
       const auto keys = static_cast<double>(graph.type(node.operands[1]).dims[node.number()]);
       return 2 * keys * (elements(0) + own);
     }
-    case Op::Fft: return 4 * elements(0) * std::log2(product(node.list(fft::kLength)));
+    case Op::Fft:
+    case Op::ColumnFft: return 4 * elements(0) * std::log2(product(node.list(fft::kLength)));
     case Op::Cholesky: return own * side() / 3;
     case Op::TriangularSolve: return own * side();
     case Op::Lu: return 2 * elements(0) * side() / 3;

@@ -87,6 +87,9 @@ enum Trait : uint16_t {
   ROW(Cos,              "cosine",                  1,  kInexact,  26, kElementwise | kInKernels | kFunction, "") \
   ROW(Tan,              "tan",                     1,  kInexact,  40, kElementwise | kInKernels | kFunction, "") \
   ROW(Tanh,             "tanh",                    1,  kInexact,  26, kElementwise | kInKernels | kFunction, "") \
+  ROW(Asin,             "asin",                    1,  kFloats,   30, kElementwise | kOwn | kInKernels | kFunction, "") \
+  ROW(Acos,             "acos",                    1,  kFloats,   30, kElementwise | kOwn | kInKernels | kFunction, "") \
+  ROW(Atan,             "atan",                    1,  kFloats,   30, kElementwise | kOwn | kInKernels | kFunction, "") \
   ROW(Logistic,         "logistic",                1,  kInexact,  26, kElementwise | kInKernels | kFunction, "") \
   ROW(Erf,              "erf",                     1,  kFloats,   60, kElementwise | kOwn | kInKernels | kFunction, "") \
   ROW(Erfc,             "erfc",                    1,  kFloats,   50, kElementwise | kOwn | kInKernels | kFunction, "") \
@@ -137,6 +140,7 @@ enum Trait : uint16_t {
   ROW(Attention,        "attention",              -1,  kFloats,   1,  kOwn | kOpaque, "#batch_rank") \
   ROW(Convolution,      "convolution",             2,  kAny,      1,  kComposite, "input_order kernel_order output_order window_strides padding lhs_dilation rhs_dilation window_reversal #feature_group_count #batch_group_count") \
   ROW(Fft,              "fft",                     1,  kInexact,  1,  kOpaque, "#fft_type fft_length") \
+  ROW(ColumnFft,        "column_fft",              1,  kComplexes, 1, kOwn | kOpaque, "#fft_type fft_length #inner_axes") \
   ROW(Cholesky,         "cholesky",                1,  kInexact,  1,  kOpaque, "?lower") \
   ROW(TriangularSolve,  "triangular_solve",        2,  kInexact,  1,  kOpaque, "?left_side ?lower ?unit_diagonal #transpose_a") \
   ROW(Lu,               "lu",                      1,  kInexact,  1,  kMultiple | kOwn | kOpaque, "") \
@@ -257,7 +261,7 @@ enum : uint8_t {
   kBatchGroups
 };
 }
-namespace fft { enum : uint8_t { kType, kLength }; }
+namespace fft { enum : uint8_t { kType, kLength, kInnerAxes }; }
 namespace solve { enum : uint8_t { kLeftSide, kLower, kUnitDiagonal, kTranspose }; }
 
 // Enumerations inside attributes, numbered as in StableHLO.

@@ -14,7 +14,8 @@ struct PrintOptions {
 
 /// hotforge's own ops that CHLO has too.
 constexpr bool is_chlo(Op op) {
-  return op == Op::Erf || op == Op::Erfc || op == Op::ErfInv || op == Op::Lgamma || op == Op::Digamma || op == Op::TopK;
+  return op == Op::Erf || op == Op::Erfc || op == Op::ErfInv || op == Op::Lgamma || op == Op::Digamma ||
+         op == Op::Asin || op == Op::Acos || op == Op::Atan || op == Op::TopK;
 }
 
 /// StableHLO text in MLIR's generic syntax, which any StableHLO parser reads. hotforge's own ops print as custom calls.

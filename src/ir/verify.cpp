@@ -113,6 +113,7 @@ class Checker {
       case Op::Attention: return {attention()};
       case Op::Convolution: return {convolution()};
       case Op::Fft: return {fft()};
+      case Op::ColumnFft: return {column_fft()};
       case Op::Cholesky: check_square(in(0)); return {in(0)};
       case Op::TriangularSolve: return {triangular_solve()};
       case Op::Lu: return lu();
@@ -557,6 +558,19 @@ class Checker {
                       sublist(kernel, 1, rank - 1), node_.list(kStrides), node_.list(kRhsDilation));
     return {node_.type.dtype,
             pick(join({input[0] / batch_groups}, spatial, {kernel.back()}), inverse_permutation(node_.list(kOutput)))};
+  }
+
+  /// A complex transform of the axes before the last few.
+  Type column_fft() const {
+    const int64_t kind = node_.number(fft::kType);
+    const Dims& lengths = node_.list(fft::kLength);
+    const int64_t inner = node_.number(fft::kInnerAxes);
+    const int64_t rank = in(0).rank();
+    require((kind == kFft || kind == kInverseFft) && !lengths.empty() && inner >= 0 &&
+                inner <= rank - length(lengths) &&
+                sublist(in(0).dims, rank - inner - length(lengths), rank - inner) == lengths,
+            "cannot transform {} over {} before {} more axes", in(0), lengths, inner);
+    return in(0);
   }
 
   Type fft() const {

@@ -82,9 +82,9 @@ HOTFORGE_INLINE V estrin(const std::array<V, 5>& powers, const std::array<Litera
 }
 
 /// A long polynomial trades a few multiplications for a much shorter chain. Its largest terms still come last.
-template <class V, size_t N>
+template <size_t kLong = 8, class V, size_t N>
 HOTFORGE_INLINE V polynomial(V x, const std::array<Literal<V>, N>& c) {
-  if constexpr (N < 8) {
+  if constexpr (N < kLong) {
     return horner<0>(x, c);
   } else {
     const V x2 = x * x;
@@ -364,6 +364,41 @@ HOTFORGE_INLINE V trigonometric(Angle<V> angle) {
   }
 }
 
+/// quarters pi / 2 + t + t z p(z), rounded about once. Unless `quarters` is 0, t is the smaller term.
+template <class V, size_t N>
+HOTFORGE_INLINE V turned(V quarters, V t, V z, const std::array<Literal<V>, N>& p) {
+  const V sum = fma(quarters, Table<V>::kHalfPi[0], t);
+  const V lost = fma(quarters, Table<V>::kHalfPi[1], fma(quarters, Table<V>::kHalfPi[0], -sum) + t);
+  return sum + fma(t * z, polynomial<6>(z, p), lost);
+}
+
+/// Near 1, asin(a) = pi / 2 - 2 asin(sqrt((1 - a) / 2)). The root's rounding counts half from a result of one half on.
+template <Op kOp, class V>
+HOTFORGE_INLINE V inverse_sine(V x) {
+  const V a = abs(x);
+  const Mask<V> is_near_one = a > 0.5625;
+  const V z = select(is_near_one, fma(a, -0.5, 0.5), a * a);
+  const V root = sqrt(z);
+  if constexpr (kOp == Op::Asin)
+    return flip_sign(turned(select(is_near_one, x.like(1), 0), select(is_near_one, root * -2, a), z, Table<V>::kAsin),
+                     x);
+  const V quarters = select(is_near_one, 1 - flip_sign(x.like(1), x), 1);
+  return turned(quarters, select(is_near_one, flip_sign(root + root, x), -x), z, Table<V>::kAsin);
+}
+
+/// The angle is measured from 0, pi / 4 or pi / 2. The second is used only where the result is above one half, so that
+/// the roundings of the quotient count half.
+template <class V>
+HOTFORGE_INLINE V atan(V x) {
+  const V a = abs(x);
+  const Mask<V> is_past_first = a > 0.5625;
+  const Mask<V> is_past_second = a > 2;
+  const V sine = select(is_past_first, x.like(1), 0);
+  const V cosine = select(is_past_second, 0, x.like(1));
+  const V t = (select(is_past_second, 0, a) - sine) / (select(is_past_first, a, 0) + cosine);
+  return flip_sign(turned(fma(sine - cosine, 0.5, 0.5), t, t * t, Table<V>::kWiderAtan), x);
+}
+
 template <class V>
 HOTFORGE_INLINE V atan2(V y, V x) {
   using F = Format<V>;
@@ -525,6 +560,8 @@ template <Op kOp, class V>
 HOTFORGE_INLINE V evaluate(V x, V y) {
   if constexpr (kOp == Op::Rem) return remainder(x, y);
   if constexpr (kOp == Op::Pow) return pow(x, y);
+  if constexpr (kOp == Op::Asin || kOp == Op::Acos) return inverse_sine<kOp>(x);
+  if constexpr (kOp == Op::Atan) return atan(x);
   if constexpr (kOp == Op::Atan2) return atan2(x, y);
   if constexpr (kOp == Op::Rsqrt) return 1 / sqrt(x);
   if constexpr (kOp == Op::Cbrt) return cbrt(x);

@@ -21,6 +21,10 @@ struct Tables<float> {
   static constexpr std::array<float, 3> kCos = {0x1.555554p-5, -0x1.6c1280p-10, 0x1.9bacd6p-16};
   static constexpr std::array<float, 6> kAtan = {-0x1.555556p-2, 0x1.9998f2p-3,  -0x1.247348p-3,
                                                  0x1.c2d782p-4,  -0x1.51538ap-4, 0x1.5a2b0ep-5};
+  static constexpr std::array<float, 7> kWiderAtan = {-0x1.555556p-2, 0x1.999972p-3, -0x1.248a80p-3, 0x1.c5ec7ep-4,
+                                                      -0x1.691394p-4, 0x1.019faap-4, -0x1.c4009cp-6};
+  static constexpr std::array<float, 6> kAsin = {0x1.555554p-3, 0x1.333728p-4, 0x1.6c98e4p-5,
+                                                 0x1.075c94p-5, 0x1.9609c6p-7, 0x1.515348p-5};
   static constexpr std::array<float, 7> kErf = {0x1.06eba8p-3, -0x1.81273ep-2,  0x1.ce2d10p-4, -0x1.b7fabap-6,
                                                 0x1.541270p-8, -0x1.a45088p-11, 0x1.4a5690p-14};
   static constexpr std::array<float, 11> kErfc = {0x1.1ba038p-1,   -0x1.7a9db6p-1, 0x1.a13388p-2, -0x1.44e474p-4,
@@ -59,6 +63,14 @@ struct Tables<double> {
       -0x1.5555555555555p-2, 0x1.99999999998e1p-3,  -0x1.2492492488296p-3, 0x1.c71c71c01b24cp-4,  -0x1.745d16026efd7p-4,
       0x1.3b138e6372dcap-4,  -0x1.110ea50256abfp-4, 0x1.e1a7b2562efc5p-5,  -0x1.ad44da04adea3p-5, 0x1.7b20b751c966ap-5,
       -0x1.37d750492dd9bp-5, 0x1.99b4e0c058248p-6,  -0x1.2dfbaab9786efp-7};
+  static constexpr std::array<double, 14> kWiderAtan = {
+      -0x1.5555555555555p-2, 0x1.99999999998f4p-3,  -0x1.2492492489ed3p-3, 0x1.c71c71c1ca4d5p-4,  -0x1.745d1662ce086p-4,
+      0x1.3b139a78ff407p-4,  -0x1.110f94ab80c7fp-4, 0x1.e1bfeca337088p-5,  -0x1.ae17426264450p-5, 0x1.7ff493a39e98cp-5,
+      -0x1.4ac3060184fc4p-5, 0x1.f87fa430d4b58p-6,  -0x1.203e263495ce3p-6, 0x1.5d84bda742915p-8};
+  static constexpr std::array<double, 15> kAsin = {
+      0x1.5555555555555p-3, 0x1.3333333333201p-4,  0x1.6db6db6dda07ep-5, 0x1.f1c71c5857137p-6,  0x1.6e8ba7b5f70ecp-6,
+      0x1.1c4e39b3d0989p-6, 0x1.c9ae177ff56e1p-7,  0x1.79804300ef039p-7, 0x1.492327f4d5bedp-7,  0x1.af0f97f177c88p-8,
+      0x1.fe51a73fa51cfp-7, -0x1.4619a9cddeb1ep-6, 0x1.fe9d93ee63257p-5, -0x1.1efb645c9c0e2p-4, 0x1.bf199d84a11f1p-5};
   static constexpr std::array<double, 13> kErf = {
       0x1.06eba8214db69p-3,  -0x1.812746b0379e6p-2,  0x1.ce2f21a042b30p-4,  -0x1.b82ce31284e00p-6,
       0x1.565bcd0dbaa38p-8,  -0x1.c02db3dac435fp-11, 0x1.f9a321d5b8e1ep-14, -0x1.f4d1e3183f7aep-17,

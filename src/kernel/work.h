@@ -244,14 +244,15 @@ struct Lu {
   WorkRange range() const;
 };
 
-/// Along the last axes, which have these `lengths`.
+/// Along the axes before the last `inner_axes`, which have these `lengths`. A real transform has no inner axes.
 struct Fourier {
   ir::FftType kind;
   ir::Type spectrum;  ///< Of the side that is complex.
   Dims lengths;
+  int64_t inner_axes = 0;
 
   static constexpr std::string_view kTag = "fft";
-  HOTFORGE_FIELDS(kind, spectrum, lengths)
+  HOTFORGE_FIELDS(kind, spectrum, lengths, inner_axes)
   std::string name() const;
   WorkRange range() const;
 };

@@ -246,7 +246,11 @@ template <class T>
 class FftRoutine : public kernel::Routine {
  public:
   FftRoutine(const kernel::Fourier& fourier, Isa isa)
-      : kind_(fourier.kind), spectrum_(fourier.spectrum), lengths_(fourier.lengths), isa_(isa) {}
+      : kind_(fourier.kind),
+        spectrum_(fourier.spectrum),
+        lengths_(fourier.lengths),
+        inner_axes_(fourier.inner_axes),
+        isa_(isa) {}
   ~FftRoutine() override { delete axes_.load(); }
 
   int64_t workspace_bytes() const override {
@@ -289,7 +293,7 @@ class FftRoutine : public kernel::Routine {
     for (int64_t i = 0; i < length(lengths_); ++i) {
       // The real transform is along the last axis: first on the way in, and last on the way out.
       const int64_t from_end = kind_ == ir::kInverseRealFft ? length(lengths_) - 1 - i : i;
-      const int64_t axis = rank - 1 - from_end;
+      const int64_t axis = rank - inner_axes_ - 1 - from_end;
       const auto kind = static_cast<ir::FftType>(from_end == 0 ? kind_ : kind_ % 2);
       axes.emplace_back(kind, product(sublist(dims, 0, axis)), lengths_[length(lengths_) - 1 - from_end],
                         product(sublist(dims, axis + 1, rank)));
@@ -300,6 +304,7 @@ class FftRoutine : public kernel::Routine {
   ir::FftType kind_;
   ir::Type spectrum_;
   Dims lengths_;
+  int64_t inner_axes_;
   Isa isa_;
   mutable std::atomic<const Axes*> axes_{nullptr};
 };

@@ -146,6 +146,7 @@ constexpr std::array kRows = {
   ROW(ReduceStrength, "divide-to-shift", OPS(Div),            m.y_is_unsigned_bit(),             m.x() >> std::countr_zero(*m.y_bits())),
   ROW(ReduceStrength, "remainder-to-mask", OPS(Rem),          m.y_is_unsigned_bit(),             m.x() & m.x().like_bits(*m.y_bits() - 1)),
   ROW(ReduceStrength, "divide-to-multiply", OPS(Div),         has_exact_inverse(m.y_float()),    m.x() * (1 / m.y_float())),
+  ROW(ReduceStrength, "angle-over-one", OPS(Atan2),           m.y_float() == 1,                  m.x().apply(Atan)),
   ROW(ReduceStrength, "power-one",     OPS(Pow),              m.y_float() == 1,                  m.x()),
   ROW(ReduceStrength, "power-two",     OPS(Pow),              m.y_float() == 2,                  m.x() * m.x()),
   ROW(ReduceStrength, "power-three",   OPS(Pow),              m.y_float() == 3,                  m.x() * m.x() * m.x()),

@@ -172,7 +172,11 @@ Value expand_composite(Builder& b, const Node& node) {
   }
 }
 
-PassStats expand(Graph& graph) { return rewrite(graph, expand_composite); }
+PassStats expand(Graph& graph) {
+  return rewrite(graph, [](Builder& b, const Node& node) {
+    return node.op == Op::ColumnFft ? expand_column_fft(b, node) : expand_composite(b, node);
+  });
+}
 
 bool has_expanded_type(const Node& node) {
   const DType dtype = node.type.dtype;

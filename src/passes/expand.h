@@ -15,6 +15,7 @@ Value expand_attention(Builder& b, const Node& node);
 Value expand_convolution(Builder& b, const Node& node);
 Value expand_transposed_convolution(Builder& b, const Node& node);
 Value expand_winograd(Builder& b, const Node& node);
+Value expand_column_fft(Builder& b, const Node& node);
 Value expand_sort(Builder& b, const Node& node);
 Value expand_top_k(Builder& b, const Node& node);
 Value expand_threefry(Builder& b, const Node& node);

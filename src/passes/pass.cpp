@@ -40,13 +40,14 @@ bool is_complex_result(const Node& node) { return node.op == Op::Result && ir::i
 
 constexpr auto kRows = std::to_array<Row>({
     {"expand", always, plain<expand>},
+    {"column-fft", is_one_of<Op::Fft>, plain<transform_columns>},
     {"split-complex", is_complex_result, plain<split_complex>},
     {"expand-types", has_expanded_type, plain<expand_types>},
     {"cse", always, plain<merge_duplicates>},
     {"dead-code", always, plain<remove_dead_code>},
     {"fold-constants", is_one_of<Op::Constant, Op::Iota>, fold_constants},
     {"simplify", always, plain<simplify>},
-    {"reduce-strength", is_one_of<Op::Div, Op::Rem, Op::Pow, Op::Shl>, plain<reduce_strength>},
+    {"reduce-strength", is_one_of<Op::Div, Op::Rem, Op::Pow, Op::Atan2, Op::Shl>, plain<reduce_strength>},
     {"hoist", is_one_of<Op::While, Op::Case>, plain<hoist>},
     {"sparse-sums", is_one_of<Op::While>, plain<add_sparse_sums>},
     {"layout", is_one_of<Op::Transpose>, plain<improve_layout>},
@@ -108,6 +109,7 @@ PassManager::PassManager(Level level, const PassOptions& options) {
   // Reducers and comparators are recognised before narrow types hide their meaning.
   from(Level::O0, "expand");
   from(Level::O2, "sparse-sums");
+  if (!gpu) from(Level::O2, "column-fft");
   from(Level::O2, "split-complex");
   from(Level::O0, "expand-types");
   if (options.target.matrix_units) from(Level::O0, "narrow-products");

@@ -15,6 +15,9 @@ bool has_expanded_type(const ir::Node& node);
 /// Loops carry, and branches return, the parts of a complex array as two arrays. It comes before `expand_types`.
 PassStats split_complex(ir::Graph& graph);
 
+/// Transforms an array along its own axes, where an FFT reads its transpose. It comes before `expand_types`.
+PassStats transform_columns(ir::Graph& graph);
+
 PassStats merge_duplicates(ir::Graph& graph);
 
 /// Also removes unused carries, branch results and captured values.
@@ -26,7 +29,7 @@ PassStats fold_constants(ir::Graph& graph, const PassOptions& options);
 /// Algebra that changes no value, the sign of zero included, on arithmetic, movement and branches.
 PassStats simplify(ir::Graph& graph);
 
-/// Replaces divisions, powers and shifts by cheaper ops.
+/// Replaces divisions, powers, angles and shifts by cheaper ops.
 PassStats reduce_strength(ir::Graph& graph);
 
 /// Moves invariant work out of loops, and constants and broadcasts into the regions that use them.

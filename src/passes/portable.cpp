@@ -172,6 +172,7 @@ Value standard_form(Builder& b, const Node& node) {
     case Op::Winograd:
     case Op::Attention:
     case Op::Threefry: return expand_composite(b, node);
+    case Op::ColumnFft: return expand_column_fft(b, node);
     case Op::Fold: return fold(b, node);
     case Op::Scan: return scan(b, node);
     case Op::Windows: return windows(b, node);

@@ -11,7 +11,8 @@ namespace {
 bool comes_from_routine(const Graph& region, Value value) {
   while (region[value].op == Op::Reshape) value = region[value].operands[0];
   const Op op = region[region[value].op == Op::Result ? region[value].operands[0] : value].op;
-  return op == Op::Fft || op == Op::TriangularSolve || op == Op::Cholesky || op == Op::Lu || op == Op::CustomCall;
+  return op == Op::Fft || op == Op::ColumnFft || op == Op::TriangularSolve || op == Op::Cholesky || op == Op::Lu ||
+         op == Op::CustomCall;
 }
 
 /// `marks` may be shorter than `values`.

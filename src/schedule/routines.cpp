@@ -178,6 +178,9 @@ Described describe_routine(const Graph& graph, const Node& node, const Target& t
     case Op::Pad: return describe_margins(node, input.dims);
     case Op::Scan: return describe_scan(node);
     case Op::ArgSort: return describe_sort(input, node.number(), target);
+    case Op::ColumnFft:
+      return {{kernel::Fourier{static_cast<ir::FftType>(node.number(ir::fft::kType)), node.type,
+                               node.list(ir::fft::kLength), node.number(ir::fft::kInnerAxes)}}};
     case Op::Fft: {
       const auto kind = static_cast<ir::FftType>(node.number(ir::fft::kType));
       return {{kernel::Fourier{kind, kind == ir::kInverseRealFft ? input : node.type, node.list(ir::fft::kLength)}}};

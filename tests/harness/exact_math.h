@@ -40,6 +40,9 @@ template <class T = long double>
 T exact_value(ir::Op op, std::type_identity_t<T> x, std::type_identity_t<T> y = 0) {
   switch (op) {
     case ir::Op::Pow: return std::pow(x, y);
+    case ir::Op::Asin: return std::asin(x);
+    case ir::Op::Acos: return std::acos(x);
+    case ir::Op::Atan: return std::atan(x);
     case ir::Op::Atan2: return std::atan2(x, y);
     case ir::Op::Rem: return std::fmod(x, y);
     case ir::Op::Sqrt: return std::sqrt(x);

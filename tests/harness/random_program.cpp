@@ -109,11 +109,12 @@ Op Generator::op_for(DType dtype, std::vector<Op> exact_ops, const std::vector<O
 Value Generator::unary(Expr x) {
   if (style_.whole_numbers && ir::is_complex(x.dtype()))
     return x.apply(one_of(std::array{Op::Neg, Op::Real, Op::Imag}));
-  return x.apply(op_for(x.dtype(),
-                        {Op::Neg, Op::Abs, Op::Not, Op::Popcount, Op::Clz, Op::Floor, Op::Ceil, Op::RoundEven,
-                         Op::RoundAway, Op::Sign, Op::Real, Op::Imag, Op::IsFinite},
-                        {Op::Sqrt, Op::Rsqrt, Op::Cbrt, Op::Exp, Op::Exp2, Op::Expm1, Op::Log, Op::Log2, Op::Log1p,
-                         Op::Sin, Op::Cos, Op::Tan, Op::Tanh, Op::Logistic, Op::Erf, Op::Erfc, Op::ErfInv}));
+  return x.apply(op_for(
+      x.dtype(),
+      {Op::Neg, Op::Abs, Op::Not, Op::Popcount, Op::Clz, Op::Floor, Op::Ceil, Op::RoundEven, Op::RoundAway, Op::Sign,
+       Op::Real, Op::Imag, Op::IsFinite},
+      {Op::Sqrt, Op::Rsqrt, Op::Cbrt, Op::Exp,  Op::Exp2, Op::Expm1, Op::Log,      Op::Log2, Op::Log1p, Op::Sin,
+       Op::Cos,  Op::Tan,   Op::Tanh, Op::Asin, Op::Acos, Op::Atan,  Op::Logistic, Op::Erf,  Op::Erfc,  Op::ErfInv}));
 }
 
 Value Generator::binary(Expr x) {

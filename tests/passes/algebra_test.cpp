@@ -49,7 +49,9 @@ class Arithmetic {
       case 3:
         return is_float ? b_.add(Op::Neg, {b_.broadcast(b_.reshape(b_.slice_axis(x, 0, 0, 1), {}), type_.dims)})
                         : Value{x.as(DType::I32).as(DType::U32).as(type_.dtype)};
-      case 4: return is_float ? x.apply(Op::Pow, x.wrap(constant())) : (x << 5) | (x >> (27 + random_() % 2));
+      case 4:
+        return is_float ? x.apply(one_of({Op::Pow, Op::Atan2}), x.wrap(constant()))
+                        : (x << 5) | (x >> (27 + random_() % 2));
       case 5:
         return b_.add(
             Op::Select,

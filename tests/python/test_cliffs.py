@@ -1,11 +1,14 @@
 """Programs whose plain translation wastes memory or work: their values, and what they store."""
 
+from functools import partial
+
+import hotforge
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 MB = 1 << 20
 
@@ -172,3 +175,50 @@ def test_transposes_of_narrow_elements(rng, dtype):
     for shape in [(2, 2048, 32), (3, 65, 17), (1, 300, 9), (2, 31, 100), (1, 257, 131)]:
         x = rng.integers(0, np.iinfo(dtype).max, shape, dtype)
         assert_array_equal(jax.jit(lambda x: x.mT)(x), x.mT)
+
+
+@pytest.mark.parametrize("shape", [(17, 64, 4), (5, 30, 50), (3, 4, 5, 70)])
+def test_an_array_that_is_flattened_and_shifted_is_read_in_order(rng, capsys, shape):
+    def shifted(numpy, x):
+        flat = (x * 2).ravel()
+        return numpy.pad(numpy.diff(flat[101:]), (103, 0))[1:] + numpy.roll(flat, 1234)
+
+    x = whole(rng, *shape)
+    assert_array_equal(jax.jit(partial(shifted, jnp))(x), shifted(np, x))
+    hotforge.explain(partial(shifted, jnp), x)
+    assert "one at a time" not in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex64, np.complex128])
+def test_a_transform_of_columns_transposes_nothing(rng, x64, dtype):
+    for shape, axes in [((64, 9), (0,)), ((3, 37, 2, 5), (1,)), ((2, 12, 50, 13), (1, 2)), ((300, 7, 4), (0, 1))]:
+        x = (whole(rng, *shape) + (0 if dtype is np.float32 else 1j) * whole(rng, *shape)).astype(dtype)
+        for name in ("fftn", "ifftn"):
+            compiled = jax.jit(partial(getattr(jnp.fft, name), axes=axes)).lower(x).compile()
+            want = getattr(np.fft, name)(x.astype(complex), axes=axes)
+            assert_allclose(compiled(x), want, atol=8 * np.finfo(dtype).eps * abs(want).max())
+            assert "transpose" not in compiled.as_text()
+
+
+@pytest.mark.parametrize(("how", "combine"), [("add", np.add), ("max", np.maximum)])
+@pytest.mark.parametrize("shape", [(2, 60_000), (13, 9000), (5, 3, 7000), (40, 900, 3)])
+def test_colliding_updates_to_the_columns_of_many_rows(rng, how, combine, shape):
+    axis = int(np.argmax(shape))
+    x, updates = whole(rng, *shape), whole(rng, *shape)
+    places = rng.integers(0, 50, shape[axis], np.int32)
+    got = jax.jit(lambda x, i, u: getattr(x.at[(slice(None),) * axis + (i,)], how)(u))(x, places, updates)
+    want = x.copy()
+    combine.at(want, (slice(None),) * axis + (places,), updates)
+    assert_array_equal(got, want)
+
+
+def test_a_function_of_a_mask_is_computed_once_for_each_value(rng):
+    def entropies(numpy, mask):
+        smoothed = mask.astype(np.float32) * 0.75 + 0.125
+        return numpy.log(smoothed) * smoothed + numpy.log(mask.astype(np.float32))
+
+    mask = rng.random((30, 50)) < 0.5
+    compiled = jax.jit(partial(entropies, jnp)).lower(mask).compile()
+    with np.errstate(divide="ignore"):
+        assert_allclose(compiled(mask), entropies(np, mask), rtol=3e-7)
+    assert "stablehlo.log" not in compiled.as_text()

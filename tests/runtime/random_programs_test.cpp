@@ -69,9 +69,9 @@ TEST(RandomPrograms, PrintedProgramsGiveTheSameValues) {
 
 TEST(Harness, TheGeneratorReachesEveryOpAndType) {
   // Made only by passes or for several devices, or defined only by what XLA does.
-  std::set ops = {Op::Tuple,     Op::Rotl,       Op::Windows,    Op::ArgSort,   Op::Pack,     Op::PackedDot,
-                  Op::Winograd,  Op::RandomBits, Op::CustomCall, Op::Annotate,  Op::DeviceId, Op::AllReduce,
-                  Op::AllGather, Op::AllToAll,   Op::Permute,    Op::Attention, Op::ScaledDot};
+  std::set ops = {Op::Tuple,     Op::Rotl,       Op::Windows,    Op::ArgSort,   Op::Pack,      Op::PackedDot,
+                  Op::Winograd,  Op::RandomBits, Op::CustomCall, Op::Annotate,  Op::DeviceId,  Op::AllReduce,
+                  Op::AllGather, Op::AllToAll,   Op::Permute,    Op::Attention, Op::ScaledDot, Op::ColumnFft};
   // Only kernels hold the first two. The reference takes functions to be monotonic, which the others are not.
   ops.insert({Op::FromHalf, Op::ToHalf, Op::Lgamma, Op::Digamma});
   std::set<ir::DType> dtypes;

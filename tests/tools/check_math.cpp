@@ -96,7 +96,8 @@ class Mpfr {
         {Op::Sqrt, mpfr_sqrt},   {Op::Cbrt, mpfr_cbrt}, {Op::Exp, mpfr_exp},   {Op::Expm1, mpfr_expm1},
         {Op::Log, mpfr_log},     {Op::Sin, mpfr_sin},   {Op::Cos, mpfr_cos},   {Op::Tan, mpfr_tan},
         {Op::Log1p, mpfr_log1p}, {Op::Erf, mpfr_erf},   {Op::Erfc, mpfr_erfc}, {Op::Tanh, mpfr_tanh},
-        {Op::Exp2, mpfr_exp2},   {Op::Log2, mpfr_log2}};
+        {Op::Exp2, mpfr_exp2},   {Op::Log2, mpfr_log2}, {Op::Asin, mpfr_asin}, {Op::Acos, mpfr_acos},
+        {Op::Atan, mpfr_atan}};
     mpfr_set_d(x_, x, MPFR_RNDN);
     mpfr_set_d(y_, y, MPFR_RNDN);
     if (unary.contains(op)) {

@@ -40,8 +40,6 @@ Array with_sign_of(Array magnitude, Array x) {
   return select(x.as(ir::signed_type(ir::info(x.dtype()).bits)) < 0, -magnitude, magnitude);
 }
 
-Array other_side(Array x) { return sqrt((1 - x) * (1 + x)); }
-
 Array asinh(Context& c) {
   const Array x = abs(c[0]);
   return with_sign_of(select(x > kLarge, log(x) + ln2, log1p(x + x * x / (1 + sqrt(1 + x * x)))), c[0]);
@@ -179,13 +177,13 @@ Array bit_cast(Context& c) {
 
 constexpr Operator kOperators[] = {
     {"Abs", "", unary<Op::Abs>, kWide},
-    {"Acos", "", [](Context& c) { return binary(Op::Atan2, other_side(c[0]), c[0]); }, kWide},
+    {"Acos", "", unary<Op::Acos>, kWide},
     {"Acosh", "", acosh, kWide},
     {"Add", "", of_two<Op::Add>, kWide},
     {"And", "", of_two<Op::And>},
-    {"Asin", "", [](Context& c) { return binary(Op::Atan2, c[0], other_side(c[0])); }, kWide},
+    {"Asin", "", unary<Op::Asin>, kWide},
     {"Asinh", "", asinh, kWide},
-    {"Atan", "", [](Context& c) { return binary(Op::Atan2, c[0], 1); }, kWide},
+    {"Atan", "", unary<Op::Atan>, kWide},
     {"Atanh", "", [](Context& c) { return (log1p(c[0]) - log1p(-c[0])) * 0.5; }, kWide},
     {"BitCast", "to", bit_cast, kAsGiven},
     {"BitShift", "direction", shift},
