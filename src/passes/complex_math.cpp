@@ -26,10 +26,12 @@ Parts operator*(Parts x, Parts y) {
 
 /// Smith's method, and then the infinities and zeros of C99.
 Parts operator/(Parts x, Parts y) {
-  const Expr steep = abs(y.re) < abs(y.im);
+  // A real divisor gives the same bits with one division less.
+  const bool is_real = ir::splat_bits(y.im.builder->graph(), y.im) == 0;
+  const Expr steep = is_real ? y.im.to(DType::Bool) : abs(y.re) < abs(y.im);
   const Parts top = choose(steep, over_i(x), x);
   const Parts bottom = choose(steep, over_i(y), y);
-  const Expr ratio = bottom.im / bottom.re;
+  const Expr ratio = is_real ? select(abs(y.re) > 0, copy_sign(y.im, y.re), NAN) : bottom.im / bottom.re;
   const Expr scale = bottom.re + bottom.im * ratio;
   const Parts usual{(top.re + top.im * ratio) / scale, (top.im - top.re * ratio) / scale};
 
