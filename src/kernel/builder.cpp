@@ -200,7 +200,9 @@ Reg Builder::load(int32_t buffer, DType type, const Affine& address, bool pinned
   if (high < 0 || low >= elements) return constant(type, 0);
   Instruction in = access(Kind::Load, buffer, type, whole);
   in.guarded = low < 0 || high >= elements;
-  return pinned ? append(std::move(in), open_.back()) : add(std::move(in));
+  if (!pinned) return add(std::move(in));
+  for_each_input(kernel_, in, [&](Reg input) { in.varying |= kernel_[input].varying; });
+  return append(std::move(in), open_.back());
 }
 
 void Builder::store(int32_t buffer, const Affine& address, Reg value) {

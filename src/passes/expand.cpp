@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "ir/packing.h"
+#include "ir/scatter.h"
 #include "passes/passes.h"
 
 namespace hotforge::passes {
@@ -120,6 +122,22 @@ Value expand_dot(Builder& b, const Node& node) {
   return b.convert(b.add_like(node, {lhs, b.convert(node.operands[1], sum)}, {sum, {}}), node.type.dtype);
 }
 
+/// A sum in bf16 stops growing at 256 times its terms. A few updates do not repay converting the whole array, though.
+Value scatter_in_f32(Builder& b, const Node& node) {
+  const Type& type = node.results()[0];
+  const std::optional<Op> combiner = ir::combiner_of(node.region());
+  if (!combiner || !ir::is_half(type.dtype) || ir::ScatterAxes(b.graph(), node).one_window_per_batch ||
+      4 * b.type(node.operands[2]).elements() < type.elements())
+    return kNoValue;
+  const Type wide{DType::F32, {}};
+  const ir::Region region =
+      b.region({wide, wide}, [&](Builder& inner, const Values& pair) { return Values{inner.add(*combiner, pair)}; });
+  const Values operands = {b.convert(node.operands[0], DType::F32), node.operands[1],
+                           b.convert(node.operands[2], DType::F32)};
+  const Value totals = b.add(Op::Scatter, operands, ir::Attributes{node.attributes->lists, {region}}, {});
+  return b.tuple({b.convert(b.result(totals, 0), type.dtype)});
+}
+
 /// Leaves nothing but elementwise ops, constants and barriers in the region of a scatter or a reduction.
 Value flatten_region(Builder& b, const Node& node) {
   const Graph& region = node.region();
@@ -150,7 +168,7 @@ Value expand_composite(Builder& b, const Node& node) {
     case Op::Attention: return expand_attention(b, node);
     case Op::Scatter:
     case Op::Reduce: {
-      const Value value = node.op == Op::Reduce ? expand_reduce(b, node) : kNoValue;
+      const Value value = node.op == Op::Reduce ? expand_reduce(b, node) : scatter_in_f32(b, node);
       return value != kNoValue ? value : flatten_region(b, node);
     }
     case Op::Fold:

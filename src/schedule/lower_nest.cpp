@@ -47,8 +47,11 @@ Constraints constraints_of(const ir::Graph& graph, const Fusion& fusion, const N
   int64_t independent = 0;
   for (int64_t axis = 0; axis < length(dims) && (dims[axis] == 1 || contains(never_collide, axis)); ++axis)
     independent += static_cast<int>(dims[axis] > 1);
+  // Any other region reads all its lanes before it writes one, so they must not collide.
+  int64_t last = length(dims) - 1;
+  while (last >= 0 && dims[last] == 1) --last;
   return {std::ranges::count_if(axes, [&](const LoopAxis& axis) { return axis.domain_axis < independent; }),
-          update_op(node).has_value()};
+          update_op(node).has_value() || contains(never_collide, last)};
 }
 
 class NestLowering {

@@ -222,3 +222,23 @@ def test_a_function_of_a_mask_is_computed_once_for_each_value(rng):
     with np.errstate(divide="ignore"):
         assert_allclose(compiled(mask), entropies(np, mask), rtol=3e-7)
     assert "stablehlo.log" not in compiled.as_text()
+
+
+@pytest.mark.parametrize("dtype", [jnp.bfloat16, np.float16])
+def test_segment_sums_of_halves_round_once(rng, dtype):
+    for shape in [(9000,), (9000, 5)]:
+        x, segments = abs(whole(rng, *shape, dtype=dtype)), rng.integers(0, 3, 9000)
+        want = np.stack([x[segments == i].astype(float).sum(0) for i in range(3)])
+        assert_array_equal(jax.ops.segment_sum(x, segments, 3), want.astype(dtype))
+
+
+@pytest.mark.parametrize("dtype", [jnp.bfloat16, np.float16, np.complex64])
+@pytest.mark.parametrize("row", [(3,), (37,), (50, 4)])
+def test_a_few_rows_are_updated_several_times_in_vectors(rng, dtype, row):
+    x, updates = whole(rng, 60, *row, dtype=dtype), whole(rng, 7, *row, dtype=dtype)
+    x = x + 1j * x[::-1] if dtype is np.complex64 else x
+    rows = np.array([5, 59, 5, 0, 60, 5, 0])
+    for how, combine in [("add", np.add), ("multiply", np.multiply)]:
+        want = np.concatenate([x, x])
+        combine.at(want, rows, updates)
+        assert_array_equal(jax.jit(lambda x, i, u, how=how: getattr(x.at[i], how)(u))(x, rows, updates), want[:60])
