@@ -6,6 +6,8 @@
 
 #include <utility>
 
+#include "schedule/progression.h"
+
 namespace hotforge::schedule {
 
 using ir::DType;
@@ -15,6 +17,24 @@ using ir::Value;
 using kernel::Affine;
 using kernel::kNoReg;
 using kernel::Reg;
+
+namespace {
+
+/// An index that is a progression and never out of bounds needs no lookup, and its loads need no gather.
+std::optional<Affine> known_start(const ir::Graph& graph, const Node& node, const Index& lookup, int64_t component,
+                                  int64_t last_start) {
+  const Value indices = node.operands[node.operands.size() / 2];
+  const std::optional<Progression> progression =
+      progression_of_indices(graph, indices, node.number(ir::indexing::kVectorAxis), component);
+  if (!progression) return std::nullopt;
+  if (const auto [low, high] = progression->extremes(graph.type(indices).dims); low < 0 || high > last_start)
+    return std::nullopt;
+  Affine start = progression->first;
+  for (size_t axis = 0; axis < lookup.size(); ++axis) start = start + lookup[axis] * progression->steps[axis];
+  return start;
+}
+
+}  // namespace
 
 Affine flat_index(const Index& index, const Dims& dims) {
   Affine flat;
@@ -310,6 +330,10 @@ Elements::Destination Elements::indexed_position(const Node& node, const Index& 
     const int64_t axis = node.list(kIndexMap)[i];
     const int64_t last_start = dims[axis] - sizes[axis];
     if (has_vector_axis) lookup[vector_axis] = i;
+    if (const std::optional<Affine> known = known_start(graph_, node, lookup, i, last_start)) {
+      destination.index[axis] = destination.index[axis] + *known;
+      continue;
+    }
     const Reg start = get(indices, lookup);
     destination.index[axis] = destination.index[axis] + b_.clamped(start, last_start);
     if (is_gather) continue;

@@ -72,6 +72,16 @@ Value Generator::concatenate(Expr x) {
 Expr Generator::indices(const Dims& dims, int64_t limit) {
   const DType dtype = one_in(5) ? static_cast<DType>(1 + below(static_cast<int>(DType::U64))) : DType::I32;
   if (one_in(3)) return like({dtype, dims});
+  if (product(dims) > 1 && one_in(3)) {
+    // A progression, which mostly stays in bounds.
+    Expr sum{&b_, b_.splat({DType::I32, dims}, static_cast<double>(below(2)))};
+    for (int64_t axis = 0; axis < length(dims); ++axis) {
+      const Expr counter = sum.wrap(b_.iota(sum.type(), axis));
+      const int64_t step = below(std::min<int64_t>(3, limit / dims[axis]) + 1);
+      sum = sum + (one_in(4) ? dims[axis] - 1 - counter : counter) * step;
+    }
+    return sum.to(dtype);
+  }
   const Expr flat{&b_, b_.iota({DType::I32, {product(dims)}}, 0)};
   Expr spread = flat.wrap(b_.reshape(flat * (one_in(2) ? 1 : 7), dims));
   if (!one_in(3)) spread = spread + like(spread.type());

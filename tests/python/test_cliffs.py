@@ -242,3 +242,38 @@ def test_a_few_rows_are_updated_several_times_in_vectors(rng, dtype, row):
         want = np.concatenate([x, x])
         combine.at(want, rows, updates)
         assert_array_equal(jax.jit(lambda x, i, u, how=how: getattr(x.at[i], how)(u))(x, rows, updates), want[:60])
+
+
+PROGRESSIONS = {
+    "frames": lambda n: (3, 7 * n.arange(40)[:, None] + n.arange(90)),
+    "many frames": lambda n: (n.arange(600)[:, None] + n.arange(9), 5),
+    "backwards": lambda n: (n.arange(700)[:, None], 699 - 3 * n.arange(200)),
+    "diagonal": lambda n: (n.arange(650), n.arange(650) + 2),
+    "toeplitz": lambda n: (1, n.arange(30)[:, None] - n.arange(30) + 29),
+    "repeated": lambda n: (2, 0 * n.arange(20) + 4),
+    "split": lambda n: (2, n.arange(600).reshape(3, 10, 20)),
+    "merged": lambda n: (2, (2 * n.arange(90)[:, None] + n.arange(8)).ravel()),
+    "from the end": lambda n: (1, n.arange(600) - 5),
+    "squares": lambda n: (1, n.arange(26) * n.arange(26)),
+    "all but the last": lambda n: (1, n.minimum(n.arange(600), 598)),
+    "wraps in its type": lambda n: (1, (n.arange(600).astype("uint8") + 3).astype("int32")),
+}
+
+
+@pytest.mark.parametrize("numpy", [np, jnp])
+@pytest.mark.parametrize("name", PROGRESSIONS)
+def test_indices_that_are_progressions(rng, capsys, numpy, name):
+    x, places = whole(rng, 700, 700), PROGRESSIONS[name]
+    assert_array_equal(jax.jit(lambda x: x[places(numpy)])(x), x[places(np)])
+    updates, want = whole(rng, *x[places(np)].shape), x.copy()
+    np.add.at(want, places(np), updates)
+    assert_array_equal(jax.jit(lambda x, u: x.at[places(numpy)].add(u))(x, updates), want)
+    if name == "frames" and numpy is jnp:  # JAX passes NumPy's arrays as arguments.
+        hotforge.explain(lambda x: x[places(numpy)], whole(rng, 4, 700))
+        assert "computed places" not in capsys.readouterr().out
+
+
+def test_a_progression_past_the_end_is_clamped_or_dropped(rng):
+    x = whole(rng, 1000)
+    assert_array_equal(jax.jit(lambda x: x[2 * jnp.arange(600)])(x), x[np.minimum(2 * np.arange(600), 999)])
+    assert_array_equal(jax.jit(lambda x: x.at[2 * jnp.arange(600)].add(1))(x), x + (np.arange(1000) % 2 == 0))
