@@ -6,6 +6,7 @@
 #include "schedule/loops.h"
 
 #include <bit>
+#include <numeric>
 #include <utility>
 
 #include "ir/numerics.h"
@@ -25,6 +26,12 @@ constexpr int64_t kVectorBlock = 4096;
 /// Like those of ir/numerics.h, these decide bits. About here the cost model prefers lanes for a large batch.
 constexpr int64_t kShortFixedRow = 4;
 constexpr int64_t kShortFixedRows = 15;
+
+/// One stream does not keep memory busy: on Zen 3, four rows side by side are read up to 1.5 times as fast. That pays
+/// for rows of a page or more, in an array that is past the caches. These decide bits too.
+constexpr int64_t kStreams = 4;
+constexpr int64_t kLeastStreamVectors = 4096 / kVectorBytes;
+constexpr int64_t kLeastStreamedVectors = (16 << 20) / kVectorBytes;
 
 /// What the probe shows of each axis.
 class Usage {
@@ -174,6 +181,23 @@ void cut_into_blocks(Loops& loops, const Run& run, int64_t block) {
   loops.outer.insert(later, {run.first_axis, run.first_axis, ceil_div(run.extent, block), false});
 }
 
+/// Has a light fold along long rows take several of them at once, with one vector of accumulators for each.
+void fold_rows_side_by_side(Loops& loops, const Nest& nest, const Usage& usage) {
+  const auto rows = std::ranges::find_if(loops.outer, [](const Run& run) { return run.first_axis < run.end_axis; });
+  if (rows == loops.outer.end() || nest.tasks.size() > 1 || usage.work() > kLightBody || !loops.unrolled.empty() ||
+      loops.vector->extent < kLeastStreamVectors * usage.native_lanes() ||
+      product(nest.domain) < kLeastStreamedVectors * usage.native_lanes() || rows->extent < kStreams * kStreams)
+    return;
+  const LoopAxis axis = loops.axes[rows->end_axis - 1];
+  const int64_t streams = std::gcd(axis.extent, kStreams);
+  if (streams == 1) return;
+  loops.axes[rows->end_axis - 1] = {axis.domain_axis, axis.extent / streams, axis.step * streams};
+  rows->extent /= streams;
+  loops.axes.push_back({axis.domain_axis, streams, axis.step});
+  loops.unrolled.push_back({length(loops.axes) - 1, length(loops.axes), streams, false});
+  loops.lanes = static_cast<int32_t>(usage.native_lanes() * kStreams / streams);
+}
+
 }  // namespace
 
 std::vector<LoopAxis> axes_of(const Nest& nest) {
@@ -240,6 +264,7 @@ Loops choose_loops(const Nest& nest, const std::vector<LoopAxis>& axes, const Ke
   if (loops.vector && loops.vector->reduced && usage) {
     loops.lanes = choose_lanes(loops.blocked_axis == loops.vector->first_axis ? loops.block : loops.vector->extent,
                                *usage, constraints.fixed_order);
+    if (!constraints.fixed_order) fold_rows_side_by_side(loops, nest, *usage);
   }
   loops.parallel = loops.outer.size();
   if (constraints.independent_axes) {

@@ -277,3 +277,24 @@ def test_a_progression_past_the_end_is_clamped_or_dropped(rng):
     x = whole(rng, 1000)
     assert_array_equal(jax.jit(lambda x: x[2 * jnp.arange(600)])(x), x[np.minimum(2 * np.arange(600), 999)])
     assert_array_equal(jax.jit(lambda x: x.at[2 * jnp.arange(600)].add(1))(x), x + (np.arange(1000) % 2 == 0))
+
+
+def test_sums_over_matrices_past_the_cache_have_the_same_bits_in_each_tier(run_script):
+    script = """
+        import hashlib
+        jax.config.update("jax_enable_x64", True)
+        rng, digest = np.random.default_rng(0), hashlib.sha256()
+        def sums(w, x, y):
+            return x @ w, w @ y, y + w.sum(0), w.max(1), w.argmax(0), (w * w).sum(0) - w.min(0), (w + 1, (w + 1).sum(0))
+        for dtype, rows, columns in [("f4", 1028, 4101), ("f8", 250, 8999), ("f4", 37, 40_003), ("f4", 1501, 523)]:
+            arrays = [rng.standard_normal(shape, dtype) for shape in [(rows, columns), rows, columns]]
+            wanted = jax.tree.leaves(sums(*[a.astype(float) for a in arrays]))
+            for i, want in enumerate(wanted):
+                got = np.asarray(jax.jit(lambda *a: jax.tree.leaves(sums(*a))[i : i + 2])(*arrays)[0])
+                np.testing.assert_allclose(got, want, atol=20 * np.finfo(dtype).eps * abs(want).max())
+                digest.update(got.tobytes())
+        print(digest.hexdigest())
+    """
+    machines = [("interpreter", "avx2", 1), ("native", "avx512", 3), ("native", "portable", 2)]
+    digests = {run_script(script, HOTFORGE_TIER=t, HOTFORGE_ISA=i, HOTFORGE_NUM_THREADS=n) for t, i, n in machines}
+    assert len(digests) == 1

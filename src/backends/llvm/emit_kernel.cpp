@@ -1,3 +1,4 @@
+#include "backends/llvm/bands.h"
 #include "backends/llvm/emit.h"
 #include "kernel/general.h"
 #include "kernel/math.h"
@@ -17,6 +18,8 @@ using kernel::Reg;
 /// The most instructions that a fully unrolled loop may take.
 constexpr int64_t kUnrollBudget = 200;
 constexpr int64_t kMostInterleaved = 8;
+/// In lanes: four registers of AVX-512.
+constexpr int64_t kWidestVector = 64;
 
 std::optional<int64_t> constant_of(const Value* x) {
   const auto* constant = llvm::dyn_cast<llvm::ConstantInt>(x);
@@ -35,9 +38,12 @@ class KernelEmitter {
         bounds_{begin, end},
         values_(kernel.instructions.size()) {}
 
-  void emit_body(const Loop& loop) {
+  void emit_body(const Loop& loop) { emit_all(loop.body); }
+
+ private:
+  void emit_all(std::span<const Reg> regs) {
     std::vector<Reg> stores;
-    for (const Reg reg : loop.body) {
+    for (const Reg reg : regs) {
       if (kernel_[reg].kind == Kind::Store) {
         stores.push_back(reg);
         continue;
@@ -48,7 +54,6 @@ class KernelEmitter {
     emit_stores(std::move(stores));
   }
 
- private:
   /// Strided stores that leave no gaps between them, as of a complex number's parts, become one.
   void emit_stores(std::vector<Reg> stores) {
     for (const Reg reg : stores) {
@@ -164,10 +169,7 @@ class KernelEmitter {
       case Kind::Update:
         memory_.update(buffers_[in.buffer], in.type, address_of(in), lanes_of(in), in.op, arg(in, 1), arg(in, 2));
         break;
-      case Kind::Loop:
-        kernel_.loops[in.immediate].vector ? vector_loop(kernel_.loops[in.immediate])
-                                           : serial_loop(kernel_.loops[in.immediate]);
-        break;
+      case Kind::Loop: emit_loop(kernel_.loops[in.immediate]); break;
       case Kind::Fold: return fold(in, values_[reg]);
       case Kind::Exit:
         return kernel_[in.args[0]].kind == Kind::Fold ? merge_lanes(kernel_[in.args[0]], arg(in, 0)) : arg(in, 0);
@@ -264,11 +266,73 @@ class KernelEmitter {
     }
   }
 
-  void serial_loop(const Loop& loop) {
+  void emit_loop(const Loop& loop) {
+    Value* begin = values_[loop.begin];
+    Value* end = values_[loop.end];
+    if (!loop.vector) {
+      start_carries(loop);
+      return serial_loop(loop, begin, end, loop.most_trips);
+    }
+    if (const Loop* rows = loop_down_columns(kernel_, loop)) return in_bands(loop, *rows, begin, end);
+    vector_loop(loop, begin, end, [&] { emit_body(loop); });
+  }
+
+  /// Runs a vector loop once for each band of the rows that its inner loop goes down. Between bands the carries wait on
+  /// the stack, a strip of columns at a time, so each column still meets its rows in order.
+  void in_bands(const Loop& loop, const Loop& rows, Value* begin, Value* end) {
+    const auto inner = std::ranges::find_if(loop.body, [&](Reg reg) { return kernel_[reg].kind == Kind::Loop; });
+    std::vector<Value*> waiting;
+    for (const Reg reg : rows.carries)
+      waiting.push_back(arithmetic_.stack_memory((kStripColumns + kWidestVector) * ir::byte_size(kernel_[reg].type)));
+    const auto least = [&](Value* a, Value* b) { return arithmetic_.compute(Op::Min, DType::I64, DType::I64, a, b); };
+    repeat(loop, begin, end, kStripColumns, {}, false, [&] {
+      Value* first = values_[loop.counter];
+      const auto place = [&](size_t i) {
+        return b_.CreateGEP(arithmetic_.type_of(kernel_[rows.carries[i]].type), waiting[i],
+                            b_.CreateSub(values_[loop.counter], first));
+      };
+      const auto pass = [&](llvm::function_ref<void()> body) {
+        vector_loop(loop, first, least(b_.CreateAdd(first, integer(kStripColumns)), end), [&] {
+          emit_all({loop.body.begin(), inner});
+          start_carries(rows);
+          body();
+        });
+      };
+      const auto put_aside = [&] {
+        for (size_t i = 0; i < waiting.size(); ++i)
+          b_.CreateAlignedStore(values_[rows.carries[i]], place(i), llvm::Align(4));
+      };
+      const auto take_up = [&] {
+        for (size_t i = 0; i < waiting.size(); ++i)
+          values_[rows.carries[i]] =
+              b_.CreateAlignedLoad(values_[rows.carries[i]]->getType(), place(i), llvm::Align(4));
+      };
+      pass(put_aside);
+      repeat(rows, values_[rows.begin], values_[rows.end], kBandRows, {}, false, [&] {
+        Value* top = values_[rows.counter];
+        pass([&] {
+          take_up();
+          serial_loop(rows, top, least(b_.CreateAdd(top, integer(kBandRows)), values_[rows.end]), kBandRows);
+          put_aside();
+        });
+        values_[rows.counter] = top;
+      });
+      pass([&] {
+        take_up();
+        emit_all({inner + 1, loop.body.end()});
+      });
+      values_[loop.counter] = first;
+    });
+  }
+
+  void start_carries(const Loop& loop) {
     for (const Reg reg : loop.carries)
       values_[reg] = arithmetic_.spread(arg(kernel_[reg], 0), lanes_of(kernel_[reg]).width);
-    repeat(loop, values_[loop.begin], values_[loop.end], 1, loop.carries,
-           !in_rest_ && loop.most_trips <= kUnrollBudget / std::max<int64_t>(1, body_size(loop)), [&] {
+  }
+
+  void serial_loop(const Loop& loop, Value* begin, Value* end, int64_t most_trips) {
+    repeat(loop, begin, end, 1, loop.carries,
+           !in_rest_ && most_trips <= kUnrollBudget / std::max<int64_t>(1, body_size(loop)), [&] {
              emit_body(loop);
              llvm::SmallVector<Value*, 8> next;
              for (const Reg reg : loop.carries)
@@ -326,9 +390,7 @@ class KernelEmitter {
     return inside;
   }
 
-  void vector_loop(const Loop& loop) {
-    Value* begin = values_[loop.begin];
-    Value* end = values_[loop.end];
+  void vector_loop(const Loop& loop, Value* begin, Value* end, llvm::function_ref<void()> body) {
     const int64_t natural = natural_width(loop);
     std::vector<Reg> folds;
     for (const Reg reg : loop.body) {
@@ -340,7 +402,7 @@ class KernelEmitter {
     }
     const auto with_lanes = [&](int64_t width, int64_t count, Value* mask) {
       lanes_ = {static_cast<unsigned>(width), static_cast<unsigned>(count), mask};
-      emit_body(loop);
+      body();
     };
     const std::optional<int64_t> trips = constant_of(b_.CreateSub(end, begin));
     Value* inside = all_inside(loop, begin, end);
