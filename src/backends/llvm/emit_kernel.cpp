@@ -132,6 +132,8 @@ class KernelEmitter {
       if (address.offsets != nullptr) places = b_.CreateAdd(places, b_.CreateSExt(address.offsets, places->getType()));
       lanes.mask =
           b_.CreateAnd(memory_.active_lanes(lanes), b_.CreateICmpULT(places, arithmetic_.spread(limit, lanes.width)));
+      if (address.stride == 1 && address.offsets == nullptr)
+        address.first = memory_.near_buffer(address.first, limit, lanes.width);
     }
     return memory_.load(buffers_[in.buffer], in.type, address, lanes);
   }

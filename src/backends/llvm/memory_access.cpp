@@ -176,6 +176,12 @@ Value* MemoryAccess::read(const Pointer& pointer, llvm::Type* element, const Add
   return result;
 }
 
+Value* MemoryAccess::near_buffer(Value* first, Value* limit, unsigned width) {
+  Value* slack = b_.getInt64(width);
+  return b_.CreateSelect(b_.CreateICmpULT(b_.CreateAdd(first, slack), b_.CreateAdd(limit, slack)), first,
+                         b_.getInt64(0));
+}
+
 /// In 32 bits where those are enough, since a mask then fills half the registers.
 Value* MemoryAccess::inside_lanes(const Address& address, unsigned width) {
   constexpr int64_t kFar = 1 << 29;
@@ -195,7 +201,9 @@ Value* MemoryAccess::read_partly(const Pointer& pointer, llvm::Type* element, co
   if (isa_ != Isa::Avx512 && !is_dense) return read_each(pointer, element, address, lanes);
   llvm::Type* type = vector_of(element, lanes.width);
   Value* zero = llvm::Constant::getNullValue(type);
-  Value* first = b_.CreateGEP(element, pointer.base, address.first);
+  Value* start = is_dense && address.limit > 0 ? near_buffer(address.first, b_.getInt64(address.limit), lanes.width)
+                                               : address.first;
+  Value* first = b_.CreateGEP(element, pointer.base, start);
   Value* mask = active_lanes(lanes);
   if (address.limit > 0) mask = b_.CreateAnd(mask, inside_lanes(address, lanes.width));
   if (is_dense) return b_.CreateMaskedLoad(type, first, alignment, mask, zero);

@@ -48,6 +48,9 @@ class MemoryAccess {
   /// first, first + stride, ...
   Value* ramp(Value* first, int64_t stride, unsigned width);
   Value* active_lanes(const Lanes& lanes);
+  /// Where a masked load of `width` neighbours starts, which is 0 if all are outside the buffer. Even with no active
+  /// lane, a load from a page that is not mapped takes 25 times as long.
+  Value* near_buffer(Value* first, Value* limit, unsigned width);
 
   /// An element in a register: a scalar, or one lane of a vector.
   struct Cell {
