@@ -1,3 +1,5 @@
+#include <unordered_map>
+
 #include "passes/passes.h"
 #include "passes/simplify.h"
 
@@ -50,12 +52,51 @@ Value delay_past_elementwise(Builder& b, const Node& node) {
   return b.transpose(b.add_like(node, operands, node.type), *order);
 }
 
+/// Elementwise work between a transpose and its inverse needs neither, even if the first is that of an argument.
+class Cancellation {
+ public:
+  Cancellation(Builder& b, const Node& transpose)
+      : b_(b), order_(transpose.list()), undone_(inverse_permutation(order_)) {}
+
+  Value run(Value root) { return find(root) && has_transpose_ ? rebuild(root) : kNoValue; }
+
+ private:
+  static constexpr size_t kMostNodes = 64;
+
+  bool find(Value value) {
+    const Node& node = b_[value];
+    if (!rebuilt_.try_emplace(value, kNoValue).second || node.op == Op::Broadcast) return true;
+    if (node.op == Op::Transpose) return has_transpose_ = node.list() == undone_;
+    return ir::has_trait(node.op, ir::kElementwise) && rebuilt_.size() <= kMostNodes &&
+           std::ranges::all_of(node.operands, [&](Value operand) { return find(operand); });
+  }
+
+  Value rebuild(Value value) {
+    const Node& node = b_[value];
+    if (node.op == Op::Transpose) return node.operands[0];
+    if (node.op == Op::Broadcast)
+      return b_.broadcast(node.operands[0], pick(node.type.dims, order_), pick(undone_, node.list()));
+    if (rebuilt_[value] != kNoValue) return rebuilt_[value];
+    Values operands;
+    for (const Value operand : node.operands) operands.push_back(rebuild(operand));
+    return rebuilt_[value] = b_.add_like(node, operands, node.type);
+  }
+
+  Builder& b_;
+  Dims order_;
+  Dims undone_;
+  std::unordered_map<Value, Value> rebuilt_;
+  bool has_transpose_ = false;
+};
+
 Value improve(Builder& b, const Node& node) {
   if (node.operands.empty() || ir::is_complex(node.type.dtype)) return kNoValue;
   const Node& inner = b[node.operands[0]];
   if (node.op == Op::Transpose && inner.op == Op::Transpose)
     return b.transpose(inner.operands[0], pick(inner.list(), node.list()));
   if (node.op == Op::Transpose && inner.op == Op::Dot) return swap_operands(b, node, inner);
+  if (node.op == Op::Transpose && node.type.elements() >= kLeastElements)
+    return Cancellation(b, node).run(node.operands[0]);
   if (ir::has_trait(node.op, ir::kElementwise)) return delay_past_elementwise(b, node);
   if (node.op == Op::Fold) return simplify_movement(b, node);
   const bool per_axis = node.op == Op::Pad || node.op == Op::Slice || node.op == Op::Windows;

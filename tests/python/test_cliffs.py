@@ -221,7 +221,7 @@ def test_a_function_of_a_mask_is_computed_once_for_each_value(rng):
     compiled = jax.jit(partial(entropies, jnp)).lower(mask).compile()
     with np.errstate(divide="ignore"):
         assert_allclose(compiled(mask), entropies(np, mask), rtol=3e-7)
-    assert "stablehlo.log" not in compiled.as_text()
+    assert " log(" not in compiled.as_text()
 
 
 @pytest.mark.parametrize("dtype", [jnp.bfloat16, np.float16])
@@ -298,3 +298,17 @@ def test_sums_over_matrices_past_the_cache_have_the_same_bits_in_each_tier(run_s
     machines = [("interpreter", "avx2", 1), ("native", "avx512", 3), ("native", "portable", 2)]
     digests = {run_script(script, HOTFORGE_TIER=t, HOTFORGE_ISA=i, HOTFORGE_NUM_THREADS=n) for t, i, n in machines}
     assert len(digests) == 1
+
+
+@pytest.mark.parametrize("order", [(1, 2, 0), (2, 1, 0), (0, 2, 1)])
+def test_transposes_cancel_around_elementwise_work(rng, order):
+    def there_and_back(x, row, plane):
+        y = x.transpose(order)
+        return (abs(y * row) - y * (y > plane[:, None])).transpose(np.argsort(order).tolist())
+
+    x = whole(rng, 12, 13, 14)
+    first, _, last = x.transpose(order).shape
+    arrays = x, whole(rng, last), whole(rng, first, last)
+    compiled = jax.jit(there_and_back).lower(*arrays).compile()
+    assert_array_equal(compiled(*arrays), there_and_back(*arrays))
+    assert compiled.as_text().count(" transpose(") <= 1  # That of the plane.
