@@ -49,8 +49,7 @@ class ByteTiles {
     const std::byte* a[kTileRows];
     const uint32_t* b[kVectors];
     const bool in_place = block.run > 0;
-    for (int i = 0; i < kTileRows; ++i)
-      a[i] = in_place ? block.a + block.row_offsets[row + i] : block.row<std::byte>(row + i);
+    for (int i = 0; i < kTileRows; ++i) a[i] = block.start_of_row(row + i);
     for (int v = 0; v < kVectors; ++v) b[v] = block.words(column + int64_t{v} * kLanes);
     Lookahead ahead = block.lookahead(row, kTileRows, column, int64_t{kVectors} * kLanes);
     const int64_t run = in_place ? block.run : round_up(block.depth, 4);

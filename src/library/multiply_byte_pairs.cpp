@@ -93,8 +93,7 @@ class PairTiles {
     const uint32_t* b = block.words(column);
     Words sums[kTileRows][kVectors] = {};
     const std::byte* a[kTileRows];
-    for (int i = 0; i < kTileRows; ++i)
-      a[i] = block.run > 0 ? block.a + block.row_offsets[row + i] : block.row<std::byte>(row + i);
+    for (int i = 0; i < kTileRows; ++i) a[i] = block.start_of_row(row + i);
     Lookahead ahead = block.lookahead(row, kTileRows, column, int64_t{kVectors} * kLanes);
     const auto add_words = [&](int64_t first, int64_t end, const auto& add) HOTFORGE_ALWAYS_INLINE {
       for (int64_t position = first; position < end; ++position) {
@@ -122,15 +121,12 @@ class PairTiles {
       add_pairs(sum, x.even, y.even);
       add_pairs(sum, x.odd, y.odd);
     });
-#pragma unroll
-    for (int i = 0; i < kTileRows * kVectors; ++i) {
-      const int64_t first = column + int64_t{i % kVectors} * kLanes;
-      const int64_t count = (i + 1) % kVectors != 0 ? kLanes : block.columns - first;
-      uint32_t* c = block.result<uint32_t>(row + i / kVectors, first);
-      Words sum = sums[i / kVectors][i % kVectors];
-      if (kSignedLeft) sum -= load_vector<kLanes>(&strip.offsets[first % kStrip]);
-      store_first<kLanes>(c, block.adds ? sum + load_first<kLanes>(c, count) : sum, count);
-    }
+    for_each_result<kTileRows, kVectors, kLanes, uint32_t>(
+        block, row, column, [&](int64_t i, uint32_t* c, int64_t count) HOTFORGE_ALWAYS_INLINE {
+          Words sum = sums[i / kVectors][i % kVectors];
+          if (kSignedLeft) sum -= load_vector<kLanes>(&strip.offsets[column % kStrip + i % kVectors * kLanes]);
+          store_first<kLanes>(c, block.adds ? sum + load_first<kLanes>(c, count) : sum, count);
+        });
   }
 
  private:

@@ -74,6 +74,10 @@ struct NarrowBlock {
   const T* row(int64_t number) const {
     return reinterpret_cast<const T*>(a + number * a_stride);
   }
+  /// For a multiplier that `reads_in_place`: where the row is now, whether it was gathered or not.
+  const std::byte* start_of_row(int64_t number) const {
+    return run > 0 ? a + row_offsets[number] : row<std::byte>(number);
+  }
   template <class T>
   T* result(int64_t row, int64_t column) const {
     return static_cast<T*>(c) + row * c_stride + column;
@@ -112,13 +116,13 @@ bool agree(const Multiplier& candidate, const Multiplier& portable, ir::DType lh
 /// Keeps the compiler from holding what was stored in registers, which a tile has none to spare of.
 HOTFORGE_INLINE void forget_memory() { asm volatile("" : : : "memory"); }
 
-/// Calls `visit(i, c, count)` for each vector of a tile's floats, row by row. `count` of its lanes are in the block.
-template <int kRows, int kVectors, int kLanes, class Visit>
+/// Calls `visit(i, c, count)` for each vector of a tile's results, row by row. `count` of its lanes are in the block.
+template <int kRows, int kVectors, int kLanes, class T = float, class Visit>
 HOTFORGE_INLINE void for_each_result(const NarrowBlock& block, int64_t row, int64_t column, const Visit& visit) {
 #pragma unroll
   for (int i = 0; i < kRows * kVectors; ++i) {
     const int64_t first = column + int64_t{i % kVectors} * kLanes;
-    visit(i, block.result<float>(row + i / kVectors, first), (i + 1) % kVectors != 0 ? kLanes : block.columns - first);
+    visit(i, block.result<T>(row + i / kVectors, first), (i + 1) % kVectors != 0 ? kLanes : block.columns - first);
   }
 }
 

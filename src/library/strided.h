@@ -81,32 +81,6 @@ HOTFORGE_INLINE void transpose_square(V (&rows)[kLanes]) {
   }
 }
 
-/// to[i * to_stride + j] = from[column_offsets[j] + i], for i below `rows` and j below `columns`.
-template <int kLanes, class T>
-HOTFORGE_INLINE void transpose_block(const T* from, const int64_t* column_offsets, int64_t rows, int64_t columns, T* to,
-                                     int64_t to_stride) {
-  if (rows < kLanes || columns < kLanes) {
-    if constexpr (kLanes > 4) return transpose_block<kLanes / 2>(from, column_offsets, rows, columns, to, to_stride);
-    for (int64_t i = 0; i < rows; ++i) {
-      for (int64_t j = 0; j < columns; ++j) to[i * to_stride + j] = from[column_offsets[j] + i];
-    }
-    return;
-  }
-  // The last square in each direction overlaps the one before it.
-  for (int64_t next_j = 0; next_j < columns; next_j += kLanes) {
-    const int64_t j = std::min(next_j, columns - kLanes);
-    for (int64_t next_i = 0; next_i < rows; next_i += kLanes) {
-      const int64_t i = std::min(next_i, rows - kLanes);
-      Vector<T, kLanes> square[kLanes];
-#pragma unroll
-      for (int k = 0; k < kLanes; ++k) square[k] = load_vector<kLanes>(from + column_offsets[j + k] + i);
-      transpose_square<kLanes>(square);
-#pragma unroll
-      for (int k = 0; k < kLanes; ++k) store_vector(to + (i + k) * to_stride + j, square[k]);
-    }
-  }
-}
-
 /// A run of `kSide` elements from every `kSide`th offset.
 template <int kWidth, int kSide, class T>
 HOTFORGE_INLINE Vector<T, kWidth> side_by_side(const T* from, const int64_t* offsets) {
@@ -120,25 +94,30 @@ HOTFORGE_INLINE Vector<T, kWidth> side_by_side(const T* from, const int64_t* off
   }
 }
 
-/// As `transpose_block`, for elements of one or two bytes. Squares of 16 bytes lie side by side in each vector, so that
-/// one set of shuffles serves them all, and a store fills a cache line.
-template <int kBytes, class T>
-HOTFORGE_INLINE void transpose_narrow_block(const T* from, const int64_t* column_offsets, int64_t rows, int64_t columns,
-                                            T* to, int64_t to_stride) {
-  constexpr int kSide = 16 / sizeof(T);
-  constexpr int kWidth = kBytes / sizeof(T);
-  if (rows < kSide || columns < kWidth)
-    return transpose_block<kSide>(from, column_offsets, rows, columns, to, to_stride);
+/// to[i * to_stride + j] = from[column_offsets[j] + i], for i below `rows` and j below `columns`. With a larger
+/// `kWidth`, several squares lie side by side in each vector, and one set of shuffles serves them all.
+template <int kLanes, int kWidth = kLanes, class T>
+HOTFORGE_INLINE void transpose_block(const T* from, const int64_t* column_offsets, int64_t rows, int64_t columns, T* to,
+                                     int64_t to_stride) {
+  if (rows < kLanes || columns < kWidth) {
+    if constexpr (kWidth > kLanes) return transpose_block<kLanes>(from, column_offsets, rows, columns, to, to_stride);
+    if constexpr (kLanes > 4) return transpose_block<kLanes / 2>(from, column_offsets, rows, columns, to, to_stride);
+    for (int64_t i = 0; i < rows; ++i) {
+      for (int64_t j = 0; j < columns; ++j) to[i * to_stride + j] = from[column_offsets[j] + i];
+    }
+    return;
+  }
+  // The last square in each direction overlaps the one before it.
   for (int64_t next_j = 0; next_j < columns; next_j += kWidth) {
     const int64_t j = std::min(next_j, columns - kWidth);
-    for (int64_t next_i = 0; next_i < rows; next_i += kSide) {
-      const int64_t i = std::min(next_i, rows - kSide);
-      Vector<T, kWidth> squares[kSide];
+    for (int64_t next_i = 0; next_i < rows; next_i += kLanes) {
+      const int64_t i = std::min(next_i, rows - kLanes);
+      Vector<T, kWidth> square[kLanes];
 #pragma unroll
-      for (int k = 0; k < kSide; ++k) squares[k] = side_by_side<kWidth, kSide>(from + i, column_offsets + j + k);
-      transpose_square<kSide>(squares);
+      for (int k = 0; k < kLanes; ++k) square[k] = side_by_side<kWidth, kLanes>(from + i, column_offsets + j + k);
+      transpose_square<kLanes>(square);
 #pragma unroll
-      for (int k = 0; k < kSide; ++k) store_vector(to + (i + k) * to_stride + j, squares[k]);
+      for (int k = 0; k < kLanes; ++k) store_vector(to + (i + k) * to_stride + j, square[k]);
     }
   }
 }

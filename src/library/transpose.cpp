@@ -30,11 +30,10 @@ class TransposeRoutine : public kernel::Routine {
         const T* from = static_cast<const T*>(buffers[0]) + offset_ + offset_of(outer_, row / rows_) + row % rows_;
         T* to = static_cast<T*>(buffers[1]) + row * columns + column;
         with_isa(isa_, [&]<int kBytes>() HOTFORGE_ALWAYS_INLINE {
-          if constexpr (sizeof(T) < 4) {
-            transpose_narrow_block<kBytes>(from, offsets.data(), count, width, to, columns);
-          } else {
-            transpose_block<kBytes / sizeof(T)>(from, offsets.data(), count, width, to, columns);
-          }
+          // Narrow elements take squares of 16 bytes, side by side so that a store still fills a vector.
+          constexpr int kWidth = kBytes / sizeof(T);
+          constexpr int kSide = sizeof(T) < 4 ? 16 / sizeof(T) : kWidth;
+          transpose_block<kSide, kWidth>(from, offsets.data(), count, width, to, columns);
         });
       }
     }

@@ -4,6 +4,7 @@
 #include "ir/numerics.h"
 #include "passes/expand.h"
 #include "passes/passes.h"
+#include "passes/simplify.h"
 
 namespace hotforge::passes {
 namespace {
@@ -45,9 +46,7 @@ Value expand_column_fft(Builder& b, const Node& node) {
 PassStats transform_columns(Graph& graph) {
   return rewrite(graph, [](Builder& b, const Node& node) {
     if (node.op == Op::Fft) return transform_in_place(b, node);
-    if (node.op != Op::Transpose || b[node.operands[0]].op != Op::Transpose) return kNoValue;
-    const Node& inner = b[node.operands[0]];
-    return b.transpose(inner.operands[0], pick(inner.list(), node.list()));
+    return node.op == Op::Transpose && b[node.operands[0]].op == Op::Transpose ? merge_transposes(b, node) : kNoValue;
   });
 }
 

@@ -92,8 +92,7 @@ class Cancellation {
 Value improve(Builder& b, const Node& node) {
   if (node.operands.empty() || ir::is_complex(node.type.dtype)) return kNoValue;
   const Node& inner = b[node.operands[0]];
-  if (node.op == Op::Transpose && inner.op == Op::Transpose)
-    return b.transpose(inner.operands[0], pick(inner.list(), node.list()));
+  if (node.op == Op::Transpose && inner.op == Op::Transpose) return merge_transposes(b, node);
   if (node.op == Op::Transpose && inner.op == Op::Dot) return swap_operands(b, node, inner);
   if (node.op == Op::Transpose && node.type.elements() >= kLeastElements)
     return Cancellation(b, node).run(node.operands[0]);
@@ -104,6 +103,11 @@ Value improve(Builder& b, const Node& node) {
 }
 
 }  // namespace
+
+Value merge_transposes(Builder& b, const Node& node) {
+  const Node& inner = b[node.operands[0]];
+  return b.transpose(inner.operands[0], pick(inner.list(), node.list()));
+}
 
 Value delay_transpose(Builder& b, const Node& node) {
   const Dims& order = b[node.operands[0]].list();

@@ -17,6 +17,9 @@ Value choose_between_two(Builder& b, const Node& node);
 /// Whether two shapes differ only in axes of size 1.
 bool same_but_for_ones(const Dims& a, const Dims& b);
 
+/// For a transpose of a transpose: one, or none.
+Value merge_transposes(Builder& b, const Node& node);
+
 /// Moves the transpose that a pad, a slice or a windows op reads to after it.
 Value delay_transpose(Builder& b, const Node& node);
 

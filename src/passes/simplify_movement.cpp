@@ -43,7 +43,7 @@ Value simplify_broadcast(Builder& b, const Node& node, const Node& inner) {
 Value simplify_transpose(Builder& b, const Node& node, const Node& inner) {
   if (std::ranges::is_sorted(pick(node.list(), long_axes(node.type.dims))))
     return b.reshape(node.operands[0], node.type.dims);
-  if (inner.op == Op::Transpose) return b.transpose(inner.operands[0], pick(inner.list(), node.list()));
+  if (inner.op == Op::Transpose) return merge_transposes(b, node);
   if (inner.op == Op::Iota) return b.iota(node.type, index_of(node.list(), inner.number()));
   if (inner.op != Op::Broadcast) return kNoValue;
   const Dims moved = inverse_permutation(node.list());

@@ -129,7 +129,7 @@ class Placer {
            axes.sizes.back() >= 8;
   }
 
-  /// A scatter runs on one thread, and often on one lane.
+  /// A scatter often runs on one thread, and on one lane.
   bool is_costly_update(Value value) const {
     return facts_[value].cost > 5 * kCheapCost && graph_.type(value).elements() >= 256;
   }
